@@ -1,0 +1,1 @@
+//! The retrying API client, for workers and the command line.

@@ -1,0 +1,1 @@
+//! The Raft node, the decider, the leader's duties and the HTTP API.

@@ -1,0 +1,1 @@
+//! Events, state and the pure rules that connect them.

@@ -1,0 +1,1 @@
+//! Kafka connections, offset look-ups and the span reader.

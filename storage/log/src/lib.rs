@@ -1,0 +1,1 @@
+//! The Raft log, the state and the event history on a coordinator's disk.

@@ -1,0 +1,1 @@
+//! A directory or bucket: segments, Iceberg metadata and the event archive.

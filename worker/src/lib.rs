@@ -1,0 +1,1 @@
+//! Runs tasks: reads spans, seals blocks, uploads and publishes them.
