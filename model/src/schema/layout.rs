@@ -1,0 +1,172 @@
+//! How a table is partitioned.
+
+use std::fmt;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Schema, Type};
+
+/// Where Iceberg starts the ids of partition fields.
+const FIRST_FIELD_ID: i32 = 1_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Transform {
+    Identity,
+    Year,
+    Month,
+    Day,
+    Hour,
+    Bucket(u32),
+}
+
+impl Transform {
+    pub fn is_time(self) -> bool {
+        matches!(self, Self::Year | Self::Month | Self::Day | Self::Hour)
+    }
+
+    fn takes(self, ty: &Type) -> bool {
+        match ty {
+            Type::Timestamp => true,
+            Type::Date => self != Self::Hour,
+            Type::Int | Type::Long | Type::String | Type::Decimal { .. } => !self.is_time(),
+            Type::Boolean => self == Self::Identity,
+            Type::Binary => matches!(self, Self::Bucket(_)),
+            _ => false,
+        }
+    }
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::Identity => "identity",
+            Self::Year => "year",
+            Self::Month => "month",
+            Self::Day => "day",
+            Self::Hour => "hour",
+            Self::Bucket(_) => "bucket",
+        }
+    }
+}
+
+/// One entry of a spec's `partition_by`: `country`, `day(time)` or `bucket(16, user)`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+pub struct PartitionBy {
+    pub transform: Transform,
+    pub column: String,
+}
+
+impl FromStr for PartitionBy {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let Some((word, inside)) = text.trim().strip_suffix(')').and_then(|call| call.split_once('(')) else {
+            return Ok(Self { transform: Transform::Identity, column: text.trim().into() });
+        };
+        let arguments: Vec<_> = inside.split(',').map(str::trim).collect();
+        let buckets = |count: &str| count.parse::<i32>().ok().filter(|count| *count > 0).map(i32::unsigned_abs);
+        let parsed = match (word.trim().to_lowercase().trim_end_matches('s'), arguments.as_slice()) {
+            ("identity", [column]) => Some((Transform::Identity, column)),
+            ("year", [column]) => Some((Transform::Year, column)),
+            ("month", [column]) => Some((Transform::Month, column)),
+            ("day", [column]) => Some((Transform::Day, column)),
+            ("hour", [column]) => Some((Transform::Hour, column)),
+            ("bucket", [first, second]) => [(first, second), (second, first)]
+                .into_iter()
+                .find_map(|(count, column)| Some((Transform::Bucket(buckets(count)?), column))),
+            _ => None,
+        };
+        parsed
+            .map(|(transform, column)| Self { transform, column: (*column).into() })
+            .ok_or_else(|| format!("`{text}` is not a column name, year(c), month(c), day(c), hour(c) or bucket(N, c)"))
+    }
+}
+
+impl fmt::Display for PartitionBy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.transform {
+            Transform::Bucket(count) => write!(f, "bucket({count}, {})", self.column),
+            transform => write!(f, "{}({})", transform.word(), self.column),
+        }
+    }
+}
+
+impl TryFrom<String> for PartitionBy {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<PartitionBy> for String {
+    fn from(by: PartitionBy) -> String {
+        by.to_string()
+    }
+}
+
+impl PartitionBy {
+    /// Refuses a column that the transform cannot take, or that is missing and cannot appear later.
+    pub fn check(&self, schema: &Schema, may_appear: bool) -> Result<(), String> {
+        match schema.column(&self.column) {
+            Some(field) if self.transform.takes(&field.ty) => Ok(()),
+            Some(field) => Err(format!("cannot partition by {self}: the column is {}", field.ty)),
+            None if may_appear => Ok(()),
+            None => Err(format!("cannot partition by {self}: there is no such column")),
+        }
+    }
+}
+
+/// An Iceberg partition spec. The default, with id 0, is unpartitioned.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Layout {
+    pub id: i32,
+    pub fields: Vec<LayoutField>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LayoutField {
+    pub id: i32,
+    pub name: String,
+    /// The id of a top-level column.
+    pub source_id: i32,
+    pub transform: Transform,
+}
+
+impl Layout {
+    /// The layout for `partition_by`: one of the table's `known` layouts, or the next new one.
+    /// A column that has not appeared yet is left out until it does.
+    pub fn resolve(partition_by: &[PartitionBy], schema: &Schema, known: &[Layout]) -> Layout {
+        let earlier: Vec<_> = known.iter().flat_map(|layout| &layout.fields).collect();
+        let mut next_id = earlier.iter().map(|field| field.id + 1).max().unwrap_or(FIRST_FIELD_ID);
+        let mut fields = Vec::new();
+        for by in partition_by {
+            let Some(source) = schema.column(&by.column).filter(|field| by.transform.takes(&field.ty)) else {
+                continue;
+            };
+            let same = earlier.iter().find(|field| (field.source_id, field.transform) == (source.id, by.transform));
+            fields.push(same.map(|field| (*field).clone()).unwrap_or_else(|| {
+                next_id += 1;
+                let name = field_name(&source.name, by.transform, schema);
+                LayoutField { id: next_id - 1, name, source_id: source.id, transform: by.transform }
+            }));
+        }
+        let id = known.iter().find(|layout| layout.fields == fields).map_or(known.len() as i32, |layout| layout.id);
+        Layout { id, fields }
+    }
+}
+
+/// Iceberg lets only an identity field share a column's name.
+fn field_name(column: &str, transform: Transform, schema: &Schema) -> String {
+    let mut name = match transform {
+        Transform::Identity => return column.into(),
+        Transform::Bucket(count) => format!("{column}_bucket_{count}"),
+        time => format!("{column}_{}", time.word()),
+    };
+    while schema.column(&name).is_some() {
+        name.push('_');
+    }
+    name
+}

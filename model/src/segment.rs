@@ -1,0 +1,105 @@
+//! Parquet files in the warehouse, and the names that say who wrote a file.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{ClusterId, Hash, TaskId, Time};
+
+/// Each supervisor has two tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum TableKind {
+    Rows,
+    DeadLetters,
+}
+
+impl TableKind {
+    pub const ALL: [Self; 2] = [Self::Rows, Self::DeadLetters];
+
+    /// The table's directory, relative to the warehouse. It holds `data/` and `metadata/`.
+    pub fn directory(self, name: &str, supervisor_id: u64) -> String {
+        match self {
+            Self::Rows => format!("tables/{name}-{supervisor_id}"),
+            Self::DeadLetters => format!("dead-letters/{name}-{supervisor_id}"),
+        }
+    }
+
+    /// The table's namespace in the Iceberg catalog.
+    pub fn namespace(self) -> &'static str {
+        match self {
+            Self::Rows => "stoplog",
+            Self::DeadLetters => "stoplog_dead_letters",
+        }
+    }
+}
+
+/// A Parquet file. Column bounds and partition values are record contents, so they stay in its footer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Segment {
+    /// Relative to the warehouse.
+    pub path: String,
+    pub rows: u64,
+    pub bytes: u64,
+    /// SHA-256 of the whole file.
+    pub checksum: Hash,
+    pub partition: TablePartition,
+}
+
+/// Tells table partitions apart without holding their values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct TablePartition {
+    /// The id of the [`crate::schema::Layout`] that the file was written under.
+    pub layout: i32,
+    /// A hash of the partition's values, below 2^53 so that every JSON reader keeps it exact.
+    pub digest: u64,
+    /// Every row's time is before this, going by the layout's first time transform.
+    pub until: Option<Time>,
+}
+
+/// Who wrote a warehouse file. A file's name starts with its writer and a dash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writer {
+    Task(ClusterId, TaskId),
+    /// Any attempt at this version of a table's metadata.
+    Projection(ClusterId, u64),
+}
+
+impl Writer {
+    /// The writer that `path` names, if it is one of Stoplog's.
+    pub fn of(path: &str) -> Option<Self> {
+        let mut parts = path.rsplit('/').next()?.splitn(3, '-');
+        let (cluster, who, _) = (parts.next()?.parse().ok()?, parts.next()?, parts.next()?);
+        match who.strip_prefix('v') {
+            Some(version) => Some(Self::Projection(cluster, version.parse().ok()?)),
+            None => Some(Self::Task(cluster, who.parse().ok()?)),
+        }
+    }
+
+    /// What the paths of this writer's files in the table at `directory` start with.
+    pub fn prefix(self, directory: &str) -> String {
+        match self {
+            Self::Task(..) => format!("{directory}/data/{self}-"),
+            Self::Projection(..) => format!("{directory}/metadata/{self}-"),
+        }
+    }
+}
+
+impl fmt::Display for Writer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Task(cluster, task) => write!(f, "{cluster}-{task}"),
+            Self::Projection(cluster, version) => write!(f, "{cluster}-v{version}"),
+        }
+    }
+}
+
+/// What one event did to a table's files.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TableChange {
+    pub added: Vec<Segment>,
+    pub removed: Vec<Segment>,
+    /// The added files hold exactly the rows of the removed ones.
+    pub same_rows: bool,
+}

@@ -1,0 +1,77 @@
+//! Offsets, and ranges of them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A Kafka partition.
+pub type Partition = i32;
+
+/// A place in a partition. As a position or an end it is always the next offset to read.
+pub type Offset = i64;
+
+/// One offset for each of some partitions.
+pub type Offsets = BTreeMap<Partition, Offset>;
+
+/// Offsets `start..end` of one partition. `end` is the next offset to read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Span {
+    pub start: Offset,
+    pub end: Offset,
+}
+
+impl Span {
+    pub fn len(self) -> u64 {
+        (self.end - self.start).try_into().unwrap_or(0)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.end <= self.start
+    }
+
+    pub fn contains(self, offset: Offset) -> bool {
+        (self.start..self.end).contains(&offset)
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}..{}", self.start, self.end)
+    }
+}
+
+/// A span, and what became of its committed records. Its other offsets are holes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct CountedSpan {
+    pub start: Offset,
+    pub end: Offset,
+    pub rows: u64,
+    pub dead_letters: u64,
+    pub tombstones: u64,
+}
+
+impl CountedSpan {
+    pub fn empty_at(offset: Offset) -> Self {
+        Self { start: offset, end: offset, ..Self::default() }
+    }
+
+    pub fn span(self) -> Span {
+        Span { start: self.start, end: self.end }
+    }
+
+    pub fn records(self) -> u64 {
+        self.rows.saturating_add(self.dead_letters).saturating_add(self.tombstones)
+    }
+}
+
+/// Whether `position` is at or past every offset of `ends`.
+pub fn reaches(position: &Offsets, ends: &Offsets) -> bool {
+    ends.iter().all(|(partition, end)| position.get(partition).is_some_and(|offset| offset >= end))
+}
+
+/// Spells offsets as the command line takes them: `0=120,1=87`.
+pub fn spell(offsets: &Offsets) -> String {
+    offsets.iter().map(|(partition, offset)| format!("{partition}={offset}")).collect::<Vec<_>>().join(",")
+}

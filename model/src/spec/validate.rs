@@ -1,0 +1,197 @@
+//! What a spec must satisfy beyond its shape.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use super::{Format, OnNewField, Position, Source, Spec};
+use crate::schema::{FIELDS_MAX, NAME_BYTES_MAX, NESTING_MAX, RESERVED_NAMES, Schema, Type};
+
+const SUPERVISOR_NAME_BYTES_MAX: usize = 128;
+const TOPIC_BYTES_MAX: usize = 249;
+const TASK_COUNT_MAX: u64 = 1_024;
+const REPLICAS_MAX: u64 = 8;
+const PERIOD_MIN: Duration = Duration::from_millis(10);
+
+/// The librdkafka properties that a spec may set. Others load libraries, run commands, read files, carry
+/// credentials or would break exactly-once.
+const TUNING_PROPERTIES: [&str; 14] = [
+    "check.crcs",
+    "client.id",
+    "client.rack",
+    "fetch.error.backoff.ms",
+    "fetch.max.bytes",
+    "fetch.min.bytes",
+    "fetch.queue.backoff.ms",
+    "fetch.wait.max.ms",
+    "max.partition.fetch.bytes",
+    "reconnect.backoff.max.ms",
+    "reconnect.backoff.ms",
+    "socket.keepalive.enable",
+    "socket.receive.buffer.bytes",
+    "socket.timeout.ms",
+];
+
+fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(message()) }
+}
+
+fn is_plain(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
+}
+
+/// Checks the name of a supervisor or a node. A supervisor's becomes part of a path.
+pub fn check_name(name: &str) -> Result<(), String> {
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
+    require(starts_well && is_plain(name) && !name.contains("..") && name.len() <= SUPERVISOR_NAME_BYTES_MAX, || {
+        format!(
+            "name: {name:?} must be 1 to {SUPERVISOR_NAME_BYTES_MAX} letters, digits, `-`, `_` and single dots, \
+             and start with a letter or digit"
+        )
+    })
+}
+
+impl Spec {
+    pub fn validate(&self) -> Result<(), String> {
+        check_name(&self.name)?;
+        self.source.validate()?;
+        self.validate_columns()?;
+        self.validate_table()?;
+        self.validate_numbers()
+    }
+
+    fn validate_columns(&self) -> Result<(), String> {
+        let columns = &self.table.columns;
+        require(columns.len() <= FIELDS_MAX, || format!("table.columns: there are more than {FIELDS_MAX}"))?;
+        require(
+            self.source.format != Format::Raw || (columns.is_empty() && self.on_new_field() != OnNewField::Add),
+            || "table.columns: format `raw` has the one column `value`, and neither declares nor adds others".into(),
+        )?;
+        let mut names = BTreeSet::new();
+        for (index, column) in columns.iter().enumerate() {
+            let check = |holds, problem: &str| {
+                require(holds, || format!("table.columns[{index}]: `{}` {problem}", column.name))
+            };
+            let name = column.name.to_lowercase();
+            check((1..=NAME_BYTES_MAX).contains(&name.len()), &format!("must be 1 to {NAME_BYTES_MAX} bytes long"))?;
+            check(
+                !RESERVED_NAMES.contains(&name.as_str()),
+                "is one of Stoplog's own columns; use another name, with `from`",
+            )?;
+            let shadows =
+                |(outer, _): (&str, &str)| columns.iter().any(|other| other.name == outer && other.ty.nesting() > 0);
+            check(
+                !column.name.split_once('.').is_some_and(shadows),
+                "clashes with a nested field; use another name, with `from`",
+            )?;
+            check(names.insert(name), "is declared twice (letter case does not tell columns apart)")?;
+            check(
+                (1..=NESTING_MAX).contains(&column.path().len()),
+                &format!("needs 1 to {NESTING_MAX} keys in `from`"),
+            )?;
+            check(column.unit.is_none() || column.ty == Type::Timestamp, "has a `unit` but is not a timestamp")?;
+        }
+        Ok(())
+    }
+
+    fn validate_table(&self) -> Result<(), String> {
+        let table = &self.table;
+        let adding = self.on_new_field() == OnNewField::Add;
+        require(adding || !table.columns.is_empty() || self.source.format == Format::Raw, || {
+            "table.on_new_field: without `columns` it must be `add`, or the table would stay empty".into()
+        })?;
+        let schema = Schema::default().declare(self).map_err(|problem| format!("table.columns: {problem}"))?;
+        for (index, by) in table.partition_by.iter().enumerate() {
+            by.check(&schema, adding).map_err(|problem| format!("table.partition_by: {problem}"))?;
+            let repeats = table.partition_by[..index].iter().any(|earlier| {
+                let same_kind =
+                    earlier.transform == by.transform || (earlier.transform.is_time() && by.transform.is_time());
+                same_kind && earlier.column.eq_ignore_ascii_case(&by.column)
+            });
+            require(!repeats, || format!("table.partition_by: {by} repeats an earlier entry; keep the finer one"))?;
+        }
+        require(table.retain.is_none() || table.partition_by.iter().any(|by| by.transform.is_time()), || {
+            "table.retain: it drops whole partitions, so `partition_by` needs a year, month, day or hour".into()
+        })?;
+        require(table.max_bad_ratio.is_none_or(|ratio| (0.0..=1.0).contains(&ratio)), || {
+            "table.max_bad_ratio: must be between 0 and 1".into()
+        })
+    }
+
+    fn validate_numbers(&self) -> Result<(), String> {
+        let (tasks, backfill) = (&self.tasks, &self.backfill);
+        let numbers: [(&str, Option<u64>, RangeInclusive<u64>); 7] = [
+            ("tasks.count", Some(tasks.count.into()), 1..=TASK_COUNT_MAX),
+            ("tasks.replicas", Some(tasks.replicas.into()), 1..=REPLICAS_MAX),
+            ("tasks.max_rows_per_second", tasks.max_rows_per_second, 1..=1 << 40),
+            ("backfill.count", Some(backfill.count.into()), 1..=TASK_COUNT_MAX),
+            ("backfill.max_rows_per_second", backfill.max_rows_per_second, 1..=1 << 40),
+            ("backfill.lag_offsets", backfill.lag_offsets, 1..=1 << 62),
+            ("table.target_file_size", Some(self.table.target_file_size.as_u64()), 1 << 10..=1 << 32),
+        ];
+        for (key, number, range) in numbers {
+            require(number.is_none_or(|number| range.contains(&number)), || {
+                format!("{key}: must be from {} to {}", range.start(), range.end())
+            })?;
+        }
+        let periods =
+            [("publish_every", tasks.publish_every), ("duration", tasks.duration), ("stall_after", tasks.stall_after)];
+        for (key, period) in periods {
+            require(period.0 >= PERIOD_MIN, || format!("tasks.{key}: must be at least {PERIOD_MIN:?}"))?;
+        }
+        Ok(())
+    }
+}
+
+impl Source {
+    fn validate(&self) -> Result<(), String> {
+        require(self.brokers.is_some() != self.connection.is_some(), || {
+            "source: set either `brokers` or `connection`".into()
+        })?;
+        require(
+            self.brokers.as_ref().is_none_or(|brokers| !brokers.trim().is_empty() && !brokers.contains(['@', '\0'])),
+            || "source.brokers: write them as `host:port,host:port`; credentials belong in a named connection".into(),
+        )?;
+        require(is_plain(&self.topic) && (1..=TOPIC_BYTES_MAX).contains(&self.topic.len()), || {
+            format!("source.topic: {:?} must be 1 to {TOPIC_BYTES_MAX} letters, digits, `.`, `_` and `-`", self.topic)
+        })?;
+        require(self.consumer_group.as_ref().is_none_or(|group| !group.is_empty() && !group.contains('\0')), || {
+            "source.consumer_group: must be a name".into()
+        })?;
+        if let Some(key) = self.properties.keys().find(|key| !TUNING_PROPERTIES.contains(&key.as_str())) {
+            return Err(format!(
+                "source.properties: `{key}` is not allowed in a spec; security settings belong in a named \
+                 connection. Allowed: {}",
+                TUNING_PROPERTIES.join(", ")
+            ));
+        }
+        let backwards = match (&self.start, &self.stop) {
+            (Position::Time(start), Some(Position::Time(stop))) => stop < start,
+            (Position::Offsets(start), Some(Position::Offsets(stop))) => {
+                stop.iter().any(|(partition, stop)| start.get(partition).is_some_and(|start| stop < start))
+            }
+            _ => false,
+        };
+        require(!backwards, || "source.stop: it lies before `start`".into())?;
+        self.validate_format()
+    }
+
+    fn validate_format(&self) -> Result<(), String> {
+        let has_schema = self.schema.is_some() || self.schema_registry.is_some();
+        match self.format {
+            Format::Avro | Format::Protobuf => require(has_schema || self.connection.is_some(), || {
+                "source: this format needs `schema`, `schema_registry`, or a `connection` with a registry".into()
+            })?,
+            Format::Json | Format::Raw => {
+                require(!has_schema, || {
+                    "source: `schema` and `schema_registry` need format `avro` or `protobuf`".into()
+                })?;
+            }
+        }
+        let plain_url =
+            |url: &String| (url.starts_with("http://") || url.starts_with("https://")) && !url.contains('@');
+        require(self.schema_registry.as_ref().is_none_or(plain_url), || {
+            "source.schema_registry: must be an http or https URL; credentials belong in a named connection".into()
+        })
+    }
+}

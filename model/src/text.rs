@@ -1,0 +1,41 @@
+//! Values that are numbers in stored bytes and strings in JSON, and the reading of text files.
+
+/// Implements serde for a newtype: through `Display` and `FromStr` in JSON, as the inner value in bincode.
+macro_rules! readable_as_text {
+    ($name:ident, $inner:ty) => {
+        impl Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                if to.is_human_readable() { to.collect_str(self) } else { self.0.serialize(to) }
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                if from.is_human_readable() {
+                    String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+                } else {
+                    <$inner>::deserialize(from).map(Self)
+                }
+            }
+        }
+
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                String::json_schema(generator)
+            }
+        }
+    };
+}
+pub(crate) use readable_as_text;
+
+/// The text of a file: UTF-8, or whatever its byte order mark says.
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (_, encoding, true) => Err(format!("the text is not valid {}; save it as UTF-8", encoding.name())),
+    }
+}

@@ -1,0 +1,136 @@
+//! Instants and lengths of time. The model never reads a clock: times arrive inside commands.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::{Add, Sub};
+use std::str::FromStr;
+use std::time::Duration;
+
+use chrono::{DateTime, NaiveDate, NaiveDateTime, SecondsFormat};
+use serde::{Deserialize, Serialize};
+
+use crate::text::readable_as_text;
+
+/// Milliseconds since the Unix epoch, UTC.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Time(pub i64);
+
+impl Time {
+    /// How long after `earlier` this is; zero if it is not after it.
+    pub fn since(self, earlier: Time) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+}
+
+fn millis(length: Duration) -> i64 {
+    length.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+/// The last millisecond of the year 9999: the latest instant that RFC 3339 can spell.
+const TIME_MAX: i64 = 253_402_300_799_999;
+
+impl Add<Duration> for Time {
+    type Output = Time;
+
+    fn add(self, length: Duration) -> Time {
+        Time(self.0.saturating_add(millis(length)).min(TIME_MAX))
+    }
+}
+
+impl Sub<Duration> for Time {
+    type Output = Time;
+
+    fn sub(self, length: Duration) -> Time {
+        Time(self.0.saturating_sub(millis(length)).max(0))
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match DateTime::from_timestamp_millis(self.0) {
+            Some(time) => f.write_str(&time.to_rfc3339_opts(SecondsFormat::Millis, true)),
+            None => write!(f, "{}", self.0),
+        }
+    }
+}
+
+impl FromStr for Time {
+    type Err = String;
+
+    /// Reads RFC 3339 and its usual variations: a space for `T`, no seconds, no zone (UTC), a bare date.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let spelled = text.trim().to_uppercase().replace('/', "-").replace(" UTC", "Z").replacen(' ', "T", 1);
+        let zoned = |layout| DateTime::parse_from_str(&spelled, layout).ok().map(|time| time.naive_utc());
+        let plain = |layout| NaiveDateTime::parse_from_str(&spelled, layout).ok();
+        zoned("%Y-%m-%dT%H:%M:%S%.f %#z")
+            .or_else(|| zoned("%Y-%m-%dT%H:%M %#z"))
+            .or_else(|| plain("%Y-%m-%dT%H:%M:%S%.f"))
+            .or_else(|| plain("%Y-%m-%dT%H:%M"))
+            .or_else(|| NaiveDate::parse_from_str(&spelled, "%Y-%m-%d").ok()?.and_hms_opt(0, 0, 0))
+            // `03/04/26` would otherwise be read as the year 3.
+            .filter(|_| spelled.find('-') == Some(4))
+            .map(|time| Time(time.and_utc().timestamp_millis()))
+            .ok_or_else(|| format!("`{text}` is not a time; write it year first, like 2026-03-31T03:17:37Z"))
+    }
+}
+
+readable_as_text!(Time, i64);
+
+/// A length of time as people write it: `30s`, `1h 15m`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Period(pub Duration);
+
+impl Period {
+    pub const fn seconds(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_duration(self.0).fmt(f)
+    }
+}
+
+impl FromStr for Period {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // To humantime `5M` is five months, which nobody who writes it here means.
+        humantime::parse_duration(&text.to_lowercase())
+            .map(Self)
+            .map_err(|cause| format!("`{text}` is not a length of time like `30s` or `1h`: {cause}"))
+    }
+}
+
+readable_as_text!(Period, Duration);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_instant_agree() {
+        let spellings = [
+            "2026-03-31T00:00:00Z",
+            "2026-03-31t00:00:00.000z",
+            "2026-03-31 00:00:00",
+            "2026-03-31 00:00:00 UTC",
+            "2026-03-31T05:30:00+0530",
+            "2026-03-31 05:30:00 +05:30",
+            "2026-03-31T02:00+02",
+            "2026/03/31",
+            " 2026-3-31 ",
+        ];
+        for spelling in spellings {
+            assert_eq!(spelling.parse(), Ok(Time(1_774_915_200_000)), "{spelling}");
+        }
+    }
+
+    #[test]
+    fn a_date_that_could_be_read_two_ways_is_refused() {
+        for spelling in ["03/04/2026", "03/04/26", "03.04.2026"] {
+            assert!(spelling.parse::<Time>().is_err_and(|error| error.contains("year first")), "{spelling}");
+        }
+    }
+}
