@@ -1,0 +1,294 @@
+//! Column buffers. Unlike Arrow's builders they can be truncated, and they learn of their nulls late: a column
+//! that a record does not mention costs that record nothing.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::types::{BinaryType, Utf8Type};
+use arrow_array::types::{
+    ByteArrayType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type, TimestampMicrosecondType,
+};
+use arrow_array::{
+    ArrayRef, ArrowPrimitiveType, BooleanArray, GenericByteArray, ListArray, MapArray, PrimitiveArray, StructArray,
+};
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer, OffsetBuffer};
+use arrow_schema::{DataType, Fields};
+use stoplog_model::schema::{Field, Origin, TimeUnit, Type};
+
+use crate::routes::{Routes, paths_below};
+
+pub struct Column {
+    /// The rows that `values` covers. Later rows are null.
+    pub len: usize,
+    /// The runs of nulls below `len`.
+    gaps: Vec<Range<usize>>,
+    pub values: Values,
+    /// A value that does not fit goes to `_rescued`.
+    pub inferred: bool,
+    /// Bytes that each row takes, even a null.
+    pub width: usize,
+    /// The column's name and type, for a reason.
+    pub label: Box<str>,
+}
+
+pub enum Values {
+    Boolean(Vec<bool>),
+    Int(Vec<i32>),
+    Long(Vec<i64>),
+    Float(Vec<f32>),
+    Double(Vec<f64>),
+    Decimal { values: Vec<i128>, scale: u8, limit: u128 },
+    Date(Vec<i32>),
+    Timestamp(Vec<i64>, Option<TimeUnit>),
+    String(Strings),
+    Binary(Strings),
+    Json(Strings),
+    List { ends: Ends, element: Box<Column> },
+    Map { ends: Ends, keys: Box<Strings>, value: Box<Column> },
+    Struct(Box<Group>),
+}
+
+/// The columns of a table or a struct, and the keys that lead to them.
+pub struct Group {
+    pub columns: Vec<Column>,
+    pub routes: Routes,
+}
+
+/// Arrow's offsets: a zero, then where each row ends.
+pub struct Ends(Vec<i32>);
+
+pub struct Strings {
+    pub ends: Ends,
+    pub bytes: Vec<u8>,
+}
+
+impl Ends {
+    fn new() -> Self {
+        Self(vec![0])
+    }
+
+    pub fn last(&self) -> usize {
+        self.0.last().map_or(0, |end| *end as usize)
+    }
+
+    #[inline]
+    pub fn push(&mut self, end: usize) {
+        self.0.push(end.try_into().expect("rows are taken before a column holds 2 GiB"));
+    }
+
+    fn resize(&mut self, rows: usize) {
+        self.0.resize(rows + 1, self.last() as i32);
+    }
+
+    fn take(&mut self) -> OffsetBuffer<i32> {
+        let ends = take(&mut self.0);
+        self.0.push(0);
+        OffsetBuffer::new(ends.into())
+    }
+}
+
+impl Strings {
+    fn new() -> Self {
+        Self { ends: Ends::new(), bytes: Vec::new() }
+    }
+
+    #[inline]
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+        self.ends.push(self.bytes.len());
+    }
+
+    pub fn get(&self, row: usize) -> &[u8] {
+        &self.bytes[self.ends.0[row] as usize..self.ends.0[row + 1] as usize]
+    }
+
+    pub fn resize(&mut self, rows: usize) {
+        self.ends.resize(rows);
+        self.bytes.truncate(self.ends.last());
+    }
+
+    fn take<T: ByteArrayType<Offset = i32>>(&mut self, nulls: Option<NullBuffer>) -> ArrayRef {
+        Arc::new(GenericByteArray::<T>::new(self.ends.take(), take(&mut self.bytes).into(), nulls))
+    }
+}
+
+/// Leaves room for a batch a little larger than this one, so that a steady flow never reallocates.
+fn take<T>(values: &mut Vec<T>) -> Vec<T> {
+    std::mem::replace(values, Vec::with_capacity(values.len() + values.len() / 8))
+}
+
+impl Group {
+    /// `claimed` are the paths in this struct that columns outside it take.
+    pub fn new(fields: &[Field], parent: &str, claimed: &[&[String]]) -> Self {
+        let paths: Vec<_> = fields.iter().filter_map(Field::path).chain(claimed.iter().copied()).collect();
+        let column = |field: &Field| {
+            let inside = match (field.path(), &field.ty) {
+                (Some(path), Type::Struct(_)) => paths_below(&paths, path),
+                _ => Vec::new(),
+            };
+            Column::new(&field.ty, &field.origin, &format!("{parent}{}", field.name), &inside)
+        };
+        Self { columns: fields.iter().map(column).collect(), routes: Routes::new(fields, claimed) }
+    }
+
+    pub fn width(&self) -> usize {
+        self.columns.iter().map(|column| column.width).sum()
+    }
+
+    pub fn truncate(&mut self, rows: usize) {
+        self.columns.iter_mut().for_each(|column| column.truncate(rows));
+    }
+
+    pub fn take(&mut self, fields: &Fields, rows: usize) -> Vec<ArrayRef> {
+        self.columns.iter_mut().zip(fields).map(|(column, field)| column.take(field.data_type(), rows)).collect()
+    }
+}
+
+impl Column {
+    fn new(ty: &Type, origin: &Origin, name: &str, claimed: &[&[String]]) -> Self {
+        let (unit, inferred) = match origin {
+            Origin::Value { unit, inferred, .. } => (*unit, *inferred),
+            _ => (None, false),
+        };
+        let inner = |ty| Box::new(Self::new(ty, origin, &format!("{name}[]"), &[]));
+        let values = match ty {
+            Type::Boolean => Values::Boolean(Vec::new()),
+            Type::Int => Values::Int(Vec::new()),
+            Type::Long => Values::Long(Vec::new()),
+            Type::Float => Values::Float(Vec::new()),
+            Type::Double => Values::Double(Vec::new()),
+            Type::Decimal { precision, scale } => {
+                Values::Decimal { values: Vec::new(), scale: *scale, limit: 10_u128.pow((*precision).into()) }
+            }
+            Type::Date => Values::Date(Vec::new()),
+            Type::Timestamp => Values::Timestamp(Vec::new(), unit),
+            Type::String => Values::String(Strings::new()),
+            Type::Binary => Values::Binary(Strings::new()),
+            Type::Json => Values::Json(Strings::new()),
+            Type::List { element, .. } => Values::List { ends: Ends::new(), element: inner(element) },
+            Type::Map { value, .. } => {
+                Values::Map { ends: Ends::new(), keys: Box::new(Strings::new()), value: inner(value) }
+            }
+            Type::Struct(fields) => Values::Struct(Box::new(Group::new(fields, &format!("{name}."), claimed))),
+        };
+        let width = match &values {
+            Values::Boolean(_) => 1,
+            Values::Long(_) | Values::Double(_) | Values::Timestamp(..) => 8,
+            Values::Decimal { .. } => 16,
+            Values::Struct(group) => 1 + group.width(),
+            _ => 4,
+        };
+        let expected = match ty {
+            Type::List { .. } => "list".into(),
+            Type::Map { .. } => "map".into(),
+            Type::Struct(_) => "struct".into(),
+            simple => simple.to_string(),
+        };
+        let label = format!("column `{name}`: expected {expected}").into();
+        Self { len: 0, gaps: Vec::new(), values, inferred, width, label }
+    }
+
+    /// Makes `row` the next one to be written.
+    #[inline(always)]
+    pub fn reach(&mut self, row: usize) {
+        if self.len != row {
+            self.pad(row);
+        }
+    }
+
+    #[inline(never)]
+    fn pad(&mut self, rows: usize) {
+        assert!(self.len < rows, "a row is written once");
+        self.gaps.push(self.len..rows);
+        self.resize(rows);
+    }
+
+    #[inline(always)]
+    fn resize(&mut self, rows: usize) {
+        self.len = rows;
+        match &mut self.values {
+            Values::Boolean(values) => values.resize(rows, false),
+            Values::Int(values) | Values::Date(values) => values.resize(rows, 0),
+            Values::Long(values) | Values::Timestamp(values, _) => values.resize(rows, 0),
+            Values::Float(values) => values.resize(rows, 0.0),
+            Values::Double(values) => values.resize(rows, 0.0),
+            Values::Decimal { values, .. } => values.resize(rows, 0),
+            Values::String(strings) | Values::Binary(strings) | Values::Json(strings) => strings.resize(rows),
+            Values::List { ends, .. } | Values::Map { ends, .. } => ends.resize(rows),
+            Values::Struct(_) => {}
+        }
+    }
+
+    /// Forgets everything from row `rows` on, a half-written value included.
+    pub fn truncate(&mut self, rows: usize) {
+        while self.gaps.pop_if(|gap| gap.start >= rows).is_some() {}
+        if let Some(gap) = self.gaps.last_mut() {
+            gap.end = gap.end.min(rows);
+        }
+        self.resize(self.len.min(rows));
+        match &mut self.values {
+            Values::List { ends, element } => element.truncate(ends.last()),
+            Values::Map { ends, keys, value } => {
+                keys.resize(ends.last());
+                value.truncate(ends.last());
+            }
+            Values::Struct(group) => group.truncate(rows),
+            _ => {}
+        }
+    }
+
+    fn take_nulls(&mut self, rows: usize) -> Option<NullBuffer> {
+        if self.gaps.is_empty() {
+            return None;
+        }
+        let mut valid = BooleanBufferBuilder::new(rows);
+        for gap in self.gaps.drain(..) {
+            valid.append_n(gap.start - valid.len(), true);
+            valid.append_n(gap.len(), false);
+        }
+        valid.append_n(rows - valid.len(), true);
+        Some(valid.finish().into())
+    }
+
+    /// Empties the column into an array of `rows` rows. `ty` is the column's own type, in Arrow's terms.
+    fn take(&mut self, ty: &DataType, rows: usize) -> ArrayRef {
+        self.reach(rows);
+        self.len = 0;
+        let nulls = self.take_nulls(rows);
+        match (&mut self.values, ty) {
+            (Values::Boolean(values), _) => {
+                let bits = BooleanBuffer::collect_bool(rows, |row| values[row]);
+                values.clear();
+                Arc::new(BooleanArray::new(bits, nulls))
+            }
+            (Values::Int(values), _) => primitive::<Int32Type>(values, ty, nulls),
+            (Values::Long(values), _) => primitive::<Int64Type>(values, ty, nulls),
+            (Values::Float(values), _) => primitive::<Float32Type>(values, ty, nulls),
+            (Values::Double(values), _) => primitive::<Float64Type>(values, ty, nulls),
+            (Values::Decimal { values, .. }, _) => primitive::<Decimal128Type>(values, ty, nulls),
+            (Values::Date(values), _) => primitive::<Date32Type>(values, ty, nulls),
+            (Values::Timestamp(values, _), _) => primitive::<TimestampMicrosecondType>(values, ty, nulls),
+            (Values::String(strings) | Values::Json(strings), _) => strings.take::<Utf8Type>(nulls),
+            (Values::Binary(strings), _) => strings.take::<BinaryType>(nulls),
+            (Values::List { ends, element }, DataType::List(field)) => {
+                let elements = element.take(field.data_type(), ends.last());
+                Arc::new(ListArray::new(field.clone(), ends.take(), elements, nulls))
+            }
+            (Values::Map { ends, keys, value }, DataType::Map(entry, _))
+                if let DataType::Struct(fields) = entry.data_type() =>
+            {
+                let pair = vec![keys.take::<Utf8Type>(None), value.take(fields[1].data_type(), ends.last())];
+                let entries = StructArray::new(fields.clone(), pair, None);
+                Arc::new(MapArray::new(entry.clone(), ends.take(), entries, nulls, false))
+            }
+            (Values::Struct(group), DataType::Struct(fields)) => {
+                Arc::new(StructArray::new(fields.clone(), group.take(fields, rows), nulls))
+            }
+            _ => unreachable!("a column and its Arrow type come from one schema"),
+        }
+    }
+}
+
+fn primitive<T: ArrowPrimitiveType>(values: &mut Vec<T::Native>, ty: &DataType, nulls: Option<NullBuffer>) -> ArrayRef {
+    Arc::new(PrimitiveArray::<T>::new(take(values).into(), nulls).with_data_type(ty.clone()))
+}

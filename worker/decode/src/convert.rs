@@ -1,0 +1,108 @@
+//! Which scalars a column takes. A conversion is made only where it loses nothing.
+
+use std::io::Write;
+
+use base64::Engine;
+use base64::alphabet::{STANDARD, URL_SAFE};
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+
+use crate::column::{Column, Strings, Values};
+use crate::input::Scalar;
+use crate::{number, time};
+
+const ANY_PADDING: GeneralPurposeConfig =
+    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
+static BASE64: [GeneralPurpose; 2] =
+    [GeneralPurpose::new(&STANDARD, ANY_PADDING), GeneralPurpose::new(&URL_SAFE, ANY_PADDING)];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fit {
+    Exact,
+    /// An instant was stored without its digits below a microsecond.
+    Cut,
+    /// Nothing was stored.
+    No,
+}
+
+impl Column {
+    /// Stores a scalar as row `row`. With `base64`, that is how text spells bytes.
+    #[inline(always)]
+    pub fn put(&mut self, row: usize, scalar: Scalar, base64: bool) -> Fit {
+        self.reach(row);
+        match (scalar, &mut self.values) {
+            (Scalar::Text(text), Values::String(strings)) => strings.push(text.as_bytes()),
+            (Scalar::Integer(integer), Values::Long(values)) => values.push(integer),
+            (Scalar::Boolean(boolean), Values::Boolean(values)) => values.push(boolean),
+            (Scalar::Double(double), Values::Double(values)) => values.push(double),
+            _ => return self.convert(scalar, base64),
+        }
+        self.len = row + 1;
+        Fit::Exact
+    }
+
+    #[inline(never)]
+    fn convert(&mut self, scalar: Scalar, base64: bool) -> Fit {
+        let mut fit = Fit::Exact;
+        let stored = match &mut self.values {
+            Values::Boolean(values) => boolean(scalar).map(|value| values.push(value)),
+            Values::Int(values) => {
+                number::long(scalar).and_then(|long| long.try_into().ok()).map(|int| values.push(int))
+            }
+            Values::Long(values) => number::long(scalar).map(|value| values.push(value)),
+            Values::Float(values) => number::float(scalar).map(|value| values.push(value)),
+            Values::Double(values) => number::double(scalar).map(|value| values.push(value)),
+            Values::Decimal { values, scale, limit } => number::unscaled(scalar, *scale)
+                .filter(|value| value.unsigned_abs() < *limit)
+                .map(|value| values.push(value)),
+            Values::Date(values) => time::date(scalar).map(|value| values.push(value)),
+            Values::Timestamp(values, unit) => time::instant(scalar, *unit).map(|instant| {
+                fit = if instant.exact { Fit::Exact } else { Fit::Cut };
+                values.push(instant.micros);
+            }),
+            Values::String(strings) => push_text(strings, scalar),
+            Values::Binary(strings) => push_bytes(strings, scalar, base64),
+            Values::Json(_) | Values::List { .. } | Values::Map { .. } | Values::Struct(_) => None,
+        };
+        stored.map_or(Fit::No, |()| {
+            self.len += 1;
+            fit
+        })
+    }
+}
+
+fn boolean(scalar: Scalar) -> Option<bool> {
+    match scalar {
+        Scalar::Boolean(boolean) => Some(boolean),
+        Scalar::Text(text) if text.eq_ignore_ascii_case("true") => Some(true),
+        Scalar::Text(text) if text.eq_ignore_ascii_case("false") => Some(false),
+        _ => None,
+    }
+}
+
+fn push_text(strings: &mut Strings, scalar: Scalar) -> Option<()> {
+    let out = &mut strings.bytes;
+    match scalar {
+        Scalar::Text(text) => out.extend(text.as_bytes()),
+        Scalar::Bytes(bytes) => out.extend(str::from_utf8(bytes).ok()?.as_bytes()),
+        Scalar::Boolean(boolean) => write!(out, "{boolean}").ok()?,
+        Scalar::Integer(integer) => write!(out, "{integer}").ok()?,
+        Scalar::Date(_) | Scalar::Instant(..) => out.extend(time::spell(scalar)?.as_bytes()),
+        number => out.extend(number::spell(number)?.as_bytes()),
+    }
+    strings.ends.push(out.len());
+    Some(())
+}
+
+fn push_bytes(strings: &mut Strings, scalar: Scalar, base64: bool) -> Option<()> {
+    let (start, out) = (strings.bytes.len(), &mut strings.bytes);
+    match scalar {
+        Scalar::Bytes(bytes) => out.extend(bytes),
+        Scalar::Text(text) if !base64 => out.extend(text.as_bytes()),
+        Scalar::Text(text) => {
+            BASE64.iter().find_map(|engine| engine.decode_vec(text, out).map_err(|_| out.truncate(start)).ok())?;
+        }
+        _ => return None,
+    }
+    strings.ends.push(out.len());
+    Some(())
+}

@@ -1,0 +1,206 @@
+//! The decoder of one task: it picks the format, and settles what becomes of each record.
+
+use arrow_array::RecordBatch;
+use stoplog_model::Epoch;
+use stoplog_model::connection::Registry;
+use stoplog_model::message::Message;
+use stoplog_model::schema::{Field, Schema};
+use stoplog_model::spec::{Format, OnNewField, Spec, Tombstones};
+
+use crate::RECORD_BYTES_MAX;
+use crate::growth::{Growth, lacking};
+use crate::infer::Survey;
+use crate::input::{Cause, Input, Stop};
+use crate::json::{Json, Scratch};
+use crate::rows::Rows;
+
+/// What became of a record. Only `Row` buffers anything.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Pushed {
+    /// One row was buffered. Under `tombstones = "row"` a tombstone is one too.
+    Row,
+    /// A null value, to be counted.
+    Tombstone,
+    /// It does not decode: halt, or `reject` it. The reason never quotes the record.
+    Bad(String),
+    /// Call `infer`, have the leader extend the schema, call `set_schema`, and push it again.
+    NewFields,
+    /// The path of a field that the table lacks, under `on_new_field = "halt"`.
+    UnknownField(String),
+    /// The schema registry did not answer. Wait, and push it again.
+    Unavailable(String),
+}
+
+impl From<Stop> for Pushed {
+    fn from(stop: Stop) -> Self {
+        match *stop {
+            Cause::Bad(reason) => Self::Bad(reason),
+            Cause::UnknownField(path) => Self::UnknownField(path),
+        }
+    }
+}
+
+enum Reader {
+    Json(Scratch),
+    Raw,
+}
+
+/// Buffers rows and dead letters. It blocks on the schema registry, so drive it from a plain thread.
+pub struct Decoder {
+    reader: Reader,
+    schema: Schema,
+    epoch: Epoch,
+    on_new_field: OnNewField,
+    tombstones: Tombstones,
+    growth: Growth,
+    rows: Rows,
+    dead_letters: Rows,
+}
+
+/// Checks what only a decoder can, with no network: that an inline schema parses and has its `message`.
+pub fn check(spec: &Spec) -> Result<(), String> {
+    match spec.source.format {
+        Format::Json | Format::Raw => Ok(()),
+        Format::Avro | Format::Protobuf => Err("source.format: this build reads `json` and `raw`".into()),
+    }
+}
+
+impl Decoder {
+    /// `registry` comes from `Connections::resolve`. An error is a message for the user.
+    pub fn new(spec: &Spec, schema: &Schema, epoch: Epoch, _registry: Option<&Registry>) -> Result<Decoder, String> {
+        check(spec)?;
+        let reader = match spec.source.format {
+            Format::Json => Reader::Json(Scratch::default()),
+            _ => Reader::Raw,
+        };
+        Ok(Self {
+            reader,
+            schema: schema.clone(),
+            epoch,
+            on_new_field: spec.on_new_field(),
+            tombstones: spec.table.tombstones,
+            growth: Growth::new(schema),
+            rows: Rows::new(schema),
+            dead_letters: Rows::new(&Schema::dead_letters()),
+        })
+    }
+
+    pub fn push(&mut self, message: &Message) -> Pushed {
+        let may_ask = !self.growth.was_answered(message) && self.on_new_field == OnNewField::Add;
+        let filled = match message.value {
+            None if self.tombstones == Tombstones::Count => return Pushed::Tombstone,
+            None => Ok(0),
+            Some(value) => self.fill(value, may_ask),
+        };
+        match filled {
+            Ok(growth) => {
+                self.rows.commit(message, self.epoch, growth, "");
+                Pushed::Row
+            }
+            Err(pushed) => {
+                self.rows.roll_back();
+                pushed
+            }
+        }
+    }
+
+    /// Opens a row, and returns `Filled::growth`.
+    fn fill(&mut self, value: &[u8], may_ask: bool) -> Result<usize, Pushed> {
+        if value.len() > RECORD_BYTES_MAX {
+            let (length, limit) = (value.len(), RECORD_BYTES_MAX >> 20);
+            return Err(Pushed::Bad(format!("the record has {length} bytes, and the limit is {limit} MiB")));
+        }
+        match &mut self.reader {
+            Reader::Raw => Ok(0),
+            Reader::Json(scratch) => {
+                let (json, top) = Json::open(value, 0, scratch)?;
+                let filled = self.rows.fill(json, top, self.on_new_field)?;
+                if filled.novel && may_ask && !self.growth.is_full() {
+                    let lacking = self.lacking([value]);
+                    if self.growth.is_worth_asking(&lacking) {
+                        return Err(Pushed::NewFields);
+                    }
+                }
+                Ok(filled.growth)
+            }
+        }
+    }
+
+    /// The fields that these records have and the schema lacks, for `Schema::extend`. Pass the record that gave
+    /// `NewFields` first, then any others in hand: `1` and `1.5` give a double only if they are seen together.
+    pub fn infer(&mut self, messages: &[Message]) -> Vec<Field> {
+        let values = messages.iter().filter_map(|message| message.value);
+        let fields = self.lacking(values.filter(|value| value.len() <= RECORD_BYTES_MAX));
+        if let Some(prompt) = messages.first() {
+            self.growth.propose(prompt, &fields);
+        }
+        fields
+    }
+
+    fn lacking<'a>(&mut self, values: impl IntoIterator<Item = &'a [u8]>) -> Vec<Field> {
+        match &mut self.reader {
+            Reader::Raw => Vec::new(),
+            Reader::Json(scratch) => {
+                let mut survey = Survey::new(&self.schema.fields);
+                for value in values {
+                    // A malformed record adds no column. Its own push will report it.
+                    let _ = Json::open(value, 0, scratch).and_then(|(mut json, top)| {
+                        json.skip(top)?;
+                        json.finish()?;
+                        survey.record(&mut json, top)
+                    });
+                }
+                lacking(&self.schema.fields, &survey.fields())
+            }
+        }
+    }
+
+    /// Takes the leader's answer, whatever it is. The record that asked does not ask again: what the schema did
+    /// not take goes to `_rescued`.
+    ///
+    /// # Panics
+    /// If the schema changes while rows are buffered.
+    pub fn set_schema(&mut self, schema: &Schema) {
+        let changed = *schema != self.schema;
+        self.growth.answer(schema, changed);
+        if changed {
+            assert_eq!(self.rows.len(), 0, "rows are taken before their schema changes");
+            (self.schema, self.rows) = (schema.clone(), Rows::new(schema));
+        }
+    }
+
+    /// Sets the `_epoch` of later rows and dead letters.
+    pub fn set_epoch(&mut self, epoch: Epoch) {
+        self.epoch = epoch;
+    }
+
+    /// Buffers a dead letter.
+    pub fn reject(&mut self, message: &Message, reason: &str) {
+        self.dead_letters.commit(message, self.epoch, 0, reason);
+    }
+
+    /// The buffered rows, under `Schema::to_arrow`. Take them before `buffered_bytes` reaches 1 GiB.
+    pub fn take_rows(&mut self) -> Option<RecordBatch> {
+        self.rows.take()
+    }
+
+    /// The buffered dead letters, under `Schema::dead_letters`.
+    pub fn take_dead_letters(&mut self) -> Option<RecordBatch> {
+        self.dead_letters.take()
+    }
+
+    /// An estimate, for rows and dead letters together.
+    pub fn buffered_bytes(&self) -> usize {
+        self.rows.bytes() + self.dead_letters.bytes()
+    }
+
+    /// Rows and dead letters together.
+    pub fn buffered_records(&self) -> usize {
+        self.rows.len() + self.dead_letters.len()
+    }
+
+    /// Whether rows store headers. If not, only `reject` needs `Message::headers`.
+    pub fn wants_headers(&self) -> bool {
+        self.rows.stores_headers()
+    }
+}

@@ -1,0 +1,154 @@
+//! What every format's record looks like to the rest of the crate: nulls, scalars, objects and arrays.
+
+use stoplog_model::schema::TimeUnit;
+
+use crate::DEPTH_MAX;
+
+/// Why a record gives no row. It is boxed because every step of the hot loop returns a `Result`.
+pub type Stop = Box<Cause>;
+
+#[derive(Debug)]
+pub enum Cause {
+    /// The reason never quotes the record.
+    Bad(String),
+    UnknownField(String),
+}
+
+#[cold]
+pub fn bad(reason: impl Into<String>) -> Stop {
+    Box::new(Cause::Bad(reason.into()))
+}
+
+pub fn too_deep() -> Stop {
+    bad(format!("the record is nested more than {DEPTH_MAX} deep"))
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Scalar<'a> {
+    Boolean(bool),
+    Integer(i64),
+    /// A number in JSON's spelling, `NaN` and the infinities included. Its column decides how to read it.
+    Number(&'a str),
+    Float(f32),
+    Double(f64),
+    /// The unscaled value and the scale.
+    Decimal(i128, u8),
+    Text(&'a str),
+    Bytes(&'a [u8]),
+    /// Days since the Unix epoch.
+    Date(i32),
+    Instant(i64, TimeUnit),
+}
+
+pub enum Token<'a, Cursor> {
+    Null,
+    Scalar(Scalar<'a>),
+    Object(Cursor),
+    Array(Cursor),
+}
+
+impl<Cursor> Token<'_, Cursor> {
+    pub fn describe(&self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Object(_) => "an object",
+            Self::Array(_) => "an array",
+            Self::Scalar(Scalar::Boolean(_)) => "a boolean",
+            Self::Scalar(Scalar::Text(_)) => "a string",
+            Self::Scalar(Scalar::Bytes(_)) => "bytes",
+            Self::Scalar(Scalar::Date(_)) => "a date",
+            Self::Scalar(Scalar::Instant(..)) => "a timestamp",
+            Self::Scalar(_) => "a number",
+        }
+    }
+}
+
+/// One record, read front to back. Each member or element must be read to its end, or skipped, before the next
+/// one is asked for. Reading a node again goes back to it, which is how two columns share a value.
+pub trait Input {
+    /// Where a value starts.
+    type Node: Copy;
+    /// How far an object or an array has been read.
+    type Cursor;
+
+    /// Whether the format has no bytes of its own, and spells them in base64.
+    const BASE64: bool = false;
+
+    fn read(&mut self, node: Self::Node) -> Result<Token<'_, Self::Cursor>, Stop>;
+
+    fn member(&mut self, object: &mut Self::Cursor) -> Result<Option<(&str, Self::Node)>, Stop>;
+
+    fn element(&mut self, array: &mut Self::Cursor) -> Result<Option<Self::Node>, Stop>;
+
+    fn skip(&mut self, node: Self::Node) -> Result<(), Stop>;
+
+    /// A shortcut for `member` where the next key is likely to be `key`. On None nothing has been consumed.
+    fn member_named(&mut self, _object: &mut Self::Cursor, _key: &Key) -> Option<Self::Node> {
+        None
+    }
+
+    /// Consumes a value that is valid JSON as it stands.
+    fn verbatim(&mut self, _node: Self::Node) -> Option<&str> {
+        None
+    }
+
+    /// The chosen value, if this object stands for a union.
+    fn branch(&self, _object: &Self::Cursor) -> Option<Self::Node> {
+        None
+    }
+
+    /// The value's offset in the record, where the format can tell.
+    fn position(&self, _node: Self::Node) -> Option<usize> {
+        None
+    }
+
+    /// Refuses anything that follows the record's one value.
+    fn finish(&mut self) -> Result<(), Stop> {
+        Ok(())
+    }
+}
+
+const HEAD_BYTES: usize = size_of::<u128>();
+
+/// A member's name, prepared so that most comparisons are of one integer.
+#[derive(Clone, Debug)]
+pub struct Key {
+    text: Box<str>,
+    /// `"text":`, as JSON usually spells it.
+    spelled: Box<[u8]>,
+    /// The first bytes of `spelled`, and the bits that they occupy.
+    head: u128,
+    mask: u128,
+}
+
+impl Key {
+    pub fn new(text: &str) -> Self {
+        let spelled = format!("{}:", serde_json::Value::from(text)).into_bytes();
+        let length = spelled.len().min(HEAD_BYTES);
+        let mut head = [0; HEAD_BYTES];
+        head[..length].copy_from_slice(&spelled[..length]);
+        let mask = u128::MAX >> (8 * (HEAD_BYTES - length));
+        Self { text: text.into(), spelled: spelled.into(), head: u128::from_le_bytes(head), mask }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The length of this key and its colon, if `json` starts with them.
+    #[inline]
+    pub fn opens(&self, json: &[u8]) -> Option<usize> {
+        let found = match json.first_chunk() {
+            Some(head) if self.spelled.len() <= HEAD_BYTES => u128::from_le_bytes(*head) & self.mask == self.head,
+            _ => json.starts_with(&self.spelled),
+        };
+        found.then_some(self.spelled.len())
+    }
+}
+
+impl PartialEq for Key {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.head == other.head && (self.spelled.len() < HEAD_BYTES || self.text == other.text)
+    }
+}

@@ -1,0 +1,264 @@
+//! JSON as an `Input`. Punctuation, predicted keys, plain strings and small integers are recognised in place,
+//! since they are nearly all of a record. jiter reads everything else.
+
+use jiter::{Jiter, JiterError, Peek};
+
+use crate::input::{Input, Key, Scalar, Stop, Token, bad};
+
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// Digits that always fit an `i64`.
+const SMALL_DIGITS_MAX: usize = 18;
+
+/// Buffers for unescaping, kept from one record to the next.
+#[derive(Default)]
+pub struct Scratch {
+    tape: Vec<u8>,
+    text: String,
+}
+
+pub struct Json<'a> {
+    text: &'a str,
+    at: usize,
+    /// Bytes of the record that precede `text`.
+    header: usize,
+    scratch: &'a mut Scratch,
+}
+
+/// Whether a comma must come before the next member or element.
+pub struct Started(bool);
+
+impl<'a> Json<'a> {
+    /// The input, and its top value.
+    pub fn open(record: &'a [u8], header: usize, scratch: &'a mut Scratch) -> Result<(Self, usize), Stop> {
+        let body = &record[header..];
+        let text = simdutf8::basic::from_utf8(body)
+            .or_else(|_| str::from_utf8(body))
+            .map_err(|error| bad(format!("not JSON: invalid UTF-8 at byte {}", header + error.valid_up_to())))?;
+        let top = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len_utf8() } else { 0 };
+        Ok((Self { text, at: top, header, scratch }, top))
+    }
+
+    #[inline(always)]
+    fn rest(&self) -> &'a [u8] {
+        &self.text.as_bytes()[self.at..]
+    }
+
+    /// The next byte that is not white space.
+    #[inline(always)]
+    fn peek(&mut self) -> Option<u8> {
+        loop {
+            let byte = *self.text.as_bytes().get(self.at)?;
+            if byte > b' ' || !matches!(byte, b' ' | b'\n' | b'\r' | b'\t') {
+                return Some(byte);
+            }
+            self.at += 1;
+        }
+    }
+
+    #[inline(always)]
+    fn eat(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.at += usize::from(found);
+        found
+    }
+
+    #[inline(always)]
+    fn eat_word(&mut self, word: &[u8]) -> bool {
+        let found = self.rest().starts_with(word);
+        self.at += if found { word.len() } else { 0 };
+        found
+    }
+
+    #[cold]
+    fn expected(&self, what: &str) -> Stop {
+        let cut = if self.at == self.text.len() { ", where the record ends" } else { "" };
+        bad(format!("not JSON: expected {what} at byte {}{cut}", self.header + self.at))
+    }
+
+    #[cold]
+    fn refused(&self, error: &JiterError) -> Stop {
+        bad(format!("not JSON: {} at byte {}", error.error_type, self.header + self.at + error.index))
+    }
+
+    /// Lets jiter consume something from here.
+    fn with_jiter(
+        &mut self,
+        consume: impl FnOnce(&mut Jiter, &mut String) -> Result<(), JiterError>,
+    ) -> Result<&'a str, Stop> {
+        let mut jiter = Jiter::with_tape(self.rest(), std::mem::take(&mut self.scratch.tape)).with_allow_inf_nan();
+        let outcome = consume(&mut jiter, &mut self.scratch.text);
+        let (start, length) = (self.at, jiter.current_index());
+        self.scratch.tape = jiter.into_tape();
+        outcome.map_err(|error| self.refused(&error))?;
+        self.at += length;
+        Ok(&self.text[start..self.at])
+    }
+
+    /// Consumes the string that starts here, if it has no escapes.
+    #[inline(always)]
+    fn plain_string(&mut self) -> Option<&'a str> {
+        let start = self.at + 1;
+        let end = start + plain_length(&self.text.as_bytes()[start..]);
+        (self.text.as_bytes().get(end) == Some(&b'"')).then(|| {
+            self.at = end + 1;
+            &self.text[start..end]
+        })
+    }
+
+    /// Consumes the string that starts here into the scratch text.
+    #[inline(never)]
+    fn unescape(&mut self) -> Result<(), Stop> {
+        self.with_jiter(|jiter, text| jiter.known_str().map(|unescaped| unescaped.clone_into(text))).map(drop)
+    }
+
+    #[inline(always)]
+    fn small_integer(&mut self) -> Option<i64> {
+        let negative = self.rest().first() == Some(&b'-');
+        let digits = &self.rest()[usize::from(negative)..];
+        let (mut value, mut length) = (0, 0);
+        while let Some(digit @ b'0'..=b'9') = digits.get(length) {
+            if length == SMALL_DIGITS_MAX {
+                return None;
+            }
+            value = value * 10 + i64::from(digit - b'0');
+            length += 1;
+        }
+        let odd_zero = digits.first() == Some(&b'0') && (negative || length > 1);
+        if length == 0 || odd_zero || matches!(digits.get(length), Some(b'.' | b'e' | b'E')) {
+            return None;
+        }
+        self.at += usize::from(negative) + length;
+        Some(if negative { -value } else { value })
+    }
+
+    #[inline(never)]
+    fn number(&mut self, first: u8) -> Result<&'a str, Stop> {
+        self.with_jiter(|jiter, _| jiter.known_number_bytes(Peek::new(first)).map(drop))
+    }
+
+    /// Moves past the comma before the next item, or past the closing bracket.
+    #[inline]
+    fn has_next(&mut self, started: &mut Started, close: u8) -> Result<bool, Stop> {
+        if self.eat(close) {
+            Ok(false)
+        } else if !std::mem::replace(&mut started.0, true) || self.eat(b',') {
+            Ok(true)
+        } else {
+            Err(self.expected(if close == b'}' { "`,` or `}`" } else { "`,` or `]`" }))
+        }
+    }
+}
+
+/// The bytes before the first quote, backslash or control character, looking at eight at a time.
+#[inline(always)]
+fn plain_length(bytes: &[u8]) -> usize {
+    const ONES: u64 = u64::MAX / 0xff;
+    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES * 0x80);
+    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+    let (words, tail) = bytes.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        // A borrow can raise false flags, but only above a true one.
+        let special = below(word, b' ') | equal(word, b'"') | equal(word, b'\\');
+        if special != 0 {
+            return index * 8 + special.trailing_zeros() as usize / 8;
+        }
+    }
+    words.len() * 8 + tail.iter().take_while(|byte| !matches!(byte, ..b' ' | b'"' | b'\\')).count()
+}
+
+impl Input for Json<'_> {
+    type Node = usize;
+    type Cursor = Started;
+
+    const BASE64: bool = true;
+
+    #[inline(always)]
+    fn read(&mut self, node: usize) -> Result<Token<'_, Started>, Stop> {
+        self.at = node;
+        let scalar = match self.peek() {
+            Some(b'"') => match self.plain_string() {
+                Some(text) => Scalar::Text(text),
+                None => {
+                    self.unescape()?;
+                    Scalar::Text(&self.scratch.text)
+                }
+            },
+            Some(b'n') if self.eat_word(b"null") => return Ok(Token::Null),
+            Some(b't') if self.eat_word(b"true") => Scalar::Boolean(true),
+            Some(b'f') if self.eat_word(b"false") => Scalar::Boolean(false),
+            Some(first @ (b'0'..=b'9' | b'-' | b'N' | b'I')) => match self.small_integer() {
+                Some(integer) => Scalar::Integer(integer),
+                None => Scalar::Number(self.number(first)?),
+            },
+            Some(bracket @ (b'{' | b'[')) => {
+                self.at += 1;
+                return Ok(if bracket == b'{' { Token::Object(Started(false)) } else { Token::Array(Started(false)) });
+            }
+            _ => return Err(self.expected("a value")),
+        };
+        Ok(Token::Scalar(scalar))
+    }
+
+    fn member(&mut self, object: &mut Started) -> Result<Option<(&str, usize)>, Stop> {
+        if !self.has_next(object, b'}')? {
+            return Ok(None);
+        }
+        if self.peek() != Some(b'"') {
+            return Err(self.expected("a key"));
+        }
+        let plain = self.plain_string();
+        if plain.is_none() {
+            self.unescape()?;
+        }
+        if !self.eat(b':') {
+            return Err(self.expected("`:`"));
+        }
+        Ok(Some((plain.unwrap_or(&self.scratch.text), self.at)))
+    }
+
+    #[inline(always)]
+    fn member_named(&mut self, object: &mut Started, key: &Key) -> Option<usize> {
+        let start = self.at;
+        if (!object.0 || self.eat(b','))
+            && self.peek().is_some()
+            && let Some(length) = key.opens(self.rest())
+        {
+            object.0 = true;
+            return Some(self.at + length);
+        }
+        self.at = start;
+        None
+    }
+
+    #[inline]
+    fn element(&mut self, array: &mut Started) -> Result<Option<usize>, Stop> {
+        Ok(self.has_next(array, b']')?.then_some(self.at))
+    }
+
+    fn skip(&mut self, node: usize) -> Result<(), Stop> {
+        if matches!(self.read(node)?, Token::Object(_) | Token::Array(_)) {
+            self.at = node;
+            self.with_jiter(|jiter, _| jiter.next_skip())?;
+        }
+        Ok(())
+    }
+
+    fn verbatim(&mut self, node: usize) -> Option<&str> {
+        self.at = node;
+        self.peek()?;
+        let (start, mut strict) = (self.at, Jiter::new(self.rest()));
+        strict.next_skip().ok()?;
+        self.at += strict.current_index();
+        Some(&self.text[start..self.at])
+    }
+
+    fn position(&self, node: usize) -> Option<usize> {
+        Some(self.header + self.text.len() - self.text[node..].trim_ascii_start().len())
+    }
+
+    fn finish(&mut self) -> Result<(), Stop> {
+        self.peek().map_or(Ok(()), |_| Err(self.expected("the end of the record")))
+    }
+}

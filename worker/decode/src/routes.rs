@@ -1,0 +1,91 @@
+//! Which columns the keys of an object lead to, and which key is likely to come next.
+
+use std::collections::HashMap;
+
+use stoplog_model::schema::{Field, NAME_BYTES_MAX};
+
+use crate::column::Column;
+use crate::input::Key;
+
+/// Routes up to which one object also remembers keys that lead nowhere, so as to predict them too.
+const LEARNED_ROUTES_MAX: usize = 256;
+
+#[derive(Default)]
+pub struct Routes {
+    pub routes: Vec<Route>,
+    by_key: HashMap<Box<str>, usize>,
+    /// The route that the last object began with.
+    pub first: usize,
+    /// Counts the objects read, so that a route can tell a repeated key.
+    pub visit: u64,
+}
+
+pub struct Route {
+    pub key: Key,
+    /// The route that followed this one last time. It may lie past the end.
+    pub next: usize,
+    pub visit: u64,
+    /// The columns that take the whole value.
+    pub columns: Vec<usize>,
+    /// Some column takes the whole value, here or in an enclosing group.
+    pub kept: bool,
+    /// For columns that come `from` inside the value.
+    pub inner: Option<Box<Routes>>,
+}
+
+/// What remains of the paths that go on past `prefix`.
+pub fn paths_below<'a>(paths: &[&'a [String]], prefix: &[String]) -> Vec<&'a [String]> {
+    paths.iter().filter_map(|path| path.strip_prefix(prefix)).filter(|rest| !rest.is_empty()).collect()
+}
+
+impl Routes {
+    pub fn new(fields: &[Field], claimed: &[&[String]]) -> Self {
+        let mut routes = Self::default();
+        for (column, field) in fields.iter().enumerate() {
+            routes.insert(field.path().unwrap_or_default(), Some(column));
+        }
+        claimed.iter().for_each(|path| routes.insert(path, None));
+        routes
+    }
+
+    fn insert(&mut self, path: &[String], column: Option<usize>) {
+        let Some((key, rest)) = path.split_first() else { return };
+        let index = self.by_key.get(key.as_str()).copied().unwrap_or_else(|| self.add(key));
+        let route = &mut self.routes[index];
+        if rest.is_empty() {
+            route.columns.extend(column);
+            route.kept = true;
+        } else {
+            route.inner.get_or_insert_default().insert(rest, column);
+        }
+    }
+
+    fn add(&mut self, key: &str) -> usize {
+        let index = self.routes.len();
+        let route =
+            Route { key: Key::new(key), next: index + 1, visit: 0, columns: Vec::new(), kept: false, inner: None };
+        self.routes.push(route);
+        self.by_key.insert(key.into(), index);
+        index
+    }
+
+    /// The route of a key that was not predicted. It becomes the prediction after `previous`.
+    pub fn find(&mut self, key: &str, previous: Option<usize>) -> Option<usize> {
+        let learnable = self.routes.len() < LEARNED_ROUTES_MAX && key.len() <= NAME_BYTES_MAX;
+        let index = self.by_key.get(key).copied().or_else(|| learnable.then(|| self.add(key)))?;
+        match previous {
+            Some(previous) => self.routes[previous].next = index,
+            None => self.first = index,
+        }
+        Some(index)
+    }
+}
+
+impl Route {
+    /// Forgets what this key has put in `row`.
+    #[cold]
+    pub fn clear(&self, columns: &mut [Column], row: usize) {
+        self.columns.iter().for_each(|column| columns[*column].truncate(row));
+        self.inner.iter().flat_map(|inner| &inner.routes).for_each(|route| route.clear(columns, row));
+    }
+}

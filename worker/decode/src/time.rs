@@ -1,0 +1,192 @@
+//! Reading dates and instants, from text and from epoch numbers.
+
+use std::ops::Range;
+
+use chrono::{DateTime, Datelike, NaiveDate, SecondsFormat};
+use stoplog_model::schema::TimeUnit;
+
+use crate::input::Scalar;
+use crate::number;
+
+const MICROS_PER_SECOND: i64 = 1_000_000;
+const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
+const EPOCH_DAYS_FROM_CE: i32 = 719_163;
+
+/// The years 0000 to 9999, which RFC 3339 can spell.
+const DAYS: Range<i64> = -719_528..2_932_897;
+const MICROS: Range<i64> = DAYS.start * MICROS_PER_DAY..DAYS.end * MICROS_PER_DAY;
+
+/// The digits that an epoch number of this era has in seconds, milliseconds, microseconds and nanoseconds.
+/// Without a `unit`, any other string of digits is more likely a date like `20260331`.
+const EPOCH_DIGITS: [usize; 4] = [10, 13, 16, 19];
+
+#[derive(Clone, Copy)]
+pub struct Instant {
+    pub micros: i64,
+    /// False if digits below a microsecond were cut off.
+    pub exact: bool,
+}
+
+#[inline]
+pub fn instant(scalar: Scalar, unit: Option<TimeUnit>) -> Option<Instant> {
+    match scalar {
+        Scalar::Text(text) => parse(text).or_else(|| {
+            let digits = text.split('.').next().map_or(0, str::len);
+            (unit.is_some() || EPOCH_DIGITS.contains(&digits)).then(|| from_spelled(scalar, unit))?
+        }),
+        Scalar::Integer(count) => from_count(count, unit.unwrap_or_else(|| unit_by_size(count.into()))),
+        Scalar::Instant(count, unit) => from_count(count, unit),
+        Scalar::Date(days) => from_count(i64::from(days) * 86_400, TimeUnit::Seconds),
+        other => from_spelled(other, unit),
+    }
+    .filter(|instant| MICROS.contains(&instant.micros))
+}
+
+/// Days since the Unix epoch. An instant is a date only at midnight UTC.
+pub fn date(scalar: Scalar) -> Option<i32> {
+    let whole = |at: Instant| (at.exact && at.micros % MICROS_PER_DAY == 0).then_some(at.micros / MICROS_PER_DAY);
+    let days = match scalar {
+        Scalar::Date(days) => days.into(),
+        Scalar::Integer(days) => days,
+        Scalar::Text(text) => whole(parse(text)?)?,
+        Scalar::Instant(count, unit) => whole(from_count(count, unit)?)?,
+        _ => return None,
+    };
+    DAYS.contains(&days).then_some(days as i32)
+}
+
+/// A date or an instant in RFC 3339.
+pub fn spell(scalar: Scalar) -> Option<String> {
+    let time = match scalar {
+        Scalar::Date(days) => {
+            return Some(DateTime::from_timestamp(i64::from(days) * 86_400, 0)?.date_naive().to_string());
+        }
+        Scalar::Instant(count, TimeUnit::Nanos) => DateTime::from_timestamp_nanos(count),
+        Scalar::Instant(count, unit) => DateTime::from_timestamp_micros(from_count(count, unit)?.micros)?,
+        _ => return None,
+    };
+    Some(time.to_rfc3339_opts(SecondsFormat::AutoSi, true))
+}
+
+/// Right for every instant from March 1973 to the year 5138.
+fn unit_by_size(count: i128) -> TimeUnit {
+    match count.unsigned_abs() {
+        ..100_000_000_000 => TimeUnit::Seconds,
+        100_000_000_000..100_000_000_000_000 => TimeUnit::Millis,
+        100_000_000_000_000..100_000_000_000_000_000 => TimeUnit::Micros,
+        _ => TimeUnit::Nanos,
+    }
+}
+
+fn from_count(count: i64, unit: TimeUnit) -> Option<Instant> {
+    let micros = match unit {
+        TimeUnit::Seconds => count.checked_mul(MICROS_PER_SECOND)?,
+        TimeUnit::Millis => count.checked_mul(1_000)?,
+        TimeUnit::Micros => count,
+        TimeUnit::Nanos => return Some(Instant { micros: count.div_euclid(1_000), exact: count % 1_000 == 0 }),
+    };
+    Some(Instant { micros, exact: true })
+}
+
+fn from_spelled(scalar: Scalar, unit: Option<TimeUnit>) -> Option<Instant> {
+    let spelled = number::spell(scalar)?;
+    let scale = match unit.or_else(|| Some(unit_by_size(number::scaled(&spelled, 0)?.0)))? {
+        TimeUnit::Seconds => 6,
+        TimeUnit::Millis => 3,
+        TimeUnit::Micros => 0,
+        TimeUnit::Nanos => -3,
+    };
+    let (micros, exact) = number::scaled(&spelled, scale)?;
+    Some(Instant { micros: micros.try_into().ok()?, exact })
+}
+
+/// Reads RFC 3339 and its usual variations. The year comes first, so no date can be read two ways.
+pub fn parse(text: &str) -> Option<Instant> {
+    let mut text = Scanner(text.as_bytes().trim_ascii());
+    let midnight = i64::from(text.date()?) * MICROS_PER_DAY;
+    if text.0.is_empty() {
+        return Some(Instant { micros: midnight, exact: true });
+    }
+    text.one_of(b"Tt ")?;
+    let hour = text.two_digits().filter(|hour| *hour < 24)?;
+    text.one_of(b":")?;
+    let minute = text.two_digits().filter(|minute| *minute < 60)?;
+    let (mut second, mut fraction) = (0, Instant { micros: 0, exact: true });
+    if text.one_of(b":").is_some() {
+        // A leap second counts as the one after it, as in Unix time.
+        second = text.two_digits().filter(|second| *second <= 60)?;
+        if text.one_of(b".,").is_some() {
+            fraction = text.fraction()?;
+        }
+    }
+    let seconds = i64::from(hour * 3_600 + minute * 60 + second) - text.zone()?;
+    Some(Instant { micros: midnight + seconds * MICROS_PER_SECOND + fraction.micros, ..fraction })
+}
+
+struct Scanner<'a>(&'a [u8]);
+
+impl Scanner<'_> {
+    #[inline(always)]
+    fn one_of<const N: usize>(&mut self, bytes: &[u8; N]) -> Option<u8> {
+        let (first, rest) = self.0.split_first().filter(|(first, _)| bytes.iter().any(|byte| byte == *first))?;
+        self.0 = rest;
+        Some(*first)
+    }
+
+    #[inline(always)]
+    fn digit(&mut self) -> Option<u32> {
+        let (first, rest) = self.0.split_first().filter(|(first, _)| first.is_ascii_digit())?;
+        self.0 = rest;
+        Some(u32::from(first - b'0'))
+    }
+
+    #[inline(always)]
+    fn two_digits(&mut self) -> Option<u32> {
+        Some(self.digit()? * 10 + self.digit()?)
+    }
+
+    #[inline(always)]
+    fn one_or_two_digits(&mut self) -> Option<u32> {
+        let first = self.digit()?;
+        Some(self.digit().map_or(first, |second| first * 10 + second))
+    }
+
+    #[inline(always)]
+    fn date(&mut self) -> Option<i32> {
+        let year = self.two_digits()? * 100 + self.two_digits()?;
+        let separator = self.one_of(b"-/")?;
+        let month = self.one_or_two_digits()?;
+        self.one_of(&[separator])?;
+        let date = NaiveDate::from_ymd_opt(year as i32, month, self.one_or_two_digits()?)?;
+        Some(date.num_days_from_ce() - EPOCH_DAYS_FROM_CE)
+    }
+
+    #[inline(always)]
+    fn fraction(&mut self) -> Option<Instant> {
+        let mut worth = 100_000;
+        let mut fraction = Instant { micros: i64::from(self.digit()? * worth), exact: true };
+        while let Some(digit) = self.digit() {
+            worth /= 10;
+            fraction.micros += i64::from(digit * worth);
+            fraction.exact &= worth > 0 || digit == 0;
+        }
+        Some(fraction)
+    }
+
+    /// Seconds east of UTC. Nothing may follow.
+    #[inline(always)]
+    fn zone(&mut self) -> Option<i64> {
+        self.one_of(b" ");
+        if matches!(self.0, b"Z" | b"" | b"z" | b"UTC" | b"GMT") {
+            return Some(0);
+        }
+        let sign = if self.one_of(b"+-")? == b'-' { -1 } else { 1 };
+        let hours = self.two_digits().filter(|hours| *hours < 24)?;
+        let mut minutes = 0;
+        if !self.0.is_empty() {
+            self.one_of(b":");
+            minutes = self.two_digits().filter(|minutes| *minutes < 60)?;
+        }
+        self.0.is_empty().then_some(sign * i64::from(hours * 3_600 + minutes * 60))
+    }
+}
