@@ -1,1 +1,11 @@
 //! A directory or bucket: segments, Iceberg metadata and the event archive.
+
+mod address;
+mod error;
+mod segment;
+mod store;
+mod transfer;
+
+pub use error::Error;
+pub use segment::{LocalSegment, SegmentWriter, WriterLimits, merge_segments, read_segment};
+pub use store::Warehouse;

@@ -1,0 +1,86 @@
+//! What went wrong, and with which file.
+
+use std::fmt::Display;
+use std::io;
+
+/// A failure that does not yet say which file it is about.
+pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cannot {action} {place}: {cause}")]
+pub struct Error {
+    action: &'static str,
+    place: String,
+    cause: String,
+    not_found: bool,
+}
+
+impl Error {
+    /// Reads as "cannot `action` `place`: `cause`". A cause that already names its file is kept as it is.
+    pub(crate) fn new(action: &'static str, place: impl Display, cause: impl Into<Cause>) -> Self {
+        let cause = match cause.into().downcast::<Self>() {
+            Ok(error) => return *error,
+            Err(cause) => cause,
+        };
+        let text = describe(&*cause);
+        let missing = matches!(cause.downcast_ref(), Some(object_store::Error::NotFound { .. }))
+            || cause.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::NotFound);
+        // S3 answers 404 for a missing bucket too, which says nothing about the file.
+        let not_found = missing && !text.contains("NoSuchBucket");
+        let cause = if not_found { "it does not exist".into() } else { text };
+        Self { action, place: place.to_string(), cause, not_found }
+    }
+
+    /// The file does not exist, in a warehouse that could be reached.
+    pub fn is_not_found(&self) -> bool {
+        self.not_found
+    }
+}
+
+/// One line that holds the whole chain of causes, since "connection refused" is at its far end.
+fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+    let mut text = String::new();
+    for cause in std::iter::successors(Some(error), |error| error.source()) {
+        let line = without_reply_body(&cause.to_string());
+        if !text.contains(&line) {
+            text = if text.is_empty() { line } else { format!("{text}: {line}") };
+        }
+    }
+    text
+}
+
+/// S3 echoes a request that it refuses, session token included. Only its code and message are kept.
+fn without_reply_body(text: &str) -> String {
+    let Some(start) = ["<?xml", "<Error"].iter().filter_map(|opening| text.find(opening)).min() else {
+        return text.replace('\n', " ");
+    };
+    let (before, body) = text.split_at(start);
+    let element = |name: &str| Some(body.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
+    let kept: Vec<_> = ["Code", "Message"].into_iter().filter_map(element).collect();
+    format!("{before}{}", kept.join(": ")).replace('\n', " ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_from_s3_is_told_without_the_request_that_it_echoes() {
+        let reply = "403 Forbidden: <?xml version=\"1.0\"?>\n<Error><Code>SignatureDoesNotMatch</Code>\
+            <Message>Check your key.</Message><CanonicalRequest>x-amz-security-token:sesame</CanonicalRequest></Error>";
+        assert_eq!(
+            Error::new("read", "s3://lake/a", reply).to_string(),
+            "cannot read s3://lake/a: 403 Forbidden: SignatureDoesNotMatch: Check your key."
+        );
+    }
+
+    #[test]
+    fn a_missing_bucket_is_not_a_missing_file() {
+        let missing = |code: &str| {
+            let source = format!("404: <Error><Code>{code}</Code></Error>").into();
+            Error::new("read", "s3://lake/a", object_store::Error::NotFound { path: "a".into(), source })
+        };
+        assert!(missing("NoSuchKey").is_not_found());
+        assert!(!missing("NoSuchBucket").is_not_found());
+    }
+}

@@ -1,0 +1,113 @@
+//! One top-level column of the row group that is being written.
+//!
+//! An encoder costs half a megabyte for each leaf, which a table of a thousand columns cannot afford. So a
+//! column keeps its Arrow arrays until they cost as much. By then they are also a good sample to choose its
+//! encodings from. A column that stays small is encoded when its row group ends, one column after another.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::{FieldRef, Schema};
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::errors::Result;
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
+use parquet::schema::types::SchemaDescriptor;
+
+use super::encoding::{self, Choice};
+use super::footer::BOUND_BYTES_MAX;
+
+/// What a leaf's encoder holds and does not report, which is mostly its zstd context.
+const ENCODER_BYTES: usize = 512 << 10;
+
+/// The window of zstd at level 1. A longer page would compress no better.
+const PAGE_BYTES_MAX: usize = 512 << 10;
+
+/// How many times smaller rows are guessed to become, until they are encoded.
+const COMPRESSION_GUESS: usize = 8;
+
+pub fn properties() -> Result<WriterPropertiesBuilder> {
+    Ok(WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
+        .set_data_page_size_limit(PAGE_BYTES_MAX)
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_statistics_truncate_length(Some(BOUND_BYTES_MAX))
+        .set_offset_index_disabled(true))
+}
+
+/// A column in Arrow's terms and in Parquet's.
+pub struct ColumnType {
+    pub field: FieldRef,
+    parquet: SchemaDescriptor,
+}
+
+impl ColumnType {
+    pub fn new(field: &FieldRef) -> Result<Self> {
+        Ok(Self { field: field.clone(), parquet: ArrowSchemaConverter::new().convert(&Schema::new([field.clone()]))? })
+    }
+
+    /// Parquet makes encoders only for a whole file, so this describes a file that has just this column.
+    fn encoders(&self, sample: &[ArrayRef]) -> Result<Vec<ArrowColumnWriter>> {
+        let mut properties = properties()?.set_dictionary_enabled(false);
+        for (leaf, choice) in self.parquet.columns().iter().zip(encoding::choose(sample)) {
+            properties = match choice {
+                Choice::Plain => properties,
+                Choice::Dictionary => properties.set_column_dictionary_enabled(leaf.path().clone(), true),
+                Choice::Delta => properties.set_column_encoding(leaf.path().clone(), Encoding::DELTA_BINARY_PACKED),
+            };
+        }
+        let file = SerializedFileWriter::new(io::sink(), self.parquet.root_schema_ptr(), properties.build().into())?;
+        ArrowRowGroupWriterFactory::new(&file, Arc::new(Schema::new([self.field.clone()]))).create_column_writers(0)
+    }
+}
+
+#[derive(Default)]
+pub struct Column {
+    waiting: Vec<ArrayRef>,
+    waiting_bytes: usize,
+    /// One for each leaf, or none yet.
+    encoders: Vec<ArrowColumnWriter>,
+}
+
+impl Column {
+    pub fn write(&mut self, ty: &ColumnType, array: &ArrayRef) -> Result<()> {
+        self.waiting.push(array.clone());
+        self.waiting_bytes += array.get_array_memory_size();
+        if !self.encoders.is_empty() || self.waiting_bytes >= ENCODER_BYTES * ty.parquet.num_columns() {
+            self.encode(ty)?;
+        }
+        Ok(())
+    }
+
+    fn encode(&mut self, ty: &ColumnType) -> Result<()> {
+        if self.encoders.is_empty() {
+            self.encoders = ty.encoders(&self.waiting)?;
+        }
+        for array in self.waiting.drain(..) {
+            for (encoder, leaf) in self.encoders.iter_mut().zip(compute_leaves(&ty.field, &array)?) {
+                encoder.write(&leaf)?;
+            }
+        }
+        self.waiting_bytes = 0;
+        Ok(())
+    }
+
+    pub fn memory(&self) -> usize {
+        self.waiting_bytes + self.encoders.iter().map(|encoder| ENCODER_BYTES + encoder.memory_size()).sum::<usize>()
+    }
+
+    /// About what it will add to the file.
+    pub fn bytes(&self) -> usize {
+        let encoded: usize = self.encoders.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
+        encoded + self.waiting_bytes / COMPRESSION_GUESS
+    }
+
+    /// Moves the column into `group`, and is empty again.
+    pub fn flush<W: Write + Send>(&mut self, ty: &ColumnType, group: &mut SerializedRowGroupWriter<W>) -> Result<()> {
+        self.encode(ty)?;
+        self.encoders.drain(..).try_for_each(|encoder| encoder.close()?.append_to_row_group(group))
+    }
+}

@@ -1,0 +1,45 @@
+//! Compaction: many segments of one table partition into one.
+
+use std::path::{Path, PathBuf};
+
+use stoplog_model::schema::Schema;
+
+use super::LocalSegment;
+use super::file::{SegmentFile, Shape};
+use super::read::{BATCH_BYTES, SegmentReader, read_footer};
+use crate::error::{Cause, Error};
+
+/// Streams the inputs, in order, into one file in `schema`'s shape, within `memory`.
+///
+/// It calls `progress` after each batch, and gives up if that returns false. A failure leaves no output.
+pub fn merge_segments(
+    inputs: &[PathBuf],
+    output: &Path,
+    schema: &Schema,
+    memory: usize,
+    progress: &mut dyn FnMut() -> bool,
+) -> Result<LocalSegment, Error> {
+    let failed = |cause: Cause| Error::new("compact into", output.display(), cause);
+    let first = inputs.first().ok_or_else(|| failed("there are no inputs".into()))?;
+    let partition = read_footer(first)?.partition;
+    let shape = Shape::new(schema).map_err(failed)?;
+    let mut merged = SegmentFile::create(output.into(), &shape, partition.clone())?;
+    let copy = || {
+        for input in inputs {
+            // The caller knows partitions only by their digests, and two could share one.
+            if read_footer(input)?.partition != partition {
+                let (one, other) = (first.display(), input.display());
+                return Err(failed(format!("{one} and {other} are in different table partitions").into()));
+            }
+            // The reader needs the other half, for a page and a dictionary of every column.
+            for batch in SegmentReader::open(input, shape.arrow.clone(), BATCH_BYTES.min(memory / 16))? {
+                merged.write(&batch?, memory / 2)?;
+                if !progress() {
+                    return Err(failed("it was told to stop".into()));
+                }
+            }
+        }
+        merged.finish()
+    };
+    copy().inspect_err(|_| _ = std::fs::remove_file(output))
+}

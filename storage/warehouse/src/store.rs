@@ -1,0 +1,130 @@
+//! The warehouse as a set of files. Every path is relative to it.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+
+use crate::address::Address;
+use crate::error::{Cause, Error};
+
+#[derive(Clone)]
+pub struct Warehouse {
+    pub(crate) store: Arc<dyn ObjectStore>,
+    pub(crate) backing: Backing,
+    url: Arc<str>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Backing {
+    Directory,
+    Bucket,
+    /// A store that was handed in. Nothing may leave the calling thread or draw a random number.
+    Given,
+}
+
+impl Warehouse {
+    /// The one spelling of a warehouse: an absolute path, or `s3://bucket/prefix`.
+    pub fn normalize(url: &str) -> Result<String, Error> {
+        Ok(Address::parse(url)?.url())
+    }
+
+    /// Creates the directory, or sets up an S3 client from the `AWS_*` variables. Sends no request.
+    pub fn open(url: &str) -> Result<Warehouse, Error> {
+        let address = Address::parse(url)?;
+        let url = address.url();
+        let store = address.connect().map_err(|cause| Error::new("open the warehouse", &url, cause))?;
+        let backing = match address {
+            Address::Directory(_) => Backing::Directory,
+            Address::Bucket { .. } => Backing::Bucket,
+        };
+        Ok(Self { backing, ..Self::over(store, &url) })
+    }
+
+    /// A warehouse in `store`, which must support conditional puts. It suits a deterministic simulation.
+    pub fn over(store: Arc<dyn ObjectStore>, url: &str) -> Warehouse {
+        Self { store, backing: Backing::Given, url: url.into() }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// What a reader can open: an absolute path or an `s3://` URL.
+    pub fn location(&self, path: &str) -> String {
+        format!("{}/{path}", self.url.strip_suffix('/').unwrap_or(&self.url))
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Bytes, Error> {
+        self.attempt("read", path, async { Ok(self.store.get(&Path::parse(path)?).await?.bytes().await?) }).await
+    }
+
+    pub(crate) async fn get_range(&self, path: &str, range: Range<u64>) -> Result<Bytes, Error> {
+        self.attempt("read", path, async { Ok(self.store.get_range(&Path::parse(path)?, range).await?) }).await
+    }
+
+    /// Writes the file unless it exists, and says whether it did.
+    ///
+    /// A request whose reply is lost is sent again, so the file that exists may be this call's own.
+    pub async fn create(&self, path: &str, bytes: Bytes) -> Result<bool, Error> {
+        self.attempt("write", path, async {
+            let key = Path::parse(path)?;
+            match self.store.put_opts(&key, bytes.into(), PutMode::Create.into()).await {
+                Ok(_) => Ok(true),
+                // S3 gives the same answer while another write is under way, and that one may yet fail.
+                Err(object_store::Error::AlreadyExists { .. }) => Ok(self.store.head(&key).await.map(|_| false)?),
+                Err(cause) => Err(cause.into()),
+            }
+        })
+        .await
+    }
+
+    /// The files under `directory` at any depth, sorted; with `after`, only those that sort after that path.
+    pub async fn list(&self, directory: &str, after: Option<&str>) -> Result<Vec<String>, Error> {
+        self.attempt("list", directory, async {
+            let prefix = Path::parse(directory)?;
+            let listing = match after {
+                Some(after) => self.store.list_with_offset(Some(&prefix), &Path::parse(after)?),
+                None => self.store.list(Some(&prefix)),
+            };
+            let mut paths: Vec<String> = listing.map_ok(|file| file.location.into()).try_collect().await?;
+            paths.sort_unstable();
+            Ok(paths)
+        })
+        .await
+    }
+
+    /// Deletes as many of the files as it can, and reports the first failure. A missing file is none.
+    pub async fn delete(&self, paths: &[String]) -> Result<(), Error> {
+        let keys = paths.iter().map(|path| Path::parse(path).map_err(|cause| self.error("delete", path, cause)));
+        let keys = keys.collect::<Result<Vec<_>, _>>()?;
+        let outcomes: Vec<_> = self.store.delete_stream(stream::iter(keys).map(Ok).boxed()).collect().await;
+        let failures = outcomes.into_iter().filter_map(Result::err);
+        let mut errors = failures.map(|cause| Error::new("delete files in", &self.url, cause));
+        errors.find(|error| !error.is_not_found()).map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn error(&self, action: &'static str, path: &str, cause: impl Into<Cause>) -> Error {
+        Error::new(action, self.location(path), cause)
+    }
+
+    /// Runs `work`, and names the action and the path in its failure.
+    pub(crate) async fn attempt<T>(
+        &self,
+        action: &'static str,
+        path: &str,
+        work: impl Future<Output = Result<T, Cause>>,
+    ) -> Result<T, Error> {
+        work.await.map_err(|cause| self.error(action, path, cause))
+    }
+}
+
+impl fmt::Debug for Warehouse {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Warehouse").field(&self.url).finish()
+    }
+}

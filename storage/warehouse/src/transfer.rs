@@ -1,0 +1,114 @@
+//! Moves files of any size between the local disk and the warehouse, a part at a time.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use futures::stream::FuturesUnordered;
+use object_store::path::Path as Key;
+use object_store::{MultipartUpload, ObjectStoreExt};
+use sha2::{Digest, Sha256};
+use stoplog_model::Hash;
+
+use crate::error::{Cause, Error};
+use crate::store::{Backing, Warehouse};
+
+/// S3 takes 10,000 parts, so a file may have 78 GiB.
+const PART_BYTES: u64 = 8 << 20;
+const PARTS_IN_FLIGHT_MAX: usize = 2;
+
+impl Warehouse {
+    /// Copies a local file to `path`. It appears whole or not at all, and is durable on return.
+    pub async fn upload(&self, file: &Path, path: &str) -> Result<(), Error> {
+        self.attempt("write", path, async {
+            let key = Key::parse(path)?;
+            let size = self.on_disk("read", file, |file| Ok(file.metadata()?.len())).await?;
+            if size <= PART_BYTES {
+                self.store.put(&key, self.read_part(file, 0..size).await?.into()).await?;
+                return Ok(());
+            }
+            let mut unfinished = Unfinished(None);
+            let upload = unfinished.0.insert(self.store.put_multipart(&key).await?);
+            let outcome = self.send_parts(file, size, upload.as_mut()).await;
+            if outcome.is_err() {
+                // The first failure is the one to report.
+                let _ = upload.abort().await;
+            }
+            unfinished.0 = None;
+            outcome
+        })
+        .await
+    }
+
+    async fn send_parts(&self, file: &Path, size: u64, upload: &mut dyn MultipartUpload) -> Result<(), Cause> {
+        let mut sending = FuturesUnordered::new();
+        for range in parts(size) {
+            if sending.len() == PARTS_IN_FLIGHT_MAX {
+                sending.try_next().await?;
+            }
+            let part = self.read_part(file, range).await?;
+            sending.push(upload.put_part(part.into()));
+        }
+        sending.try_collect::<()>().await?;
+        upload.complete().await?;
+        Ok(())
+    }
+
+    async fn read_part(&self, file: &Path, range: Range<u64>) -> Result<Bytes, Error> {
+        self.on_disk("read", file, move |file| {
+            let mut part = vec![0; (range.end - range.start) as usize];
+            File::open(file)?.read_exact_at(&mut part, range.start)?;
+            Ok(part.into())
+        })
+        .await
+    }
+
+    /// Copies `path` to a local file, which is not synced, and returns its SHA-256.
+    pub async fn download(&self, path: &str, file: &Path) -> Result<Hash, Error> {
+        let size = self.attempt("read", path, async { Ok(self.store.head(&Key::parse(path)?).await?.size) }).await?;
+        let mut output = self.on_disk("write", file, |file| File::create(file)).await?;
+        let mut hasher = Sha256::new();
+        // A request for each part, because the client's timeout covers a whole reply.
+        for range in parts(size) {
+            let part = self.get_range(path, range).await?;
+            let append = move |_: &Path| output.write_all(&part).map(|()| (output, hasher.chain_update(&part)));
+            (output, hasher) = self.on_disk("write", file, append).await?;
+        }
+        Ok(Hash(hasher.finalize().into()))
+    }
+
+    /// Keeps work on a local file off the runtime's threads, except in a simulation.
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        action: &'static str,
+        file: &Path,
+        work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        let outcome = if self.backing == Backing::Given {
+            work(file)
+        } else {
+            let file = file.to_owned();
+            tokio::task::spawn_blocking(move || work(&file)).await.unwrap_or_else(|cause| Err(cause.into()))
+        };
+        outcome.map_err(|cause| Error::new(action, file.display(), cause))
+    }
+}
+
+fn parts(size: u64) -> impl Iterator<Item = Range<u64>> {
+    (0..size).step_by(PART_BYTES as usize).map(move |start| start..size.min(start + PART_BYTES))
+}
+
+/// Aborts an upload whose caller stopped waiting. S3 would keep its parts, unlisted and billed.
+struct Unfinished(Option<Box<dyn MultipartUpload>>);
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        if let (Some(mut upload), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(async move { upload.abort().await });
+        }
+    }
+}
