@@ -65,6 +65,25 @@ impl Schema {
         self.succeeded_by(next)
     }
 
+    /// The columns that differ from those of `earlier`, in words.
+    pub fn differences_from(&self, earlier: &Schema) -> Vec<String> {
+        let difference = |field: &Field| {
+            let Field { name, ty, .. } = field;
+            match earlier.fields.iter().find(|was| was.id == field.id) {
+                None => Some(format!("add column {name} {ty}")),
+                Some(was) if was == field => None,
+                Some(_) if field.origin == Origin::Retired => {
+                    Some(format!("keep column {name}, but no longer fill it"))
+                }
+                Some(was) if was.ty.to_string() != ty.to_string() => {
+                    Some(format!("change column {name}: {} -> {ty}", was.ty))
+                }
+                Some(_) => Some(format!("change how column {name} is read")),
+            }
+        };
+        self.fields.iter().filter_map(difference).collect()
+    }
+
     fn succeeded_by(&self, next: Schema) -> Schema {
         Schema { id: self.id + i32::from(next.fields != self.fields), ..next }
     }

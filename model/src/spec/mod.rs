@@ -17,6 +17,7 @@ pub use stored::StoredSpec;
 pub use validate::check_name;
 
 use crate::Period;
+use crate::event::Flow;
 use crate::schema::PartitionBy;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -200,6 +201,14 @@ impl Spec {
     pub fn on_new_field(&self) -> OnNewField {
         let inferring = self.table.columns.is_empty() && self.source.format != Format::Raw;
         self.table.on_new_field.unwrap_or(if inferring { OnNewField::Add } else { OnNewField::Ignore })
+    }
+
+    /// Records a second, per task.
+    pub fn rate_limit(&self, flow: Flow) -> Option<u64> {
+        match flow {
+            Flow::Live => self.tasks.max_rows_per_second,
+            Flow::Backfill => self.backfill.max_rows_per_second,
+        }
     }
 
     pub fn consumer_group(&self) -> String {

@@ -1,0 +1,119 @@
+//! Questions put to the event log.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{SupervisorStatus, WorkerStatus};
+use crate::event::words;
+use crate::state::State;
+use crate::status::Soft;
+use crate::{ClusterId, Epoch, Hash, Head, Offset, Partition, Record, Seq, Span, TaskId, Time};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct EventQuery {
+    /// Only events after this sequence number.
+    pub after: Option<Seq>,
+    /// At most this many: 1,000 by default, and 10,000 at most.
+    pub limit: Option<usize>,
+    pub supervisor: Option<String>,
+    pub task: Option<TaskId>,
+    /// One type, or several separated by commas.
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    pub since: Option<Time>,
+    /// When there is nothing to return, waits this many milliseconds (5,000 at most) for an event.
+    pub wait: Option<u64>,
+}
+
+impl EventQuery {
+    pub fn matches(&self, record: &Record) -> bool {
+        self.supervisor.as_ref().is_none_or(|name| record.supervisor.as_ref() == Some(name))
+            && self.task.is_none_or(|task| record.event.tasks().contains(&task))
+            && self
+                .kind
+                .as_ref()
+                .is_none_or(|kinds| kinds.split(',').any(|kind| kind.trim().eq_ignore_ascii_case(record.kind())))
+            && self.since.is_none_or(|since| record.time >= since)
+    }
+}
+
+/// The state as of one event, without soft state such as lag.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct StateSummary {
+    pub seq: Seq,
+    pub time: Time,
+    /// The hash of that event.
+    pub hash: Hash,
+    /// The hash of the whole state.
+    pub digest: Hash,
+    pub cluster: Option<ClusterId>,
+    pub workers: Vec<WorkerStatus>,
+    pub supervisors: Vec<SupervisorStatus>,
+}
+
+impl StateSummary {
+    pub fn of(state: &State) -> Self {
+        let soft = Soft { now: state.time, ..Soft::default() };
+        Self {
+            seq: state.head.seq,
+            time: state.time,
+            hash: state.head.hash,
+            digest: state.digest(),
+            cluster: state.cluster,
+            workers: WorkerStatus::all(state),
+            supervisors: state
+                .supervisors
+                .values()
+                .map(|supervisor| SupervisorStatus::of(state, supervisor, &soft))
+                .collect(),
+        }
+    }
+}
+
+words!(
+    /// What became of a Kafka offset.
+    Fate, "kebab-case", {
+        Row,
+        DeadLetter,
+        /// Published, and no row: a counted tombstone, a transaction marker, or an aborted or compacted record.
+        NoRecord,
+        /// Published, and in no current file; `retain` has dropped files that held its span.
+        Expired,
+        Gap,
+        Owed,
+        NotYetRead,
+        BeforeStart,
+    }
+);
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Explanation {
+    pub supervisor: String,
+    pub epoch: Epoch,
+    pub partition: Partition,
+    pub offset: Offset,
+    pub fate: Fate,
+    /// The fate in a sentence.
+    pub summary: String,
+    /// The file that holds it now.
+    pub file: Option<String>,
+    /// The span that accounted for it.
+    pub span: Option<Span>,
+    pub task: Option<TaskId>,
+    pub worker: Option<String>,
+    pub spec_version: Option<u32>,
+    /// The events that moved it, oldest first.
+    pub events: Vec<Value>,
+}
+
+/// The result of `stoplog verify`, to be stored as an event.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Verification {
+    /// The last event that was checked.
+    pub head: Head,
+    /// What was checked, in words.
+    pub scope: String,
+    pub fault: Option<String>,
+}

@@ -1,0 +1,97 @@
+//! Coordinators and workers.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::state::State;
+use crate::{ClusterId, Head, Seq, TaskId};
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ClusterStatus {
+    pub id: ClusterId,
+    /// The leader's name.
+    pub leader: String,
+    pub term: u64,
+    pub members: Vec<MemberStatus>,
+    pub workers: Vec<WorkerStatus>,
+    pub warehouse: String,
+    pub format: u32,
+    /// The last event.
+    pub head: Head,
+    /// The last event that is in the warehouse's archive.
+    pub archived: Seq,
+    /// Why the archive is behind, if it is failing.
+    pub archive_error: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct MemberStatus {
+    pub name: String,
+    pub address: String,
+    /// False for a learner.
+    pub voter: bool,
+    /// Whether it answered the leader's last probe.
+    pub reachable: bool,
+    pub version: Option<String>,
+    /// The Raft entries that it lacks.
+    pub lag: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct WorkerStatus {
+    pub name: String,
+    pub version: String,
+    pub slots: u32,
+    pub tasks: Vec<TaskId>,
+    pub drained: bool,
+}
+
+impl WorkerStatus {
+    pub fn all(state: &State) -> Vec<Self> {
+        let status = |(name, worker): (&String, &crate::state::Worker)| Self {
+            name: name.clone(),
+            version: worker.version.clone(),
+            slots: worker.slots,
+            tasks: worker.tasks.iter().copied().collect(),
+            drained: state.drained.contains(name),
+        };
+        state.workers.iter().map(status).collect()
+    }
+}
+
+/// What one coordinator says of itself, with or without a quorum.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct NodeStatus {
+    pub name: String,
+    /// Where its peers reach it.
+    pub address: String,
+    /// Its Raft id, drawn with its data directory.
+    pub id: u64,
+    pub cluster: Option<ClusterId>,
+    pub version: String,
+    /// The newest format version that it supports.
+    pub format: u32,
+    /// Who it takes for the leader, which may be out of date.
+    pub leader: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct InitRequest {
+    /// An absolute directory, or an `s3://` URL.
+    pub warehouse: String,
+    /// Every founding coordinator, including the one that is asked.
+    pub addresses: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AddMember {
+    pub address: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TransferLeader {
+    pub name: String,
+}

@@ -1,0 +1,22 @@
+//! The JSON bodies of the HTTP API, shared by the coordinator and its clients.
+
+mod audit;
+mod cluster;
+mod supervisor;
+mod task;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use audit::*;
+pub use cluster::*;
+pub use supervisor::*;
+pub use task::*;
+
+use crate::Refusal;
+
+/// The body of every error.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ErrorBody {
+    pub error: Refusal,
+}

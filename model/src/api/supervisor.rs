@@ -1,0 +1,164 @@
+//! Supervisors and their tables.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::TaskStatus;
+use crate::event::{Breaker, words};
+use crate::protocol::Wait;
+use crate::spec::Position;
+use crate::state::Gap;
+use crate::{Epoch, Hash, Offset, Offsets, Partition, Seq, Span, Time};
+
+words!(SupervisorState, "kebab-case", { Pending, Running, Suspended, Completed, Unhealthy, Halted });
+words!(BackfillState, "kebab-case", { Waiting, Running });
+words!(Change, "kebab-case", { Created, Updated, Unchanged });
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SupervisorStatus {
+    pub name: String,
+    pub id: u64,
+    pub topic: String,
+    pub state: SupervisorState,
+    /// The cause, when it is unhealthy or halted.
+    pub error: Option<String>,
+    pub waiting_on: Vec<Wait>,
+    pub spec_version: u32,
+    pub epoch: Epoch,
+    /// Offsets between the cursor and the last stable offset. Null until Kafka has been seen.
+    pub lag: Option<u64>,
+    /// The age of the oldest unread record.
+    pub lag_seconds: Option<f64>,
+    /// When Kafka was last seen, which is what `lag` is as of.
+    pub observed_at: Option<Time>,
+    pub cursor: Offsets,
+    pub partitions: Vec<PartitionStatus>,
+    /// Rows published, less those that `retain` dropped.
+    pub rows: u64,
+    /// Dead letters that no retry has repaired.
+    pub dead_letters: u64,
+    pub tombstones: u64,
+    /// Bytes of Parquet published.
+    pub bytes: u64,
+    pub published_at: Option<Time>,
+    /// Everything committed in Kafka before this time is accounted for, and its rows are in the Iceberg table.
+    pub complete_through: Option<Time>,
+    /// Unfinished live and backfill tasks.
+    pub tasks: Vec<TaskStatus>,
+    /// Unfinished compactions and retries.
+    pub jobs: Vec<TaskStatus>,
+    pub retrying_dead_letters: bool,
+    pub backfills: Vec<BackfillStatus>,
+    pub backfill_paused: bool,
+    /// The open breakers.
+    pub breakers: Vec<Breaker>,
+    pub gaps: Vec<Gap>,
+    pub columns: Vec<ColumnStatus>,
+    pub table: TableStatus,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PartitionStatus {
+    pub partition: Partition,
+    /// Where this epoch began.
+    pub start: Offset,
+    pub cursor: Offset,
+    /// The furthest end assigned to a live group.
+    pub assigned: Offset,
+    pub low_watermark: Option<Offset>,
+    pub last_stable: Option<Offset>,
+    pub high_watermark: Option<Offset>,
+    pub lag: Option<u64>,
+    pub lag_seconds: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct BackfillStatus {
+    pub state: BackfillState,
+    pub since: Time,
+    pub owed: BTreeMap<Partition, Span>,
+    /// Offsets still owed, of `total` skipped.
+    pub remaining: u64,
+    pub total: u64,
+    /// At the pace so far.
+    pub seconds_left: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ColumnStatus {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub ty: String,
+}
+
+/// The Iceberg projection, which trails the log.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TableStatus {
+    /// The table's directory, whose `metadata/version-hint.text` points at the current metadata.
+    pub location: String,
+    pub metadata: Option<String>,
+    pub segments: usize,
+    /// The last event that the projection shows.
+    pub projected: Seq,
+    /// The changes to its files that the projection does not show yet.
+    pub behind: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SegmentStatus {
+    /// A path or URL that a reader can open.
+    pub path: String,
+    pub rows: u64,
+    pub bytes: u64,
+    pub checksum: Hash,
+    /// The event that added it.
+    pub seq: Seq,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct DeadLetter {
+    pub epoch: Epoch,
+    pub partition: Partition,
+    pub offset: Offset,
+    pub timestamp: Option<Time>,
+    pub reason: String,
+    /// The record's size.
+    pub bytes: usize,
+    /// Its first kilobyte, as text. The dead-letter table has all of it.
+    pub value: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Applied {
+    pub name: String,
+    pub change: Change,
+    pub dry_run: bool,
+    pub differences: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ResetRequest {
+    pub to: Position,
+    #[serde(default)]
+    pub reason: String,
+    /// Confirms a reset that opens a new epoch.
+    #[serde(default)]
+    pub yes: bool,
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Reset {
+    pub dry_run: bool,
+    /// The epoch afterwards.
+    pub epoch: Epoch,
+    pub from: Offsets,
+    pub to: Offsets,
+    pub gaps: Vec<Gap>,
+    pub warning: Option<String>,
+}

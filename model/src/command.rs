@@ -1,0 +1,149 @@
+//! What can be asked of the decider, and what it answers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::RequestKey;
+use crate::api::{Applied, Reset};
+use crate::observation::Observation;
+use crate::protocol::{TaskAsk, Verdict};
+use crate::segment::TableKind;
+use crate::spec::{Position, Spec};
+use crate::{ClusterId, Hash, Incarnation, Offsets, Seq, TaskId, Time};
+
+/// Everything that a decision needs from outside, besides the command.
+#[derive(Clone, Debug)]
+pub struct Context {
+    pub now: Time,
+    pub actor: String,
+    pub request: Option<RequestKey>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    /// Creates the cluster, or takes over a restored history.
+    Found {
+        cluster: ClusterId,
+        warehouse: String,
+    },
+    /// The leader's view of the coordinators, and the newest format that all of them support.
+    NoteMembers {
+        members: Vec<String>,
+        format: u32,
+    },
+    Drain {
+        worker: String,
+        drained: bool,
+    },
+    RecordVerdict {
+        through: Seq,
+        head: Hash,
+        scope: String,
+        fault: Option<String>,
+    },
+    /// Rolls one group over, if that spreads the tasks more evenly.
+    Spread,
+    Worker {
+        name: String,
+        incarnation: Incarnation,
+        command: WorkerCommand,
+    },
+    Apply {
+        spec: Box<Spec>,
+        dry_run: bool,
+    },
+    Supervisor(String, SupervisorCommand),
+    Task(TaskId, TaskCommand),
+}
+
+#[derive(Clone, Debug)]
+pub enum WorkerCommand {
+    Join {
+        slots: u32,
+        version: String,
+        again: bool,
+    },
+    Leave,
+    /// Its lease has run out.
+    Expire,
+    Task(TaskId, TaskAsk),
+}
+
+#[derive(Clone, Debug)]
+pub enum SupervisorCommand {
+    Suspend,
+    Resume,
+    Delete,
+    Reset {
+        to: Position,
+        reason: String,
+        confirmed: bool,
+        dry_run: bool,
+        observation: Arc<Observation>,
+    },
+    PauseBackfill(bool),
+    Skip {
+        observation: Arc<Observation>,
+        max_backfills: usize,
+    },
+    RetryDeadLetters,
+    /// Starts, rolls over and sets the ends of its reading tasks.
+    Plan {
+        observation: Option<Arc<Observation>>,
+        max_backfills: usize,
+    },
+    /// Starts a compaction or a retry, and drops expired partitions.
+    Upkeep,
+    Project(Projected),
+    /// `paths` are under the table's directory, and `metadata` does not refer to them.
+    Condemn {
+        table: TableKind,
+        metadata: String,
+        paths: Vec<String>,
+    },
+    NoteDeleted {
+        supervisor: u64,
+        through: Seq,
+    },
+}
+
+/// Metadata that the leader wrote for a table's state as of `through`.
+#[derive(Clone, Debug)]
+pub struct Projected {
+    pub table: TableKind,
+    pub version: u64,
+    pub parent: Option<String>,
+    pub metadata: String,
+    pub through: Seq,
+    pub complete_through: Option<Time>,
+    pub next_expiry: Option<Time>,
+}
+
+#[derive(Clone, Debug)]
+pub enum TaskCommand {
+    Pause {
+        timeout: Option<Duration>,
+    },
+    Resume,
+    /// `stable` is the last stable offsets, if the ends rise.
+    SetEnds {
+        ends: Offsets,
+        finish: bool,
+        stable: Offsets,
+    },
+    Stop {
+        publish: bool,
+    },
+    /// It has had work and made no progress for `stall_after`.
+    Stalled,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    Done,
+    /// The request's key was seen before, and its effect stands.
+    Repeated,
+    Applied(Applied),
+    Reset(Reset),
+    Verdict(Verdict),
+}

@@ -1,0 +1,98 @@
+//! The cluster's founding, its members and its workers.
+
+use super::{Decision, brief};
+use crate::command::{Reply, WorkerCommand};
+use crate::event::{Departure, Event, FORMAT, Outcome};
+use crate::spec::check_name;
+use crate::{ClusterId, Code, Incarnation, Refusal};
+
+impl Decision<'_> {
+    pub(super) fn found(&mut self, cluster: ClusterId, warehouse: &str) {
+        let warehouse = warehouse.into();
+        match self.state.cluster {
+            None => self.emit_for_cluster(Event::ClusterCreated { cluster, warehouse, format: FORMAT }),
+            Some(current) if current == cluster => {}
+            Some(_) => {
+                self.emit_for_cluster(Event::ClusterRestored { cluster, warehouse });
+                for worker in self.state.workers.clone().keys() {
+                    self.remove_worker(worker, Departure::Lost, "the cluster was restored");
+                }
+            }
+        }
+    }
+
+    pub(super) fn note_members(&mut self, members: &[String], format: u32) {
+        if members != self.state.members {
+            self.emit_for_cluster(Event::MembersChanged { members: members.to_vec() });
+        }
+        if format > self.state.format {
+            self.emit_for_cluster(Event::FormatRaised { format });
+        }
+    }
+
+    pub(super) fn drain(&mut self, name: &str, drain: bool) -> Result<(), Refusal> {
+        let worker = name.to_owned();
+        match (self.state.drained.contains(name), drain) {
+            (false, _) if !self.state.workers.contains_key(name) => {
+                return Err(Code::UnknownWorker
+                    .because(format!("there is no worker {name:?}; `stoplog cluster status` lists them")));
+            }
+            (false, true) => self.emit_for_cluster(Event::WorkerDrained { worker }),
+            (true, false) => self.emit_for_cluster(Event::WorkerUndrained { worker }),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn worker(
+        &mut self,
+        name: &str,
+        incarnation: Incarnation,
+        command: &WorkerCommand,
+    ) -> Result<Reply, Refusal> {
+        let current = self.state.workers.get(name).is_some_and(|worker| worker.incarnation == incarnation);
+        match command {
+            WorkerCommand::Join { slots, version, again } if !current => {
+                self.join(name, incarnation, *slots, version, *again)?
+            }
+            WorkerCommand::Leave if current => self.remove_worker(name, Departure::Exited, "its worker exited"),
+            WorkerCommand::Expire if current => self.remove_worker(name, Departure::Lost, "its worker's lease ran out"),
+            WorkerCommand::Task(task, ask) => return self.hear_task(name, *task, ask),
+            _ => {}
+        }
+        Ok(Reply::Done)
+    }
+
+    fn join(
+        &mut self,
+        name: &str,
+        incarnation: Incarnation,
+        slots: u32,
+        version: &str,
+        again: bool,
+    ) -> Result<(), Refusal> {
+        check_name(name).map_err(|problem| Code::BadRequest.because(problem))?;
+        if self.state.workers.get(name).is_some_and(|other| again || other.replaced == Some(incarnation)) {
+            return Err(replaced(name));
+        }
+        self.end_tasks_of(name, Outcome::Lost, "its worker was started again");
+        self.emit_for_cluster(Event::WorkerJoined { worker: name.into(), incarnation, slots, version: brief(version) });
+        Ok(())
+    }
+
+    fn remove_worker(&mut self, name: &str, cause: Departure, reason: &str) {
+        self.end_tasks_of(name, if cause == Departure::Exited { Outcome::Stopped } else { Outcome::Lost }, reason);
+        self.emit_for_cluster(Event::WorkerLeft { worker: name.into(), cause });
+    }
+
+    fn end_tasks_of(&mut self, worker: &str, outcome: Outcome, reason: &str) {
+        for task in self.state.workers.get(worker).map(|worker| worker.tasks.clone()).unwrap_or_default() {
+            self.end_task(task, outcome, reason);
+        }
+    }
+}
+
+/// What an incarnation is told once another has taken its name.
+pub fn replaced(worker: &str) -> Refusal {
+    Code::Replaced.because(format!("another process has joined as worker {worker}; each worker needs its own name"))
+}

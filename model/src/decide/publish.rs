@@ -1,0 +1,96 @@
+//! Judges a block. This is the one place where records enter a table, and the rules that keep them from
+//! entering twice.
+
+use std::collections::BTreeSet;
+
+use super::Decision;
+use crate::event::Event;
+use crate::protocol::{Offer, SEGMENTS_PER_PUBLISH_MAX, Verdict};
+use crate::segment::{Segment, TableKind, Writer};
+use crate::state::{Supervisor, Task};
+use crate::{Code, CountedSpan, Refusal, TaskId};
+
+pub(super) fn invalid(problem: impl Into<String>) -> Refusal {
+    Code::InvalidBlock.because(problem)
+}
+
+pub(super) fn rows_in(segments: &[Segment]) -> u128 {
+    segments.iter().map(|segment| u128::from(segment.rows)).sum()
+}
+
+impl Decision<'_> {
+    pub(super) fn publish(&mut self, id: TaskId, offer: &Offer) -> Result<Verdict, Refusal> {
+        if offer.number <= self.state.task(id)?.last_block {
+            return Ok(Verdict::AlreadyYours);
+        }
+        let task = self.state.live_task(id)?.clone();
+        let (name, supervisor) = (&task.supervisor, self.supervisor(&task.supervisor));
+        let group = self.state.group_of(&task).ok_or_else(|| invalid("the task reads no partitions"))?.clone();
+        if !offer.spans.keys().eq(group.ends.keys()) {
+            return Err(invalid("the block's partitions are not its group's"));
+        }
+        if offer.spans.values().any(|span| span.end < span.start || span.records() > span.span().len()) {
+            return Err(invalid("a span has more records than offsets"));
+        }
+        let counted = |count: fn(&CountedSpan) -> u64| offer.spans.values().map(count).map(u128::from).sum::<u128>();
+        if rows_in(&offer.segments) != counted(|span| span.rows)
+            || rows_in(&offer.dead_letters) != counted(|span| span.dead_letters)
+        {
+            return Err(invalid("the block's files do not hold the records that its spans count"));
+        }
+        if supervisor.has_predecessors(&group) {
+            return Ok(Verdict::Wait);
+        }
+        let fits = |(partition, span): (&_, &CountedSpan)| {
+            supervisor.cursor_of(group.flow, *partition) == Some(span.start) && span.end <= group.ends[partition]
+        };
+        if !offer.spans.iter().all(fits) {
+            return Ok(Verdict::Rewind);
+        }
+        self.check_files(&supervisor, &task, TableKind::Rows, &offer.segments)?;
+        self.check_files(&supervisor, &task, TableKind::DeadLetters, &offer.dead_letters)?;
+
+        let mut spans = offer.spans.clone();
+        spans.retain(|_, span| span.start < span.end);
+        if !spans.is_empty() {
+            let (segments, dead_letters) = (offer.segments.clone(), offer.dead_letters.clone());
+            self.emit(
+                name,
+                Event::Published { task: id, block: offer.number, flow: group.flow, spans, segments, dead_letters },
+            );
+        }
+        if offer.last && task.stop_requested {
+            self.close_group(name, group.id, Some(id), task.reason.as_deref().unwrap_or_default());
+        }
+        self.settle(name, group.id);
+        Ok(Verdict::Accepted)
+    }
+
+    /// A task may bring only new files under its own prefix.
+    pub(super) fn check_files(
+        &self,
+        supervisor: &Supervisor,
+        task: &Task,
+        table: TableKind,
+        files: &[Segment],
+    ) -> Result<(), Refusal> {
+        if files.len() > SEGMENTS_PER_PUBLISH_MAX {
+            return Err(invalid(format!("there are more than {SEGMENTS_PER_PUBLISH_MAX} files")));
+        }
+        let prefix = Writer::Task(self.state.cluster.unwrap_or_default(), task.id).prefix(&supervisor.directory(table));
+        let layouts = if table == TableKind::Rows { supervisor.layouts.len() } else { 1 };
+        let mut seen = BTreeSet::new();
+        for Segment { path, rows, partition, .. } in files {
+            if path.strip_prefix(&prefix).is_none_or(|rest| rest.contains('/')) {
+                return Err(invalid(format!("{path:?} is not under the task's own prefix")));
+            }
+            if !seen.insert(path) || supervisor.table(table).segments.contains_key(path) {
+                return Err(invalid(format!("{path:?} is in the table already")));
+            }
+            if *rows == 0 || !(0..layouts as i32).contains(&partition.layout) {
+                return Err(invalid(format!("{path:?} is empty, or partitioned in a way that the table never was")));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! Applying a spec, and suspending, resuming and deleting a supervisor.
+
+use serde_json::{Value, json};
+
+use super::Decision;
+use crate::api::{Applied, Change};
+use crate::event::{Breaker, Event, Outcome};
+use crate::schema::{Layout, Schema};
+use crate::spec::{OnNewField, Spec};
+use crate::state::Supervisor;
+use crate::{Code, Refusal};
+
+impl Decision<'_> {
+    pub(super) fn apply(&mut self, spec: &Spec, dry_run: bool) -> Result<Applied, Refusal> {
+        spec.validate().map_err(|problem| Code::InvalidSpec.because(problem))?;
+        let name = &spec.name;
+        let existing = self.state.supervisors.get(name).cloned();
+        let mut applied = Applied {
+            name: name.clone(),
+            change: Change::Unchanged,
+            dry_run,
+            differences: Vec::new(),
+            warnings: Vec::new(),
+        };
+        let before = existing.as_ref().map(|supervisor| supervisor.schema.clone()).unwrap_or_default();
+        let event = match &existing {
+            Some(supervisor) if *supervisor.spec == *spec => return Ok(applied),
+            Some(supervisor) => {
+                check_source(supervisor, spec)?;
+                applied.change = Change::Updated;
+                differences("", &json!(*supervisor.spec), &json!(spec), &mut applied.differences);
+                if supervisor.epoch > 0 && supervisor.spec.source.start != spec.source.start {
+                    applied.warnings.push(
+                        "`start` counts only for a new supervisor; `stoplog supervisor reset` moves the cursor".into(),
+                    );
+                }
+                Event::SpecChanged { spec: spec.clone().into() }
+            }
+            None => {
+                applied.change = Change::Created;
+                Event::SupervisorCreated { id: self.state.last_supervisor + 1, spec: spec.clone().into() }
+            }
+        };
+        let incompatible = |problem| Code::IncompatibleChange.because(format!("{name}: {problem}"));
+        let schema = before.declare(spec).map_err(incompatible)?;
+        for by in &spec.table.partition_by {
+            by.check(&schema, spec.on_new_field() == OnNewField::Add).map_err(incompatible)?;
+        }
+        applied.differences.extend(schema.differences_from(&before));
+        if !dry_run {
+            self.emit(name, event);
+            self.change_schema(name, schema);
+        }
+        Ok(applied)
+    }
+
+    pub(super) fn change_schema(&mut self, name: &str, schema: Schema) {
+        let supervisor = self.supervisor(name);
+        let layout = Layout::resolve(&supervisor.spec.table.partition_by, &schema, &supervisor.layouts);
+        if schema != *supervisor.schema || layout.id != supervisor.layout {
+            self.emit(name, Event::SchemaChanged { schema, layout });
+        }
+    }
+
+    pub(super) fn suspend(&mut self, name: &str) {
+        if !self.supervisor(name).suspended {
+            self.emit(name, Event::SupervisorSuspended {});
+            self.wind_down(name, "its supervisor was suspended");
+        }
+    }
+
+    pub(super) fn resume(&mut self, name: &str) {
+        if !self.supervisor(name).is_active() {
+            self.emit(name, Event::SupervisorResumed {});
+        }
+    }
+
+    pub(super) fn delete(&mut self, name: &str) {
+        let reason = "its supervisor was deleted";
+        self.close_all_groups(name, reason);
+        if let Some(job) = self.supervisor(name).job {
+            self.end_task(job, Outcome::Stopped, reason);
+        }
+        self.emit(name, Event::SupervisorDeleted {});
+    }
+
+    pub(super) fn pause_backfill(&mut self, name: &str, pause: bool) {
+        let supervisor = self.supervisor(name);
+        match (supervisor.backfill_paused, pause) {
+            (false, true) => self.emit(name, Event::BackfillPaused { retriggered: false }),
+            (true, false) => {
+                self.emit(name, Event::BackfillResumed {});
+                let open = supervisor.breakers.iter().copied().filter(|breaker| *breaker != Breaker::Pause).collect();
+                self.set_breakers(name, open);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn set_breakers(&mut self, name: &str, open: Vec<Breaker>) {
+        if self.supervisor(name).breakers != open {
+            self.emit(name, Event::BreakersChanged { open });
+        }
+    }
+}
+
+/// Before anything has been read, a mistyped topic can simply be corrected.
+fn check_source(supervisor: &Supervisor, spec: &Spec) -> Result<(), Refusal> {
+    let (name, was, now) = (&spec.name, &supervisor.spec.source.topic, &spec.source.topic);
+    if supervisor.epoch == 0 || was == now {
+        return Ok(());
+    }
+    Err(Code::IncompatibleChange.because(format!(
+        "{name}: its offsets belong to the topic {was}, so it cannot read {now}. Apply the spec under another name; \
+         to move within the topic, or onto a recreated one, use `stoplog supervisor reset {name}`"
+    )))
+}
+
+/// Lists the keys that differ. Columns are left to the schema's own differences.
+fn differences(place: &str, was: &Value, now: &Value, into: &mut Vec<String>) {
+    match (was, now) {
+        _ if was == now || place == ".table.columns" => {}
+        (Value::Object(before), Value::Object(after)) => {
+            for key in after.keys().chain(before.keys().filter(|key| !after.contains_key(*key))) {
+                differences(&format!("{place}.{key}"), &was[key], &now[key], into);
+            }
+        }
+        _ => into.push(format!("{}: {was} -> {now}", place.trim_start_matches('.'))),
+    }
+}

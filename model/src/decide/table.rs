@@ -1,0 +1,155 @@
+//! Changes to a table's files other than publishing: projection, compaction, retried dead letters, and the
+//! rule that lets a file be deleted.
+
+use std::collections::BTreeSet;
+
+use super::Decision;
+use super::publish::{invalid, rows_in};
+use crate::command::Projected;
+use crate::event::{Event, Merge, Outcome, Work};
+use crate::segment::{Segment, TableKind, Writer};
+use crate::state::{Table, Task};
+use crate::{Code, Refusal, Seq};
+
+const CONDEMNED_PER_EVENT_MAX: usize = 5_000;
+
+fn outdated(name: &str) -> Refusal {
+    Code::Conflict.because(format!("{name}: the table's metadata has moved on"))
+}
+
+impl Decision<'_> {
+    /// Metadata is accepted only as the child of the current metadata, so a deposed leader's is never referenced.
+    pub(super) fn project(&mut self, name: &str, projected: &Projected) -> Result<(), Refusal> {
+        let Projected { table: kind, version, parent, metadata, through, complete_through, next_expiry } =
+            projected.clone();
+        let supervisor = self.supervisor(name);
+        let table = supervisor.table(kind);
+        if table.metadata.as_ref() == Some(&metadata) {
+            return Ok(());
+        }
+        let prefix =
+            Writer::Projection(self.state.cluster.unwrap_or_default(), version).prefix(&supervisor.directory(kind));
+        if table.metadata != parent
+            || version <= table.version
+            || through < table.projected
+            || !metadata.starts_with(&prefix)
+        {
+            return Err(outdated(name));
+        }
+        self.emit(
+            name,
+            Event::Projected { table: kind, version, parent, metadata, through, complete_through, next_expiry },
+        );
+        Ok(())
+    }
+
+    pub(super) fn compacted(&mut self, task: &Task, outputs: &[Segment]) -> Result<(), Refusal> {
+        let supervisor = self.supervisor(&task.supervisor);
+        let Work::Compact { table, inputs } = &task.work else { return Err(invalid("the task is not a compaction")) };
+        self.check_files(&supervisor, task, *table, outputs)?;
+        let agrees = |(paths, output): (&Vec<String>, &Segment)| {
+            supervisor.table(*table).current(paths).is_some_and(|inputs| {
+                rows_in(&inputs) == u128::from(output.rows)
+                    && inputs.iter().all(|input| input.partition == output.partition)
+            })
+        };
+        if inputs.len() != outputs.len() || !inputs.iter().zip(outputs).all(agrees) {
+            return Err(invalid("the compacted files do not hold the rows of current segments"));
+        }
+        let merges =
+            inputs.iter().cloned().zip(outputs.to_vec()).map(|(inputs, output)| Merge { inputs, output }).collect();
+        self.emit(&task.supervisor, Event::Compacted { task: task.id, table: *table, merges });
+        self.end_task(task.id, Outcome::Succeeded, "its files replaced their inputs");
+        Ok(())
+    }
+
+    pub(super) fn request_retry(&mut self, name: &str) {
+        let supervisor = self.supervisor(name);
+        if supervisor.dead_letters.segments.is_empty() {
+            return;
+        }
+        // A compaction would make old dead letters look newer than the request, and a retry may use an old spec.
+        if let Some(job) = supervisor.job {
+            self.end_task(job, Outcome::Stopped, "a retry of dead letters was asked for");
+        }
+        self.emit(name, Event::RetryRequested {});
+    }
+
+    pub(super) fn retried(
+        &mut self,
+        task: &Task,
+        segments: &[Segment],
+        dead_letters: &[Segment],
+    ) -> Result<(), Refusal> {
+        let supervisor = self.supervisor(&task.supervisor);
+        let Work::Retry { inputs } = &task.work else { return Err(invalid("the task is not a retry")) };
+        self.check_files(&supervisor, task, TableKind::Rows, segments)?;
+        self.check_files(&supervisor, task, TableKind::DeadLetters, dead_letters)?;
+        if supervisor
+            .dead_letters
+            .current(inputs)
+            .is_none_or(|inputs| rows_in(&inputs) != rows_in(segments) + rows_in(dead_letters))
+        {
+            return Err(invalid("the retried files do not hold the records of current dead letters"));
+        }
+        let (inputs, segments, dead_letters) = (inputs.clone(), segments.to_vec(), dead_letters.to_vec());
+        self.emit(&task.supervisor, Event::DeadLettersRetried { task: task.id, inputs, segments, dead_letters });
+        self.end_task(task.id, Outcome::Succeeded, "its dead letters were decoded again");
+        Ok(())
+    }
+
+    /// Condemns those of `paths` that nothing uses and that nothing can come to use.
+    pub(super) fn condemn(
+        &mut self,
+        name: &str,
+        kind: TableKind,
+        metadata: &str,
+        paths: &[String],
+    ) -> Result<(), Refusal> {
+        let supervisor = self.supervisor(name);
+        let table = supervisor.table(kind);
+        if table.metadata.as_deref() != Some(metadata) {
+            return Err(outdated(name));
+        }
+        let directory = format!("{}/", supervisor.directory(kind));
+        let changing = table.unprojected.iter().flat_map(|(_, change)| change.added.iter().chain(&change.removed));
+        let changing: BTreeSet<_> = changing.map(|segment| &segment.path).collect();
+        let unused = |path: &&String| {
+            path.starts_with(&directory)
+                && *path != metadata
+                && !table.segments.contains_key(*path)
+                && !changing.contains(path)
+                && !supervisor.condemned.contains_key(*path)
+                && self.writer_is_over(path, table)
+        };
+        let paths: Vec<_> = paths.iter().filter(unused).take(CONDEMNED_PER_EVENT_MAX).cloned().collect();
+        if !paths.is_empty() {
+            self.emit(name, Event::FilesCondemned { paths });
+        }
+        Ok(())
+    }
+
+    fn writer_is_over(&self, path: &str, table: &Table) -> bool {
+        let state = &self.state;
+        match Writer::of(path) {
+            Some(Writer::Task(cluster, _) | Writer::Projection(cluster, _)) if Some(cluster) != state.cluster => {
+                state.former_clusters.contains(&cluster)
+            }
+            Some(Writer::Task(_, task)) => state.has_assigned(task) && state.live_task(task).is_err(),
+            Some(Writer::Projection(_, version)) => version <= table.version,
+            None => pointer_version(path).is_some_and(|version| version < table.version),
+        }
+    }
+
+    pub(super) fn note_deleted(&mut self, name: &str, id: u64, through: Seq) {
+        let supervisor = self.supervisor(name);
+        if supervisor.id == id && supervisor.condemned.values().any(|condemned| condemned.seq <= through) {
+            self.emit(name, Event::FilesDeleted { through });
+        }
+    }
+}
+
+/// The N of a `metadata/v<N>.metadata.json`.
+fn pointer_version(path: &str) -> Option<u64> {
+    path.rsplit_once("/metadata/v")?.1.strip_suffix(".metadata.json")?.parse().ok()
+}

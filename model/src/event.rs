@@ -1,0 +1,319 @@
+//! What can happen. Events are stored positionally: a released variant never changes, and a new one goes at
+//! the end with the format version that introduces it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::schema::{Layout, Schema};
+use crate::segment::{Segment, TableKind};
+use crate::spec::StoredSpec;
+use crate::{
+    ClusterId, CountedSpan, Epoch, GroupId, Hash, Incarnation, Offset, Offsets, Partition, Seq, Span, TaskId, Time,
+};
+
+/// The newest format version that this release reads and writes.
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Event {
+    // The cluster.
+    ClusterCreated {
+        cluster: ClusterId,
+        warehouse: String,
+        format: u32,
+    },
+    ClusterRestored {
+        cluster: ClusterId,
+        warehouse: String,
+    },
+    FormatRaised {
+        format: u32,
+    },
+    MembersChanged {
+        members: Vec<String>,
+    },
+    WorkerJoined {
+        worker: String,
+        incarnation: Incarnation,
+        slots: u32,
+        version: String,
+    },
+    WorkerLeft {
+        worker: String,
+        cause: Departure,
+    },
+    WorkerDrained {
+        worker: String,
+    },
+    WorkerUndrained {
+        worker: String,
+    },
+    Verified {
+        through: Seq,
+        head: Hash,
+        scope: String,
+        fault: Option<String>,
+    },
+
+    // A supervisor, which the record names.
+    SupervisorCreated {
+        id: u64,
+        spec: StoredSpec,
+    },
+    SpecChanged {
+        spec: StoredSpec,
+    },
+    SchemaChanged {
+        schema: Schema,
+        layout: Layout,
+    },
+    SupervisorSuspended {},
+    SupervisorResumed {},
+    SupervisorDeleted {},
+    Halted {
+        cause: HaltCause,
+        error: String,
+    },
+    EpochOpened {
+        epoch: Epoch,
+        topic_id: String,
+        start: Offsets,
+        reason: String,
+    },
+    PartitionsAdded {
+        start: Offsets,
+    },
+    StopResolved {
+        offsets: Offsets,
+    },
+    /// The span starts at the cursor of `flow`, and moves it.
+    GapRecorded {
+        flow: Flow,
+        partition: Partition,
+        start: Offset,
+        end: Offset,
+        cause: GapCause,
+        reason: String,
+    },
+
+    // Groups and tasks. `report` is the number of the task's report, or 0 where the leader acted.
+    GroupOpened {
+        group: GroupId,
+        flow: Flow,
+        start: Offsets,
+    },
+    EndOffsetsSet {
+        group: GroupId,
+        tasks: Vec<TaskId>,
+        offsets: Offsets,
+        then: AtEnd,
+    },
+    HoldLifted {
+        group: GroupId,
+    },
+    GroupClosed {
+        group: GroupId,
+    },
+    Assigned {
+        task: TaskId,
+        worker: String,
+        work: Work,
+    },
+    Started {
+        task: TaskId,
+        report: u64,
+        offsets: Offsets,
+    },
+    PauseRequested {
+        task: TaskId,
+        until: Option<Time>,
+    },
+    PauseLifted {
+        task: TaskId,
+    },
+    Paused {
+        task: TaskId,
+        report: u64,
+        reason: PauseReason,
+        offsets: Offsets,
+    },
+    Resumed {
+        task: TaskId,
+        report: u64,
+    },
+    StopRequested {
+        task: TaskId,
+        reason: String,
+    },
+    Publishing {
+        task: TaskId,
+        report: u64,
+        offsets: Offsets,
+    },
+    Published {
+        task: TaskId,
+        block: u64,
+        flow: Flow,
+        spans: BTreeMap<Partition, CountedSpan>,
+        segments: Vec<Segment>,
+        dead_letters: Vec<Segment>,
+    },
+    Stopped {
+        task: TaskId,
+        outcome: Outcome,
+        reason: String,
+    },
+    /// A task found that Kafka lacks the offsets it was to read. The leader looks before it reads there again.
+    OffsetsMissed {
+        task: TaskId,
+    },
+
+    // Skip and backfill.
+    Skipped {
+        spans: BTreeMap<Partition, Span>,
+    },
+    BackfillCompleted {},
+    BackfillPaused {
+        retriggered: bool,
+    },
+    BackfillResumed {},
+    BreakersChanged {
+        open: Vec<Breaker>,
+    },
+
+    // Tables.
+    Projected {
+        table: TableKind,
+        version: u64,
+        parent: Option<String>,
+        metadata: String,
+        through: Seq,
+        complete_through: Option<Time>,
+        next_expiry: Option<Time>,
+    },
+    Compacted {
+        task: TaskId,
+        table: TableKind,
+        merges: Vec<Merge>,
+    },
+    RetryRequested {},
+    DeadLettersRetried {
+        task: TaskId,
+        inputs: Vec<String>,
+        segments: Vec<Segment>,
+        dead_letters: Vec<Segment>,
+    },
+    SegmentsExpired {
+        paths: Vec<String>,
+    },
+    FilesCondemned {
+        paths: Vec<String>,
+    },
+    /// The files condemned by events up to `through` are gone.
+    FilesDeleted {
+        through: Seq,
+    },
+}
+
+impl Event {
+    /// The format version that the cluster must have reached before this event may be written.
+    pub fn format(&self) -> u32 {
+        match self {
+            Self::ClusterCreated { .. } => 0,
+            _ => 1,
+        }
+    }
+
+    /// The tasks that this event is about.
+    pub fn tasks(&self) -> &[TaskId] {
+        match self {
+            Self::EndOffsetsSet { tasks, .. } => tasks,
+            Self::Assigned { task, .. }
+            | Self::Started { task, .. }
+            | Self::PauseRequested { task, .. }
+            | Self::PauseLifted { task }
+            | Self::Paused { task, .. }
+            | Self::Resumed { task, .. }
+            | Self::StopRequested { task, .. }
+            | Self::Publishing { task, .. }
+            | Self::Published { task, .. }
+            | Self::Stopped { task, .. }
+            | Self::OffsetsMissed { task }
+            | Self::Compacted { task, .. }
+            | Self::DeadLettersRetried { task, .. } => std::slice::from_ref(task),
+            _ => &[],
+        }
+    }
+}
+
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident, $case:literal, { $($(#[$inner:meta])* $variant:ident),* $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+        #[serde(rename_all = $case)]
+        pub enum $name {
+            $($(#[$inner])* $variant),*
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.serialize(f)
+            }
+        }
+    };
+}
+pub(crate) use words;
+
+words!(Departure, "kebab-case", { Exited, Lost });
+words!(
+    /// Which cursors a group reads from: the supervisor's, or those of the spans that are owed.
+    Flow, "kebab-case", { Live, Backfill }
+);
+words!(HaltCause, "kebab-case", { DataLoss, TopicRecreated, BadData });
+words!(GapCause, "kebab-case", { Retention, Reset });
+words!(PauseReason, "kebab-case", { AfterRead, Operator, Hold });
+words!(Outcome, "SCREAMING_SNAKE_CASE", { Succeeded, Stopped, Lost, Failed });
+words!(Breaker, "kebab-case", { Pause, OneAtATime, SegmentCount, Concurrency, Retention });
+words!(
+    /// What a group does once it has published up to its furthest end.
+    AtEnd, "kebab-case", {
+        /// It pauses until the leader's next ends.
+        Pause,
+        /// It is behind, so the leader cuts the next ends as soon as there is room for them.
+        Continue,
+        /// It pauses until an operator acts.
+        Hold,
+        Finish,
+    }
+);
+
+/// What a task is for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Work {
+    Read {
+        group: GroupId,
+        flow: Flow,
+    },
+    /// Each list of paths becomes one file.
+    Compact {
+        table: TableKind,
+        inputs: Vec<Vec<String>>,
+    },
+    /// Decodes these dead-letter segments again.
+    Retry {
+        inputs: Vec<String>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Merge {
+    pub inputs: Vec<String>,
+    pub output: Segment,
+}

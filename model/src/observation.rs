@@ -1,0 +1,83 @@
+//! What the leader saw in Kafka. It is soft state: only what is decided from it reaches the log.
+
+use std::collections::BTreeMap;
+
+use crate::spec::Position;
+use crate::state::Supervisor;
+use crate::{Epoch, Offset, Offsets, Partition, Time};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Watermarks {
+    /// The first offset that Kafka still has.
+    pub low: Offset,
+    /// The last stable offset: no open transaction lies below it.
+    pub stable: Offset,
+    pub high: Offset,
+}
+
+/// The version of a supervisor that a look was taken for. It says nothing about another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Subject {
+    pub supervisor: u64,
+    pub spec_version: u32,
+    pub epoch: Epoch,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Observation {
+    pub subject: Subject,
+    /// Taken before Kafka was asked.
+    pub time: Time,
+    /// The head of the log before Kafka was asked.
+    pub seq: crate::Seq,
+    /// Empty where the broker has no topic ids.
+    pub topic_id: String,
+    pub partitions: BTreeMap<Partition, Watermarks>,
+    /// For each time that [`Supervisor::times_to_look_up`] or a request named, the first offsets at or after it.
+    pub at_times: BTreeMap<Time, Offsets>,
+    /// Records below these offsets are older than `lag_time`.
+    pub overdue_below: Offsets,
+    /// Records below these offsets expire within `retention_headroom`.
+    pub expiring_below: Offsets,
+}
+
+impl Observation {
+    pub fn marks(&self, mark: impl Fn(&Watermarks) -> Offset) -> Offsets {
+        self.partitions.iter().map(|(partition, marks)| (*partition, mark(marks))).collect()
+    }
+
+    /// The offsets that `position` stands for, taking those that it leaves out from `otherwise`.
+    /// None for a time that was not looked up.
+    pub fn resolve(&self, position: &Position, mut otherwise: Offsets) -> Option<Offsets> {
+        otherwise.extend(match position {
+            Position::Earliest => self.marks(|marks| marks.low),
+            Position::Latest => self.marks(|marks| marks.stable),
+            Position::Time(time) => self.at_times.get(time)?.clone(),
+            Position::Offsets(offsets) => offsets.clone(),
+        });
+        Some(otherwise)
+    }
+
+    /// Whether the topic is another one than the supervisor's epoch reads.
+    pub fn is_recreated(&self, supervisor: &Supervisor) -> bool {
+        !self.topic_id.is_empty() && !supervisor.topic_id.is_empty() && self.topic_id != supervisor.topic_id
+    }
+}
+
+impl Supervisor {
+    pub fn subject(&self) -> Subject {
+        Subject { supervisor: self.id, spec_version: self.spec_version, epoch: self.epoch }
+    }
+
+    /// The spec's `start` and `stop` times that are still to be turned into offsets, once they have come.
+    pub fn times_to_look_up(&self, now: Time) -> Vec<Time> {
+        let source = &self.spec.source;
+        let start = Some(&source.start).filter(|_| self.epoch == 0);
+        let stop = source.stop.as_ref().filter(|_| self.stop.is_none());
+        let come = |position: &Position| match position {
+            Position::Time(time) if *time <= now => Some(*time),
+            _ => None,
+        };
+        start.into_iter().chain(stop).filter_map(come).collect()
+    }
+}

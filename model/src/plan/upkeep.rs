@@ -1,0 +1,126 @@
+//! Table upkeep: which files to compact, which dead letters to retry and which partitions to drop.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::staff;
+use crate::Time;
+use crate::decide::Decision;
+use crate::event::{Event, Outcome, Work};
+use crate::segment::{TableKind, TablePartition};
+use crate::state::{StoredSegment, Supervisor, Table};
+
+/// Files of one level are merged this many at a time, so a row is rewritten once for each tenfold growth.
+const FILES_PER_LEVEL: usize = 10;
+
+/// A table partition that has had no new file for this long has its leftovers merged.
+const QUIET: Duration = Duration::from_secs(60 * 60);
+
+const JOB_FILES_MAX: usize = 1_000;
+const JOB_TARGET_FILES_MAX: u64 = 4;
+const RETRY_BYTES_MAX: u64 = 64 << 20;
+const EXPIRED_PER_EVENT_MAX: usize = 5_000;
+
+pub(crate) fn upkeep(decision: &mut Decision, name: &str) {
+    let (supervisor, now) = (decision.supervisor(name), decision.now());
+    let job = supervisor.job.and_then(|job| decision.state.tasks.get(&job));
+    if let Some(job) = job.filter(|job| decision.state.drained.contains(&job.worker)) {
+        decision.end_task(job.id, Outcome::Stopped, "its worker is drained");
+    }
+    // A running job's inputs stay in the table until it ends.
+    if decision.supervisor(name).job.is_some() {
+        return;
+    }
+    expire(decision, &supervisor, now);
+    let supervisor = decision.supervisor(name);
+    if supervisor.job_failures.allow_retry(now)
+        && let Some(work) = retry(&supervisor).or_else(|| compaction(&supervisor, now))
+    {
+        staff::assign_spare(decision, name, work);
+    }
+}
+
+fn expire(decision: &mut Decision, supervisor: &Supervisor, now: Time) {
+    let Some(retain) = supervisor.spec.table.retain else { return };
+    let segments = supervisor.rows.segments.values().map(|stored| &stored.segment);
+    let expired = segments.filter(|segment| segment.partition.until.is_some_and(|until| until <= now - retain.0));
+    let paths: Vec<_> = expired.take(EXPIRED_PER_EVENT_MAX).map(|segment| segment.path.clone()).collect();
+    if !paths.is_empty() {
+        decision.emit(supervisor.name(), Event::SegmentsExpired { paths });
+    }
+}
+
+fn retry(supervisor: &Supervisor) -> Option<Work> {
+    let through = supervisor.retry_through?;
+    let waiting: Vec<_> =
+        supervisor.dead_letters.segments.values().map(AsRef::as_ref).filter(|stored| stored.seq <= through).collect();
+    let inputs = paths(first_bytes(&waiting, RETRY_BYTES_MAX));
+    (!inputs.is_empty()).then_some(Work::Retry { inputs })
+}
+
+fn compaction(supervisor: &Supervisor, now: Time) -> Option<Work> {
+    let spec = &supervisor.spec.table;
+    TableKind::ALL.into_iter().filter(|_| spec.compact).find_map(|table| {
+        let inputs = merges(supervisor.table(table), spec.target_file_size.as_u64(), now);
+        (!inputs.is_empty()).then_some(Work::Compact { table, inputs })
+    })
+}
+
+fn merges(table: &Table, target: u64, now: Time) -> Vec<Vec<String>> {
+    let mut partitions = BTreeMap::<TablePartition, Vec<&StoredSegment>>::new();
+    for stored in table.segments.values().filter(|stored| stored.segment.bytes < target / 2) {
+        partitions.entry(stored.segment.partition).or_default().push(stored);
+    }
+    let (mut merges, mut files, mut size) = (Vec::new(), 0, 0);
+    for mut small in partitions.into_values() {
+        small.sort_by_key(|stored| (stored.level, stored.seq));
+        let due = full_level(&small, target).or_else(|| leftovers(&small, now));
+        let Some(inputs) = due.map(|due| first_bytes(due, target)).filter(|inputs| inputs.len() > 1) else { continue };
+        (files, size) = (files + inputs.len(), size + bytes(inputs));
+        merges.push(paths(inputs));
+        if files >= JOB_FILES_MAX || size >= target * JOB_TARGET_FILES_MAX {
+            break;
+        }
+    }
+    merges
+}
+
+/// The lowest level that has enough files, or enough bytes for a file of the target size.
+fn full_level<'a, 'b>(small: &'a [&'b StoredSegment], target: u64) -> Option<&'a [&'b StoredSegment]> {
+    small
+        .chunk_by(|one, other| one.level == other.level)
+        .find(|level| level.len() >= FILES_PER_LEVEL || bytes(level) >= target)
+}
+
+/// All of a quiet partition, less its highest levels where late rows are too few to be worth rewriting them for.
+fn leftovers<'a, 'b>(mut small: &'a [&'b StoredSegment], now: Time) -> Option<&'a [&'b StoredSegment]> {
+    if small.iter().any(|stored| now.since(stored.time) < QUIET) {
+        return None;
+    }
+    while let Some((largest, rest)) = small.split_last()
+        && largest.level > 0
+        && largest.segment.bytes > bytes(rest) * FILES_PER_LEVEL as u64
+    {
+        small = rest;
+    }
+    Some(small)
+}
+
+/// The first files, up to the one that brings them to `most` bytes.
+fn first_bytes<'a, 'b>(files: &'a [&'b StoredSegment], most: u64) -> &'a [&'b StoredSegment] {
+    let mut before = 0;
+    let has_room = |stored: &&&StoredSegment| {
+        let room = before < most;
+        before += stored.segment.bytes;
+        room
+    };
+    &files[..files.iter().take(JOB_FILES_MAX).take_while(has_room).count()]
+}
+
+fn bytes(files: &[&StoredSegment]) -> u64 {
+    files.iter().map(|stored| stored.segment.bytes).sum()
+}
+
+fn paths(files: &[&StoredSegment]) -> Vec<String> {
+    files.iter().map(|stored| stored.segment.path.clone()).collect()
+}

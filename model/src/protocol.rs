@@ -1,0 +1,240 @@
+//! What workers and coordinators say to each other. Workers dial; no coordinator calls a worker.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::{AtEnd, Flow, PauseReason, Work, words};
+use crate::schema::{Field, Layout, Schema};
+use crate::segment::{Segment, TableKind};
+use crate::spec::StoredSpec;
+use crate::state::{Phase, State};
+use crate::{ClusterId, CountedSpan, Epoch, Incarnation, Offsets, Partition, Seq, TaskId};
+
+pub const WORKER_ROUTE: &str = "/internal/worker";
+
+/// The most files that one block may bring.
+pub const SEGMENTS_PER_PUBLISH_MAX: usize = 4_096;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkerCall {
+    /// None only for a join.
+    pub cluster: Option<ClusterId>,
+    pub worker: String,
+    pub incarnation: Incarnation,
+    pub ask: Ask,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Ask {
+    /// `again` after a lost lease; such a join never replaces another incarnation.
+    Join {
+        slots: u32,
+        version: String,
+        again: bool,
+    },
+    /// Renews the lease, and waits a moment for tasks that differ from those the worker had at `seen`.
+    Poll {
+        seen: Seq,
+        running: Vec<Progress>,
+    },
+    /// The worker is exiting and has stopped its tasks.
+    Leave,
+    Task(TaskId, TaskAsk),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum TaskAsk {
+    Report {
+        number: u64,
+        report: Report,
+    },
+    Publish(Offer),
+    /// Fields that the task found in records.
+    Propose(Vec<Field>),
+    /// One output for each list of inputs, in their order.
+    Compacted(Vec<Segment>),
+    Retried {
+        segments: Vec<Segment>,
+        dead_letters: Vec<Segment>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Report {
+    Started(Offsets),
+    Reading,
+    /// `obeys` names the operator's request, if that is the reason.
+    Paused {
+        reason: PauseReason,
+        offsets: Offsets,
+        obeys: Option<Seq>,
+    },
+    Publishing(Offsets),
+    /// The task has ended early and cleaned up.
+    Ended(Ending),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Failed(String),
+    /// The spec says to halt on what it read.
+    Halt(String),
+    /// Kafka does not have the offsets that it was to read.
+    OffsetsMissing(String),
+    /// Its worker is exiting.
+    Suspended,
+}
+
+/// A block, uploaded and offered whole.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    /// Rises with each of the task's blocks.
+    pub number: u64,
+    /// One for each of the group's partitions, empty or not.
+    pub spans: BTreeMap<Partition, CountedSpan>,
+    pub segments: Vec<Segment>,
+    pub dead_letters: Vec<Segment>,
+    /// It is where the task stood when it was told to stop.
+    pub last: bool,
+}
+
+words!(
+    /// How a block was judged. None of these is a failure.
+    Verdict, "kebab-case", {
+        Accepted,
+        AlreadyYours,
+        /// A predecessor is still to publish.
+        Wait,
+        /// Drop it, and read from the floor.
+        Rewind,
+    }
+);
+
+words!(
+    /// What a supervisor or a task is held up by.
+    Wait, "kebab-case", { Transaction, Slot, Broker, Warehouse, Registry }
+);
+
+/// Soft state, sent with each poll.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub task: TaskId,
+    pub offsets: Offsets,
+    /// Changes whenever the task gets on with its work.
+    pub steps: u64,
+    /// What it is retrying, and the error.
+    pub trouble: Option<(Wait, String)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Answer {
+    Joined {
+        cluster: ClusterId,
+        warehouse: String,
+    },
+    /// All of the worker's tasks as of `seq`, and the assignments of those that may have changed.
+    Tasks {
+        seq: Seq,
+        tasks: Vec<TaskId>,
+        changed: Vec<Assignment>,
+    },
+    Left,
+    /// The task's assignment after the call; None once it has ended.
+    Task {
+        verdict: Option<Verdict>,
+        assignment: Option<Box<Assignment>>,
+    },
+}
+
+/// The desired state of a task. A worker ignores one that is older than the one it has.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Assignment {
+    pub task: TaskId,
+    pub seq: Seq,
+    pub supervisor_id: u64,
+    pub epoch: Epoch,
+    pub topic_id: String,
+    pub spec: StoredSpec,
+    pub spec_version: u32,
+    pub schema: Arc<Schema>,
+    pub layout: Layout,
+    /// What the log says of the task.
+    pub phase: Phase,
+    pub duty: Duty,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Duty {
+    Read(Reading),
+    Compact { table: TableKind, inputs: Vec<Vec<Segment>> },
+    Retry { inputs: Vec<Segment> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    pub flow: Flow,
+    /// Where the group's unpublished data starts.
+    pub floor: Offsets,
+    /// The ends to seal at, nearest first. The furthest is last, even when it has been reached.
+    pub boundaries: Vec<Offsets>,
+    pub then: AtEnd,
+    /// Predecessors have yet to publish, so an offer would be told to wait.
+    pub follows: bool,
+    /// The offsets that the log has for the task.
+    pub recorded: Offsets,
+    /// The operator's request to pause, by the event that began it.
+    pub pause: Option<Seq>,
+    pub stop: bool,
+}
+
+impl Assignment {
+    /// None unless the task is unfinished.
+    pub fn of(state: &State, id: TaskId) -> Option<Self> {
+        let task = state.live_task(id).ok()?;
+        let supervisor = state.supervisors.get(&task.supervisor)?;
+        let group = state.group_of(task);
+        let duty = match &task.work {
+            Work::Read { flow, .. } => {
+                let group = group?;
+                let mut boundaries = group.boundaries.clone();
+                boundaries.push(group.ends.clone());
+                boundaries.dedup();
+                Duty::Read(Reading {
+                    flow: *flow,
+                    floor: supervisor.floor(group),
+                    boundaries,
+                    then: group.then,
+                    follows: supervisor.has_predecessors(group),
+                    recorded: task.offsets.clone(),
+                    pause: task.pause.map(|pause| pause.since),
+                    stop: task.stop_requested,
+                })
+            }
+            Work::Compact { table, inputs } => {
+                let inputs =
+                    inputs.iter().map(|paths| supervisor.table(*table).current(paths)).collect::<Option<_>>()?;
+                Duty::Compact { table: *table, inputs }
+            }
+            Work::Retry { inputs } => Duty::Retry { inputs: supervisor.dead_letters.current(inputs)? },
+        };
+        Some(Self {
+            task: id,
+            seq: state.head.seq,
+            supervisor_id: supervisor.id,
+            epoch: supervisor.epoch,
+            topic_id: supervisor.topic_id.clone(),
+            spec: group.map_or(&supervisor.spec, |group| &group.spec).clone(),
+            spec_version: task.spec_version,
+            schema: supervisor.schema.clone(),
+            layout: supervisor.current_layout().clone(),
+            phase: task.phase,
+            duty,
+        })
+    }
+
+    pub fn directory(&self, table: TableKind) -> String {
+        table.directory(&self.spec.name, self.supervisor_id)
+    }
+}

@@ -1,0 +1,110 @@
+//! What replaying the events gives. Its maps are persistent, so a copy is cheap and a change costs only what
+//! it touches.
+
+mod supervisor;
+mod table;
+mod task;
+
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet, Vector};
+use serde::{Deserialize, Serialize};
+
+pub use supervisor::{Backfill, Counts, Failures, Gap, Group, Halt, Supervisor};
+pub use table::{Condemned, StoredSegment, Table};
+pub use task::{PauseRequest, Phase, Task};
+
+use crate::{ClusterId, Code, GroupId, Hash, Head, Incarnation, Refusal, TaskId, Time, codec};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    pub head: Head,
+    /// The last event's time.
+    pub time: Time,
+    /// None until the first event.
+    pub cluster: Option<ClusterId>,
+    /// The clusters that this one was restored from.
+    pub former_clusters: Vec<ClusterId>,
+    pub warehouse: String,
+    pub format: u32,
+    /// The coordinators' names, as last recorded. Raft's own membership is the authority.
+    pub members: Vec<String>,
+    pub workers: OrdMap<String, Worker>,
+    /// Workers that get no tasks, whether or not they are running.
+    pub drained: OrdSet<String>,
+    pub supervisors: OrdMap<String, Arc<Supervisor>>,
+    /// The supervisors that owe a backfill.
+    pub backfilling: OrdSet<String>,
+    /// Unfinished tasks, and those that ended lately.
+    pub tasks: OrdMap<TaskId, Arc<Task>>,
+    /// The ended tasks in `tasks`, oldest first.
+    pub ended: Vector<(Time, TaskId)>,
+    /// What each remembered `Idempotency-Key` asked for.
+    pub requests: OrdMap<Hash, Hash>,
+    /// The keys of `requests`, oldest first.
+    pub request_order: Vector<(Time, Hash)>,
+    pub last_supervisor: u64,
+    pub last_group: GroupId,
+    pub last_task: TaskId,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Worker {
+    pub incarnation: Incarnation,
+    /// The incarnation that this one replaced, whose late join must not replace it back.
+    pub replaced: Option<Incarnation>,
+    pub slots: u32,
+    pub version: String,
+    pub tasks: OrdSet<TaskId>,
+}
+
+impl Worker {
+    pub fn has_free_slot(&self) -> bool {
+        self.tasks.len() < self.slots as usize
+    }
+}
+
+impl State {
+    pub fn supervisor(&self, name: &str) -> Result<&Arc<Supervisor>, Refusal> {
+        self.supervisors.get(name).ok_or_else(|| {
+            Code::UnknownSupervisor.because(format!("there is no supervisor {name:?}; `stoplog status` lists them"))
+        })
+    }
+
+    pub fn task(&self, id: TaskId) -> Result<&Arc<Task>, Refusal> {
+        self.tasks.get(&id).ok_or_else(|| {
+            if self.has_assigned(id) {
+                Code::TaskEnded.because(format!("task {id} has ended"))
+            } else {
+                Code::UnknownTask.because(format!("there is no task {id}; `stoplog task list` lists them"))
+            }
+        })
+    }
+
+    pub fn live_task(&self, id: TaskId) -> Result<&Arc<Task>, Refusal> {
+        let task = self.task(id)?;
+        match task.outcome() {
+            None => Ok(task),
+            Some(outcome) => Err(Code::TaskEnded.because(format!("task {id} has ended {outcome}"))),
+        }
+    }
+
+    pub fn has_assigned(&self, id: TaskId) -> bool {
+        (TaskId(1)..=self.last_task).contains(&id)
+    }
+
+    /// The tasks with these ids.
+    pub fn tasks_of<'a>(&'a self, ids: impl IntoIterator<Item = &'a TaskId>) -> impl Iterator<Item = &'a Arc<Task>> {
+        ids.into_iter().filter_map(|id| self.tasks.get(id))
+    }
+
+    /// The group that an unfinished task reads for.
+    pub fn group_of(&self, task: &Task) -> Option<&Arc<Group>> {
+        self.supervisors.get(&task.supervisor)?.groups.get(&task.group()?)
+    }
+
+    /// Equal exactly when two states are.
+    pub fn digest(&self) -> Hash {
+        Hash::of(&[&codec::encode(self)])
+    }
+}

@@ -1,0 +1,187 @@
+//! Works out a supervisor's status from the state and from what the leader has lately seen and heard.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::api::{
+    BackfillState, BackfillStatus, ColumnStatus, PartitionStatus, SupervisorState, SupervisorStatus, TableStatus,
+    TaskStatus,
+};
+use crate::event::{AtEnd, Breaker, Flow};
+use crate::observation::Observation;
+use crate::protocol::{Progress, Wait};
+use crate::segment::TableKind;
+use crate::state::{State, Supervisor, Task};
+use crate::{Offset, Partition, Span, TaskId, Time};
+
+/// Tasks that fail this often in a row make their supervisor unhealthy.
+const FAILURES_UNHEALTHY: u32 = 2;
+
+/// Soft state about one supervisor.
+#[derive(Clone, Debug, Default)]
+pub struct Soft {
+    pub now: Time,
+    pub seen: Option<Arc<Observation>>,
+    /// When the first unread record of each lagging partition was written.
+    pub unread_since: BTreeMap<Partition, Time>,
+    pub complete_through: Option<Time>,
+    /// What the leader itself is retrying.
+    pub troubles: Vec<(Wait, String)>,
+    pub heard: BTreeMap<TaskId, Progress>,
+}
+
+impl State {
+    /// The path or URL of something in the warehouse.
+    pub fn location(&self, path: &str) -> String {
+        format!("{}/{path}", self.warehouse.trim_end_matches('/'))
+    }
+}
+
+impl SupervisorStatus {
+    pub fn of(state: &State, supervisor: &Supervisor, soft: &Soft) -> Self {
+        let status = |task: &Arc<Task>| TaskStatus::of(state, task, soft.heard.get(&task.id));
+        let seen = soft.seen.as_deref().filter(|seen| !seen.is_recreated(supervisor));
+        let partitions: Vec<_> =
+            supervisor.cursor.iter().map(|(p, cursor)| partition(supervisor, *p, *cursor, seen, soft)).collect();
+        let troubles: Vec<_> =
+            soft.troubles.iter().chain(soft.heard.values().flat_map(|heard| &heard.trouble)).collect();
+        let (condition, error) = condition(supervisor, &troubles);
+        let mut breakers = supervisor.breakers.clone();
+        if supervisor.backfill_paused && !breakers.contains(&Breaker::Pause) {
+            breakers.insert(0, Breaker::Pause);
+        }
+        let (counts, table) = (supervisor.counts, &supervisor.rows);
+        Self {
+            name: supervisor.name().into(),
+            id: supervisor.id,
+            topic: supervisor.spec.source.topic.clone(),
+            state: condition,
+            error,
+            waiting_on: waiting_on(supervisor, &partitions, &troubles, soft.now),
+            spec_version: supervisor.spec_version,
+            epoch: supervisor.epoch,
+            lag: partitions.iter().map(|partition| partition.lag).sum::<Option<u64>>().filter(|_| supervisor.epoch > 0),
+            lag_seconds: partitions.iter().filter_map(|partition| partition.lag_seconds).reduce(f64::max),
+            observed_at: seen.map(|seen| seen.time),
+            cursor: supervisor.cursor.clone(),
+            partitions,
+            rows: counts.rows - counts.expired,
+            dead_letters: counts.dead_letters - counts.repaired,
+            tombstones: counts.tombstones,
+            bytes: counts.bytes,
+            published_at: counts.published_at,
+            complete_through: soft.complete_through.max(table.complete_through),
+            tasks: state.tasks_of(supervisor.task_ids()).map(status).collect(),
+            jobs: state.tasks_of(&supervisor.job).map(status).collect(),
+            retrying_dead_letters: supervisor.retry_through.is_some(),
+            backfills: backfill(supervisor, soft.now).into_iter().collect(),
+            backfill_paused: supervisor.backfill_paused,
+            breakers,
+            gaps: supervisor.gaps.iter().cloned().collect(),
+            columns: supervisor
+                .schema
+                .fields
+                .iter()
+                .map(|field| ColumnStatus { name: field.name.clone(), ty: field.ty.to_string() })
+                .collect(),
+            table: TableStatus {
+                location: state.location(&supervisor.directory(TableKind::Rows)),
+                metadata: table.metadata.as_ref().map(|path| state.location(path)),
+                segments: table.segments.len(),
+                projected: table.projected,
+                behind: table.unprojected.len(),
+            },
+        }
+    }
+}
+
+fn partition(
+    supervisor: &Supervisor,
+    partition: Partition,
+    cursor: Offset,
+    seen: Option<&Observation>,
+    soft: &Soft,
+) -> PartitionStatus {
+    let marks = seen.and_then(|seen| seen.partitions.get(&partition));
+    let limit = supervisor.limit_of(Flow::Live, partition).unwrap_or(Offset::MAX);
+    let assigned = supervisor
+        .groups_of(Flow::Live)
+        .filter_map(|group| group.ends.get(&partition).copied())
+        .max()
+        .unwrap_or(cursor);
+    let lag = marks.map(|marks| Span { start: cursor, end: marks.stable.min(limit).max(assigned) }.len());
+    let waited = || soft.unread_since.get(&partition).map(|since| soft.now.since(*since).as_secs_f64());
+    PartitionStatus {
+        partition,
+        start: supervisor.start.get(&partition).copied().unwrap_or(cursor),
+        cursor,
+        assigned,
+        low_watermark: marks.map(|marks| marks.low),
+        last_stable: marks.map(|marks| marks.stable),
+        high_watermark: marks.map(|marks| marks.high),
+        lag,
+        lag_seconds: if lag == Some(0) { Some(0.0) } else { waited() },
+    }
+}
+
+fn condition(supervisor: &Supervisor, troubles: &[&(Wait, String)]) -> (SupervisorState, Option<String>) {
+    let failures = supervisor.groups.values().map(|group| &group.failures).chain([&supervisor.job_failures]);
+    let failing =
+        failures.filter(|failures| failures.count >= FAILURES_UNHEALTHY).max_by_key(|failures| failures.count);
+    let failing = failing.map(|failures| format!("{} tasks in a row have failed: {}", failures.count, failures.reason));
+    let shown = TableKind::ALL.iter().all(|kind| supervisor.table(*kind).shows_all_rows());
+    if let Some(halt) = &supervisor.halt {
+        (SupervisorState::Halted, Some(halt.error.clone()))
+    } else if supervisor.suspended {
+        (SupervisorState::Suspended, None)
+    } else if supervisor.has_read_to_stop() && shown {
+        (SupervisorState::Completed, None)
+    } else if let Some(error) = troubles.first().map(|(_, error)| error.clone()).or(failing) {
+        (SupervisorState::Unhealthy, Some(error))
+    } else if supervisor.task_ids().next().is_none() && supervisor.counts.outcomes == [0; 4] {
+        (SupervisorState::Pending, None)
+    } else {
+        (SupervisorState::Running, None)
+    }
+}
+
+fn waiting_on(
+    supervisor: &Supervisor,
+    partitions: &[PartitionStatus],
+    troubles: &[&(Wait, String)],
+    now: Time,
+) -> Vec<Wait> {
+    let mut waits: Vec<_> = troubles.iter().map(|(wait, _)| *wait).collect();
+    if partitions.iter().any(|partition| partition.last_stable < partition.high_watermark) {
+        waits.push(Wait::Transaction);
+    }
+    let wanted = |flow, then| {
+        if flow == Flow::Live && then != AtEnd::Finish { supervisor.spec.tasks.replicas as usize } else { 1 }
+    };
+    let short = supervisor
+        .groups
+        .values()
+        .any(|group| group.tasks.len() < wanted(group.flow, group.then) && group.failures.allow_retry(now));
+    if short || (supervisor.retry_through.is_some() && supervisor.job.is_none()) {
+        waits.push(Wait::Slot);
+    }
+    waits.sort();
+    waits.dedup();
+    waits
+}
+
+fn backfill(supervisor: &Supervisor, now: Time) -> Option<BackfillStatus> {
+    let backfill = supervisor.backfill.as_ref()?;
+    let running = supervisor.groups_of(Flow::Backfill).any(|group| !group.tasks.is_empty());
+    let (remaining, total) = (backfill.remaining(), backfill.total);
+    let seconds_each =
+        (remaining < total).then(|| now.since(backfill.since).as_secs_f64() / (total - remaining) as f64);
+    Some(BackfillStatus {
+        state: if running { BackfillState::Running } else { BackfillState::Waiting },
+        since: backfill.since,
+        owed: supervisor.owed().collect(),
+        remaining,
+        total,
+        seconds_left: seconds_each.map(|each| each * remaining as f64),
+    })
+}
