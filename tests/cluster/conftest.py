@@ -1,0 +1,121 @@
+"""Fixtures. A run has one Kafka and one MinIO; tests keep apart through topics and buckets of their own."""
+
+import json
+import os
+import random
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import pytest
+
+from harness import Cluster, Kafka, KafkaServer, Minio, Proxy, Topic
+from harness.minio import MinioServer
+
+LOG_LINES_SHOWN = 60
+
+# Keeps the S3 clients in this process from looking for cloud credentials.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+def shared(server_type, config):
+    """The description of the server that the environment names, or else of one started for this run."""
+    if not os.environ.get(server_type.VARIABLE):
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stoplog-")))
+        description = directory / "description.json"
+        description.write_text(stack.enter_context(server_type(directory)).describe())
+        os.environ[server_type.VARIABLE] = str(description)
+    return json.loads(Path(os.environ[server_type.VARIABLE]).read_text())
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session):
+    """Starts the servers ahead of xdist's workers, which inherit their descriptions."""
+    if session.config.getoption("numprocesses") and not session.config.getoption("collectonly"):
+        shared(KafkaServer, session.config)
+        # Without MinIO, only the tests that need it fail.
+        with suppress(FileNotFoundError):
+            shared(MinioServer, session.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    directory = (getattr(item, "funcargs", None) or {}).get("tmp_path")
+    if report.failed and directory:
+        for log in sorted(directory.glob("*/*.log")):
+            lines = log.read_text(errors="replace").splitlines()
+            report.sections.append((str(log), "\n".join(lines[-LOG_LINES_SHOWN:])))
+    return report
+
+
+@pytest.fixture(scope="session")
+def kafka(pytestconfig):
+    return Kafka(**shared(KafkaServer, pytestconfig))
+
+
+@pytest.fixture
+def private_kafka(tmp_path):
+    """A broker that the test may stop and start. It takes several seconds to make."""
+    with KafkaServer(tmp_path / "kafka") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def minio(pytestconfig):
+    return Minio(**shared(MinioServer, pytestconfig))
+
+
+@pytest.fixture
+def bucket(minio):
+    return minio.create_bucket()
+
+
+@pytest.fixture
+def seed():
+    seed = int(os.environ.get("STOPLOG_TEST_SEED") or random.randrange(2**32))
+    print(f"STOPLOG_TEST_SEED={seed}")
+    return seed
+
+
+@pytest.fixture
+def new_topic(kafka, seed):
+    """`new_topic(partitions, rows, config)` makes a topic with that many generated rows."""
+    topics = []
+
+    def make(partitions=1, rows=0, config=None, create=True):
+        topic = Topic(kafka, seed + len(topics), partitions, config)
+        topics.append(topic)
+        if create:
+            topic.create()
+        if rows:
+            topic.fill(rows)
+        return topic
+
+    yield make
+    for topic in topics:
+        if topic.exists:
+            topic.delete()
+
+
+@pytest.fixture
+def cluster(tmp_path, new_topic):
+    """A cluster with nothing started. It depends on `new_topic` so as to end before its topics do."""
+    with Cluster(tmp_path / "cluster") as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def standalone(cluster):
+    """A cluster that is one running `stoplog standalone`."""
+    cluster.standalone()
+    return cluster
+
+
+@pytest.fixture
+def new_proxy():
+    """`new_proxy(address)` starts a proxy in front of that address."""
+    with ExitStack() as stack:
+        yield lambda target: stack.enter_context(Proxy(target))

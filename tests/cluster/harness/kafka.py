@@ -1,0 +1,180 @@
+"""A single Apache Kafka broker in KRaft mode, with a plain listener and a SASL_SSL one."""
+
+import json
+import subprocess
+import uuid
+from base64 import urlsafe_b64encode
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from confluent_kafka.admin import AdminClient
+
+from harness import certificates
+from harness.locations import cache
+from harness.ports import free_address
+from harness.process import Process
+from harness.waiting import PATIENCE
+
+MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+USERNAME = "stoplog"
+PASSWORD = "test-password"
+
+
+def _java(main: str, *arguments: str | Path, log_level: str = "warn") -> list[str | Path]:
+    jars = cache() / "kafka"
+    if not any(jars.glob("kafka_*.jar")):
+        raise FileNotFoundError(f"there is no Kafka in {jars}; run this through scripts/with-servers")
+    quick_start = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+    logging = [
+        f"-Dorg.slf4j.simpleLogger.defaultLogLevel={log_level}",
+        "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
+    ]
+    return ["java", *quick_start, "-Djava.net.preferIPv4Stack=true", *logging, "-cp", jars / "*", main, *arguments]
+
+
+def _run(main: str, *arguments: str | Path) -> str:
+    done = subprocess.run(_java(main, *arguments), capture_output=True, text=True, timeout=2 * PATIENCE)
+    if done.returncode != 0:
+        raise RuntimeError(f"{main} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+@dataclass(frozen=True)
+class Kafka:
+    """How to reach a running broker."""
+
+    brokers: str
+    secure_brokers: str
+    ca: str
+
+    def client_config(self) -> dict[str, Any]:
+        return {
+            "bootstrap.servers": self.brokers,
+            "retry.backoff.ms": 20,
+            "reconnect.backoff.max.ms": 200,
+            "log_level": 2,
+        }
+
+    @cached_property
+    def admin(self) -> AdminClient:
+        return AdminClient(self.client_config())
+
+    def secure_properties(self, mechanism: str = "PLAIN") -> dict[str, str]:
+        """The librdkafka properties for `secure_brokers`."""
+        return {
+            "security.protocol": "SASL_SSL",
+            "ssl.ca.location": self.ca,
+            "sasl.mechanism": mechanism,
+            "sasl.username": USERNAME,
+            "sasl.password": PASSWORD,
+        }
+
+    def tool(self, main: str, *arguments: str) -> str:
+        """Runs one of Kafka's own tools, named by its class under `org.apache.kafka.tools`."""
+        return _run(f"org.apache.kafka.tools.{main}", "--bootstrap-server", self.brokers, *arguments)
+
+    def group_lag(self, group: str) -> dict[int, int]:
+        """The lag of each partition, as `kafka-consumer-groups --describe` prints it."""
+        output = self.tool("consumer.group.ConsumerGroupCommand", "--describe", "--group", group)
+        table = [line.split() for line in output.splitlines() if line.startswith(("GROUP", f"{group} "))]
+        rows = [dict(zip(table[0], row, strict=False)) for row in table[1:]]
+        return {int(row["PARTITION"]): int(row["LAG"]) for row in rows if row["LAG"] != "-"}
+
+
+class KafkaServer:
+    """A broker of one's own. It keeps its data and addresses across `stop` and `start`."""
+
+    VARIABLE = "STOPLOG_TEST_KAFKA"
+
+    def __init__(self, directory: Path) -> None:
+        directory.mkdir(parents=True, exist_ok=True)
+        tls = certificates.issue(directory)
+        keystore = directory / "keystore.pem"
+        keystore.write_bytes(tls.key.read_bytes() + tls.certificate.read_bytes())
+        self.kafka = Kafka(free_address(), free_address(), str(tls.ca))
+        self._config = directory / "server.properties"
+        properties = _properties(self.kafka, directory / "data", keystore)
+        self._config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+        self._process = Process("kafka", _java("kafka.Kafka", self._config), directory)
+
+    def describe(self) -> str:
+        return json.dumps(asdict(self.kafka))
+
+    def start(self) -> None:
+        def starts() -> int:
+            return self._process.log().count("Kafka Server started")
+
+        before = starts()
+        self._process.start()
+        self._process.wait_until(lambda: starts() > before, "to start")
+
+    def stop(self) -> None:
+        self._process.terminate()
+
+    def __enter__(self) -> Self:
+        cluster_id = urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        users = [f"--add-scram={mechanism}=[name={USERNAME},password={PASSWORD}]" for mechanism in MECHANISMS[1:]]
+        _run(
+            "kafka.tools.StorageTool",
+            "format",
+            "--standalone",
+            f"--cluster-id={cluster_id}",
+            "-c",
+            self._config,
+            *users,
+        )
+        try:
+            self.start()
+        except BaseException:
+            self._process.kill()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.kill()
+
+
+def _properties(kafka: Kafka, data: Path, keystore: Path) -> dict[str, object]:
+    controller = free_address()
+    listeners = f"PLAINTEXT://{kafka.brokers},SASL_SSL://{kafka.secure_brokers},CONTROLLER://{controller}"
+    scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+    plain = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{USERNAME}="{PASSWORD}";'
+    return {
+        "node.id": 1,
+        "process.roles": "broker,controller",
+        "log.dirs": data,
+        "listeners": listeners,
+        "advertised.listeners": listeners,
+        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
+        "controller.listener.names": "CONTROLLER",
+        "controller.quorum.bootstrap.servers": controller,
+        "auto.create.topics.enable": "false",
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": keystore,
+        "sasl.enabled.mechanisms": ",".join(MECHANISMS),
+        "listener.name.sasl_ssl.plain.sasl.jaas.config": plain,
+        "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": scram,
+        "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": scram,
+        # Internal topics that fit one broker.
+        "offsets.topic.num.partitions": 1,
+        "offsets.topic.replication.factor": 1,
+        "transaction.state.log.num.partitions": 1,
+        "transaction.state.log.replication.factor": 1,
+        "transaction.state.log.min.isr": 1,
+        "share.coordinator.state.topic.replication.factor": 1,
+        "share.coordinator.state.topic.min.isr": 1,
+        "group.initial.rebalance.delay.ms": 0,
+        # Records expire only where a topic asks for it, and then promptly.
+        "log.retention.ms": -1,
+        "log.initial.task.delay.ms": 0,
+        "log.retention.check.interval.ms": 500,
+        "log.cleaner.backoff.ms": 200,
+        "log.cleaner.dedupe.buffer.size": 8 << 20,
+        "log.segment.delete.delay.ms": 1000,
+        "log.index.size.max.bytes": 1 << 20,
+        # A starved machine must not get its only broker fenced.
+        "broker.heartbeat.interval.ms": 500,
+        "broker.session.timeout.ms": 30_000,
+    }
