@@ -4,8 +4,10 @@ mod address;
 mod error;
 mod segment;
 mod store;
+mod table;
 mod transfer;
 
 pub use error::Error;
 pub use segment::{LocalSegment, SegmentWriter, WriterLimits, merge_segments, read_segment};
 pub use store::Warehouse;
+pub use table::{Projected, Projection, SNAPSHOTS_MAX};

@@ -11,11 +11,16 @@ use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 
 use crate::address::Address;
 use crate::error::{Cause, Error};
+use crate::table::Cache;
+
+/// How many small files one call reads or writes at a time.
+pub(crate) const REQUESTS_IN_FLIGHT_MAX: usize = 16;
 
 #[derive(Clone)]
 pub struct Warehouse {
     pub(crate) store: Arc<dyn ObjectStore>,
     pub(crate) backing: Backing,
+    pub(crate) cache: Arc<Cache>,
     url: Arc<str>,
 }
 
@@ -47,7 +52,7 @@ impl Warehouse {
 
     /// A warehouse in `store`, which must support conditional puts. It suits a deterministic simulation.
     pub fn over(store: Arc<dyn ObjectStore>, url: &str) -> Warehouse {
-        Self { store, backing: Backing::Given, url: url.into() }
+        Self { store, backing: Backing::Given, cache: Arc::default(), url: url.into() }
     }
 
     pub fn url(&self) -> &str {
@@ -57,6 +62,12 @@ impl Warehouse {
     /// What a reader can open: an absolute path or an `s3://` URL.
     pub fn location(&self, path: &str) -> String {
         format!("{}/{path}", self.url.strip_suffix('/').unwrap_or(&self.url))
+    }
+
+    /// The reverse of [`Self::location`].
+    pub(crate) fn path_of<'a>(&self, location: &'a str) -> Result<&'a str, Cause> {
+        let moved = || format!("it refers to {location}, outside the warehouse; Iceberg tables cannot be moved").into();
+        location.strip_prefix(&self.location("")).ok_or_else(moved)
     }
 
     pub async fn get(&self, path: &str) -> Result<Bytes, Error> {

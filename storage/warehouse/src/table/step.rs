@@ -1,0 +1,69 @@
+//! Groups the log's changes into snapshots.
+//!
+//! An incremental reader takes the rows that `append` snapshots add, and passes over `replace` snapshots.
+//! So new rows and rewritten rows never share one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use iceberg::spec::Operation;
+use stoplog_model::segment::{Segment, TableChange};
+
+/// What one snapshot does.
+pub struct Step<'a> {
+    pub operation: Operation,
+    pub added: Vec<&'a Segment>,
+    /// By path.
+    pub removed: BTreeMap<&'a str, &'a Segment>,
+}
+
+/// All new data comes first, which is safe because adding a file depends on no other change. The rest keep
+/// their order, and neighbours of one kind share a snapshot.
+pub fn steps(changes: &[Arc<TableChange>]) -> Vec<Step<'_>> {
+    let (appends, rewrites): (Vec<&TableChange>, Vec<_>) =
+        changes.iter().map(Arc::as_ref).partition(|change| change.removed.is_empty());
+    let runs = std::iter::once(&appends[..]).chain(rewrites.chunk_by(|one, other| one.same_rows == other.same_rows));
+    runs.filter_map(net).collect()
+}
+
+/// A file that comes and goes within the run is left out.
+fn net<'a>(run: &[&'a TableChange]) -> Option<Step<'a>> {
+    let mut added: Vec<_> = run.iter().flat_map(|change| &change.added).collect();
+    let mut removed: BTreeMap<_, _> =
+        run.iter().flat_map(|change| &change.removed).map(|segment| (segment.path.as_str(), segment)).collect();
+    added.retain(|segment| removed.remove(segment.path.as_str()).is_none());
+    let operation = match (added.is_empty(), removed.is_empty()) {
+        (true, true) => return None,
+        (false, true) => Operation::Append,
+        _ if run.iter().all(|change| change.same_rows) => Operation::Replace,
+        (true, false) => Operation::Delete,
+        (false, false) => Operation::Overwrite,
+    };
+    Some(Step { operation, added, removed })
+}
+
+impl Step<'_> {
+    /// Iceberg's standard counters for the snapshot, given those of its parent.
+    pub fn counters(&self, parent: Option<&BTreeMap<String, String>>) -> BTreeMap<String, String> {
+        let sums = |segments: &mut dyn Iterator<Item = &&Segment>| {
+            segments
+                .fold([0; 3], |[files, rows, bytes], segment| [files + 1, rows + segment.rows, bytes + segment.bytes])
+        };
+        let (added, removed) = (sums(&mut self.added.iter()), sums(&mut self.removed.values()));
+        let names = [("data-files", "deleted"), ("records", "deleted"), ("files-size", "removed")];
+        let mut counters = BTreeMap::new();
+        for (((name, gone), added), removed) in names.into_iter().zip(added).zip(removed) {
+            let total = format!("total-{name}");
+            let before: u64 = parent.and_then(|parent| parent.get(&total)?.parse().ok()).unwrap_or(0);
+            counters.insert(total, (before + added).saturating_sub(removed));
+            let moved = [(format!("added-{name}"), added), (format!("{gone}-{name}"), removed)];
+            counters.extend(moved.into_iter().filter(|(_, count)| *count > 0));
+        }
+        for name in ["total-delete-files", "total-position-deletes", "total-equality-deletes"] {
+            counters.insert(name.into(), 0);
+        }
+        let changed = self.added.iter().chain(self.removed.values()).map(|segment| segment.partition);
+        counters.insert("changed-partition-count".into(), changed.collect::<BTreeSet<_>>().len() as u64);
+        counters.into_iter().map(|(name, count)| (name, count.to_string())).collect()
+    }
+}

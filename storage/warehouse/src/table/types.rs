@@ -1,0 +1,132 @@
+//! A schema and its layouts in Iceberg's terms, with every id kept.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use iceberg::spec::{self, ListType, MapType, NestedField, NestedFieldRef, PartitionSpec, PrimitiveType, StructType};
+use serde_json::json;
+use stoplog_model::schema::{Field, Layout, Origin, Schema, Transform, Type};
+
+use crate::error::Cause;
+
+/// The table's own columns that get statistics in manifests, as in Iceberg's default. Stoplog's columns and
+/// those that the table is partitioned by come on top.
+const MEASURED_COLUMNS_MAX: usize = 100;
+
+pub struct TableTypes {
+    pub schema: spec::SchemaRef,
+    /// By layout id, as the table's metadata has them.
+    pub specs: BTreeMap<i32, PartitionSpec>,
+    /// The same with names that Avro allows, for manifests. Readers match partition fields by id.
+    manifest_specs: BTreeMap<i32, PartitionSpec>,
+    /// The fields that manifests hold statistics of.
+    pub measured: BTreeMap<i32, PrimitiveType>,
+}
+
+impl TableTypes {
+    pub fn new(schema: &Schema, layouts: &[Layout]) -> Result<Self, Cause> {
+        let specs = |spell: fn(&str) -> String| {
+            let specs = layouts.iter().map(|layout| Ok((layout.id, partition_spec(layout, schema, spell)?)));
+            specs.collect::<Result<_, Cause>>()
+        };
+        let converted = spec::Schema::builder().with_schema_id(schema.id).with_fields(members(&schema.fields));
+        Ok(Self {
+            schema: Arc::new(converted.build()?),
+            specs: specs(str::to_owned)?,
+            manifest_specs: specs(avro_name)?,
+            measured: measured(schema, layouts),
+        })
+    }
+
+    pub fn manifest_spec(&self, layout: i32) -> Result<&PartitionSpec, Cause> {
+        Ok(self.manifest_specs.get(&layout).ok_or_else(|| format!("the table has no layout {layout}"))?)
+    }
+
+    pub fn partition_type(&self, layout: i32) -> Result<StructType, Cause> {
+        Ok(self.manifest_spec(layout)?.partition_type(&self.schema)?)
+    }
+}
+
+fn members(fields: &[Field]) -> Vec<NestedFieldRef> {
+    fields.iter().map(|field| NestedField::optional(field.id, &field.name, convert(&field.ty)).into()).collect()
+}
+
+fn convert(ty: &Type) -> spec::Type {
+    spec::Type::Primitive(match ty {
+        Type::Boolean => PrimitiveType::Boolean,
+        Type::Int => PrimitiveType::Int,
+        Type::Long => PrimitiveType::Long,
+        Type::Float => PrimitiveType::Float,
+        Type::Double => PrimitiveType::Double,
+        Type::Decimal { precision, scale } => {
+            PrimitiveType::Decimal { precision: (*precision).into(), scale: (*scale).into() }
+        }
+        Type::String | Type::Json => PrimitiveType::String,
+        Type::Binary => PrimitiveType::Binary,
+        Type::Date => PrimitiveType::Date,
+        Type::Timestamp => PrimitiveType::Timestamptz,
+        Type::List { element_id, element } => {
+            let element = NestedField::list_element(*element_id, convert(element), false);
+            return spec::Type::List(ListType::new(element.into()));
+        }
+        Type::Map { key_id, value_id, value } => {
+            let key = NestedField::map_key_element(*key_id, convert(&Type::String));
+            let value = NestedField::map_value_element(*value_id, convert(value), false);
+            return spec::Type::Map(MapType::new(key.into(), value.into()));
+        }
+        Type::Struct(fields) => return spec::Type::Struct(StructType::new(members(fields))),
+    })
+}
+
+/// Iceberg's builder is passed over because it refuses specs that readers accept, such as one with two
+/// time transforms of a column.
+fn partition_spec(layout: &Layout, schema: &Schema, spell: fn(&str) -> String) -> Result<PartitionSpec, Cause> {
+    let mut names: Vec<String> = Vec::new();
+    let mut fields = Vec::new();
+    for field in &layout.fields {
+        // Only an identity field may share a name with a column, and a column may have come since.
+        let own = |column: &Field| field.transform == Transform::Identity && column.id == field.source_id;
+        let mut name = spell(&field.name);
+        while names.contains(&name) || schema.column(&name).is_some_and(|column| !own(column)) {
+            name.push('_');
+        }
+        let transform = match field.transform {
+            Transform::Identity => spec::Transform::Identity,
+            Transform::Year => spec::Transform::Year,
+            Transform::Month => spec::Transform::Month,
+            Transform::Day => spec::Transform::Day,
+            Transform::Hour => spec::Transform::Hour,
+            Transform::Bucket(count) => spec::Transform::Bucket(count),
+        };
+        names.push(name.clone());
+        fields.push(spec::PartitionField { source_id: field.source_id, field_id: field.id, name, transform });
+    }
+    Ok(serde_json::from_value(json!({ "spec-id": layout.id, "fields": fields }))?)
+}
+
+/// Escapes a name as Iceberg's own writers do.
+fn avro_name(name: &str) -> String {
+    let spell = |(at, c): (usize, char)| match c {
+        '0'..='9' if at == 0 => format!("_{c}"),
+        'a'..='z' | 'A'..='Z' | '0'..='9' | '_' => c.to_string(),
+        _ => format!("_x{:X}", u32::from(c)),
+    };
+    name.chars().enumerate().map(spell).collect()
+}
+
+fn measured(schema: &Schema, layouts: &[Layout]) -> BTreeMap<i32, PrimitiveType> {
+    /// What lies in a list or a map has no single value in a row, so no reader prunes by it.
+    fn leaves(field: &Field) -> Vec<(i32, PrimitiveType)> {
+        match &field.ty {
+            Type::Struct(members) => members.iter().flat_map(leaves).collect(),
+            ty => convert(ty).as_primitive_type().map(|ty| (field.id, ty.clone())).into_iter().collect(),
+        }
+    }
+    let partitions_by = |id| layouts.iter().flat_map(|layout| &layout.fields).any(|field| field.source_id == id);
+    let (always, others): (Vec<_>, Vec<_>) = schema
+        .fields
+        .iter()
+        .partition(|field| partitions_by(field.id) || !matches!(field.origin, Origin::Value { .. } | Origin::Retired));
+    let others = others.into_iter().flat_map(leaves).take(MEASURED_COLUMNS_MAX);
+    always.into_iter().flat_map(leaves).chain(others).collect()
+}
