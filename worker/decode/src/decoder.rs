@@ -7,12 +7,14 @@ use stoplog_model::message::Message;
 use stoplog_model::schema::{Field, Schema};
 use stoplog_model::spec::{Format, OnNewField, Spec, Tombstones};
 
-use crate::RECORD_BYTES_MAX;
+use crate::avro::Avro;
 use crate::growth::{Growth, lacking};
 use crate::infer::Survey;
 use crate::input::{Cause, Input, Stop};
 use crate::json::{Json, Scratch};
 use crate::rows::Rows;
+use crate::writers::{Encoding, HEADER_BYTES, Writers};
+use crate::{RECORD_BYTES_MAX, protobuf};
 
 /// What became of a record. Only `Row` buffers anything.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,7 +43,8 @@ impl From<Stop> for Pushed {
 }
 
 enum Reader {
-    Json(Scratch),
+    Json { scratch: Scratch, may_be_framed: bool },
+    Typed { writers: Writers, scratch: String },
     Raw,
 }
 
@@ -61,17 +64,21 @@ pub struct Decoder {
 pub fn check(spec: &Spec) -> Result<(), String> {
     match spec.source.format {
         Format::Json | Format::Raw => Ok(()),
-        Format::Avro | Format::Protobuf => Err("source.format: this build reads `json` and `raw`".into()),
+        Format::Avro | Format::Protobuf => Writers::check(&spec.source),
     }
 }
 
 impl Decoder {
     /// `registry` comes from `Connections::resolve`. An error is a message for the user.
-    pub fn new(spec: &Spec, schema: &Schema, epoch: Epoch, _registry: Option<&Registry>) -> Result<Decoder, String> {
-        check(spec)?;
+    pub fn new(spec: &Spec, schema: &Schema, epoch: Epoch, registry: Option<&Registry>) -> Result<Decoder, String> {
         let reader = match spec.source.format {
-            Format::Json => Reader::Json(Scratch::default()),
-            _ => Reader::Raw,
+            Format::Json => {
+                Reader::Json { scratch: Scratch::default(), may_be_framed: spec.source.framed != Some(false) }
+            }
+            Format::Avro | Format::Protobuf => {
+                Reader::Typed { writers: Writers::new(&spec.source, registry)?, scratch: String::new() }
+            }
+            Format::Raw => Reader::Raw,
         };
         Ok(Self {
             reader,
@@ -112,8 +119,8 @@ impl Decoder {
         }
         match &mut self.reader {
             Reader::Raw => Ok(0),
-            Reader::Json(scratch) => {
-                let (json, top) = Json::open(value, 0, scratch)?;
+            Reader::Json { scratch, may_be_framed } => {
+                let (json, top) = Json::open(value, json_header(value, *may_be_framed), scratch)?;
                 let filled = self.rows.fill(json, top, self.on_new_field)?;
                 if filled.novel && may_ask && !self.growth.is_full() {
                     let lacking = self.lacking([value]);
@@ -121,6 +128,26 @@ impl Decoder {
                         return Err(Pushed::NewFields);
                     }
                 }
+                Ok(filled.growth)
+            }
+            Reader::Typed { writers, scratch } => {
+                let (writer, header) = writers.find(value)?;
+                if may_ask && writer.settled_for != Some(self.schema.id) {
+                    if self.growth.is_worth_asking(&lacking(&self.schema.fields, &writer.fields)) {
+                        return Err(Pushed::NewFields);
+                    }
+                    writer.settled_for = Some(self.schema.id);
+                }
+                let filled = match &writer.encoding {
+                    Encoding::Avro(plan) => {
+                        let (avro, top) = Avro::open(plan, value, header, scratch);
+                        self.rows.fill(avro, top, self.on_new_field)?
+                    }
+                    Encoding::Protobuf(message) => {
+                        let tree = protobuf::decode(message, value, header)?;
+                        self.rows.fill(&tree, &tree, self.on_new_field)?
+                    }
+                };
                 Ok(filled.growth)
             }
         }
@@ -140,17 +167,23 @@ impl Decoder {
     fn lacking<'a>(&mut self, values: impl IntoIterator<Item = &'a [u8]>) -> Vec<Field> {
         match &mut self.reader {
             Reader::Raw => Vec::new(),
-            Reader::Json(scratch) => {
+            Reader::Json { scratch, may_be_framed } => {
                 let mut survey = Survey::new(&self.schema.fields);
                 for value in values {
                     // A malformed record adds no column. Its own push will report it.
-                    let _ = Json::open(value, 0, scratch).and_then(|(mut json, top)| {
-                        json.skip(top)?;
-                        json.finish()?;
-                        survey.record(&mut json, top)
-                    });
+                    let _ =
+                        Json::open(value, json_header(value, *may_be_framed), scratch).and_then(|(mut json, top)| {
+                            json.skip(top)?;
+                            json.finish()?;
+                            survey.record(&mut json, top)
+                        });
                 }
                 lacking(&self.schema.fields, &survey.fields())
+            }
+            // A writer schema types its fields by itself. Later records' schemas ask when their turn comes.
+            Reader::Typed { writers, .. } => {
+                let writer = values.into_iter().next().and_then(|value| writers.find(value).ok());
+                writer.map_or_else(Vec::new, |(writer, _)| lacking(&self.schema.fields, &writer.fields))
             }
         }
     }
@@ -203,4 +236,9 @@ impl Decoder {
     pub fn wants_headers(&self) -> bool {
         self.rows.stores_headers()
     }
+}
+
+/// Confluent's JSON Schema serializer writes its header too. No JSON starts with a zero byte.
+fn json_header(value: &[u8], may_be_framed: bool) -> usize {
+    if may_be_framed && value.len() > HEADER_BYTES && value[0] == 0 { HEADER_BYTES } else { 0 }
 }

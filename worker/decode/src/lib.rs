@@ -3,6 +3,7 @@
 //! Each format is an `input` of tokens. `fill` walks one record along the table's `routes` and lets `convert` put
 //! each value into a `column`. A record that fails is truncated away, so it leaves nothing behind.
 
+mod avro;
 mod column;
 mod convert;
 mod dead_letter;
@@ -13,10 +14,13 @@ mod infer;
 mod input;
 mod json;
 mod number;
+mod protobuf;
+mod registry;
 mod render;
 mod routes;
 mod rows;
 mod time;
+mod writers;
 
 pub use dead_letter::{DeadLetter, dead_letters};
 pub use decoder::{Decoder, Pushed, check};

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use arrow_buffer::i256;
 use jiter::Jiter;
 
 use crate::input::Scalar;
@@ -114,4 +115,13 @@ fn nearest<F: Copy + Into<f64> + std::str::FromStr + ToString>(spelled: &str) ->
         !is_integer(spelled) || format!("{wide:.0}") == spelled || value.to_string() == spelled
     };
     faithful.then_some(value)
+}
+
+/// A big-endian integer of any length, as Avro and Java write a decimal's digits.
+pub fn from_twos_complement(bytes: &[u8]) -> Option<i256> {
+    let sign = if *bytes.first()? < 0x80 { 0 } else { 0xff };
+    let mut extended = [sign; size_of::<i256>()];
+    let start = extended.len().checked_sub(bytes.len())?;
+    extended[start..].copy_from_slice(bytes);
+    Some(i256::from_be_bytes(extended))
 }

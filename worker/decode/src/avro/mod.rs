@@ -1,0 +1,265 @@
+//! Avro's binary encoding as an `Input`, read in place by the plan of its writer's schema.
+
+mod plan;
+
+use std::fmt::Write;
+
+use uuid::Uuid;
+
+pub use plan::Plan;
+use plan::{Kind, Member};
+
+use crate::input::{Input, Key, Scalar, Stop, Token, bad, too_deep};
+use crate::{DEPTH_MAX, number};
+
+/// Nulls and empty records take no bytes, so a record's length alone does not bound the work of reading it.
+/// It may hold this many values, and `VALUES_PER_BYTE` more for each of its bytes.
+const FREE_VALUES: usize = 1 << 20;
+const VALUES_PER_BYTE: usize = 64;
+
+pub struct Avro<'a> {
+    kinds: &'a [Kind],
+    record: &'a [u8],
+    at: usize,
+    values_left: usize,
+    /// For values that are not in the record as they are to be stored.
+    text: &'a mut String,
+}
+
+#[derive(Clone, Copy)]
+pub struct Node {
+    kind: usize,
+    at: usize,
+}
+
+pub enum Cursor<'a> {
+    /// The members still to come. A union has one.
+    Members { members: &'a [Member], union: bool },
+    /// An array or a map, with the items left in the current block.
+    Blocks { item: usize, left: usize },
+}
+
+/// Reads a zigzag varint, and returns it with its length.
+#[inline(always)]
+pub fn zigzag(bytes: &[u8]) -> Option<(i64, usize)> {
+    let mut raw = 0_u64;
+    for (index, byte) in bytes.iter().take(10).enumerate() {
+        raw |= u64::from(byte & 0x7f) << (7 * index);
+        if *byte < 0x80 {
+            let value = (raw >> 1).cast_signed() ^ -(raw & 1).cast_signed();
+            return (index < 9 || *byte <= 1).then_some((value, index + 1));
+        }
+    }
+    None
+}
+
+impl<'a> Avro<'a> {
+    /// The input, and its top value, which follows `header` bytes.
+    pub fn open(plan: &'a Plan, record: &'a [u8], header: usize, text: &'a mut String) -> (Self, Node) {
+        let values_left = FREE_VALUES + VALUES_PER_BYTE * record.len();
+        (Self { kinds: &plan.kinds, record, at: header, values_left, text }, Node { kind: plan.top, at: header })
+    }
+
+    #[cold]
+    fn malformed(&self, what: &str) -> Stop {
+        bad(format!("not Avro of this schema: {what}, near byte {}", self.at))
+    }
+
+    #[inline(always)]
+    fn long(&mut self) -> Result<i64, Stop> {
+        let (value, length) =
+            zigzag(&self.record[self.at..]).ok_or_else(|| self.malformed("an integer is cut short or too long"))?;
+        self.at += length;
+        Ok(value)
+    }
+
+    #[inline(always)]
+    fn int(&mut self) -> Result<i32, Stop> {
+        self.long()?.try_into().map_err(|_| self.malformed("an int is out of range"))
+    }
+
+    /// A negative number becomes one that is out of every range.
+    #[inline(always)]
+    fn size(&mut self) -> Result<usize, Stop> {
+        Ok(self.long()?.try_into().unwrap_or(usize::MAX))
+    }
+
+    /// Bytes of a fixed `size`, or else those that follow a length.
+    #[inline(always)]
+    fn bytes(&mut self, size: Option<usize>) -> Result<&'a [u8], Stop> {
+        let length = size.map_or_else(|| self.size(), Ok)?;
+        let bytes = self.record[self.at..].get(..length).ok_or_else(|| self.malformed("a value runs past the end"))?;
+        self.at += length;
+        Ok(bytes)
+    }
+
+    #[inline(always)]
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], Stop> {
+        let bytes = self.record[self.at..].first_chunk().ok_or_else(|| self.malformed("a value runs past the end"))?;
+        self.at += N;
+        Ok(*bytes)
+    }
+
+    #[inline(always)]
+    fn string(&mut self) -> Result<&'a str, Stop> {
+        simdutf8::basic::from_utf8(self.bytes(None)?).map_err(|_| self.malformed("a string is not UTF-8"))
+    }
+
+    fn count(&mut self, values: usize) -> Result<(), Stop> {
+        let left = self.values_left.checked_sub(values);
+        self.values_left = left.ok_or_else(|| self.malformed("it claims more values than its bytes can hold"))?;
+        Ok(())
+    }
+
+    /// Whether an array or a map has another item.
+    #[inline]
+    fn advance(&mut self, left: &mut usize) -> Result<bool, Stop> {
+        if *left == 0 {
+            let count = self.long()?;
+            if count == 0 {
+                return Ok(false);
+            }
+            if count < 0 {
+                // The block's size in bytes.
+                self.long()?;
+            }
+            *left = count.unsigned_abs().try_into().unwrap_or(usize::MAX);
+            self.count(*left)?;
+        }
+        *left -= 1;
+        Ok(true)
+    }
+
+    #[inline(never)]
+    fn decimal(&mut self, size: Option<usize>, scale: u8) -> Result<Scalar<'_>, Stop> {
+        let unscaled = number::from_twos_complement(self.bytes(size)?)
+            .ok_or_else(|| self.malformed("a decimal is empty or longer than 256 bits"))?;
+        Ok(match unscaled.to_i128() {
+            Some(unscaled) => Scalar::Decimal(unscaled, scale),
+            None => {
+                *self.text = number::with_point(&unscaled.to_string(), scale.into());
+                Scalar::Number(self.text)
+            }
+        })
+    }
+
+    #[inline(never)]
+    fn uuid(&mut self) -> Result<&str, Stop> {
+        let uuid = Uuid::from_bytes(self.array()?);
+        self.text.clear();
+        let _ = write!(self.text, "{uuid}");
+        Ok(self.text)
+    }
+
+    fn skip_within(&mut self, node: Node, depth: usize) -> Result<(), Stop> {
+        match self.read(node)? {
+            Token::Null | Token::Scalar(_) => {}
+            _ if depth >= DEPTH_MAX => return Err(too_deep()),
+            Token::Object(mut object) => {
+                while let Some((_, member)) = self.member(&mut object)? {
+                    self.skip_within(member, depth + 1)?;
+                }
+            }
+            Token::Array(mut array) => {
+                while let Some(element) = self.element(&mut array)? {
+                    self.skip_within(element, depth + 1)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Input for Avro<'a> {
+    type Node = Node;
+    type Cursor = Cursor<'a>;
+
+    #[inline(always)]
+    fn read(&mut self, node: Node) -> Result<Token<'_, Cursor<'a>>, Stop> {
+        self.at = node.at;
+        let kinds = self.kinds;
+        let mut kind = &kinds[node.kind];
+        if let Kind::Union { branches, several } = kind {
+            let branch = branches.get(self.size()?).ok_or_else(|| self.malformed("a union has no such branch"))?;
+            kind = &kinds[branch.kind];
+            if *several && !matches!(kind, Kind::Null) {
+                return Ok(Token::Object(Cursor::Members { members: std::slice::from_ref(branch), union: true }));
+            }
+        }
+        Ok(Token::Scalar(match kind {
+            Kind::Null => return Ok(Token::Null),
+            Kind::Boolean => match self.array()? {
+                [byte @ (0 | 1)] => Scalar::Boolean(byte == 1),
+                _ => return Err(self.malformed("a boolean is neither 0 nor 1")),
+            },
+            Kind::Int => Scalar::Integer(self.int()?.into()),
+            Kind::Long => Scalar::Integer(self.long()?),
+            Kind::Float => Scalar::Float(f32::from_le_bytes(self.array()?)),
+            Kind::Double => Scalar::Double(f64::from_le_bytes(self.array()?)),
+            Kind::String => Scalar::Text(self.string()?),
+            Kind::Bytes(size) => Scalar::Bytes(self.bytes(*size)?),
+            Kind::Decimal { size, scale, .. } => self.decimal(*size, *scale)?,
+            Kind::Uuid => Scalar::Text(self.uuid()?),
+            Kind::Date => Scalar::Date(self.int()?),
+            Kind::Timestamp(unit) => Scalar::Instant(self.long()?, *unit),
+            Kind::Enum(symbols) => {
+                Scalar::Text(symbols.get(self.size()?).ok_or_else(|| self.malformed("an enum has no such symbol"))?)
+            }
+            Kind::Array(item) => return Ok(Token::Array(Cursor::Blocks { item: *item, left: 0 })),
+            Kind::Map(item) => return Ok(Token::Object(Cursor::Blocks { item: *item, left: 0 })),
+            Kind::Record(members) => {
+                self.count(members.len())?;
+                return Ok(Token::Object(Cursor::Members { members, union: false }));
+            }
+            Kind::Union { .. } => unreachable!("a plan has no union directly inside another"),
+        }))
+    }
+
+    #[inline]
+    fn member(&mut self, object: &mut Cursor<'a>) -> Result<Option<(&str, Node)>, Stop> {
+        let (key, kind) = match object {
+            Cursor::Members { members, .. } => match members.split_off_first() {
+                Some(member) => (member.key.text(), member.kind),
+                None => return Ok(None),
+            },
+            Cursor::Blocks { item, left } => match self.advance(left)? {
+                true => (self.string()?, *item),
+                false => return Ok(None),
+            },
+        };
+        Ok(Some((key, Node { kind, at: self.at })))
+    }
+
+    #[inline(always)]
+    fn member_named(&mut self, object: &mut Cursor<'a>, key: &Key) -> Option<Node> {
+        let Cursor::Members { members, .. } = object else { return None };
+        let (member, rest) = members.split_first().filter(|(member, _)| member.key == *key)?;
+        *members = rest;
+        Some(Node { kind: member.kind, at: self.at })
+    }
+
+    #[inline]
+    fn element(&mut self, array: &mut Cursor<'a>) -> Result<Option<Node>, Stop> {
+        let Cursor::Blocks { item, left } = array else { return Ok(None) };
+        Ok(self.advance(left)?.then_some(Node { kind: *item, at: self.at }))
+    }
+
+    fn skip(&mut self, node: Node) -> Result<(), Stop> {
+        self.skip_within(node, 0)
+    }
+
+    fn branch(&self, object: &Cursor<'a>) -> Option<Node> {
+        match object {
+            Cursor::Members { members: [branch], union: true } => Some(Node { kind: branch.kind, at: self.at }),
+            _ => None,
+        }
+    }
+
+    fn position(&self, node: Node) -> Option<usize> {
+        Some(node.at)
+    }
+
+    fn finish(&mut self) -> Result<(), Stop> {
+        if self.at == self.record.len() { Ok(()) } else { Err(self.malformed("bytes follow the last field")) }
+    }
+}

@@ -1,0 +1,202 @@
+//! Protobuf as an `Input`. A message's fields may come in any order, repeat and merge, so it cannot be read in
+//! place: prost-reflect decodes it, and the result is laid out as a tree.
+
+pub mod files;
+pub mod types;
+
+use prost_reflect::bytes::Bytes;
+use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MapKey, MessageDescriptor, ReflectMessage, Value};
+use stoplog_model::schema::TimeUnit;
+
+use crate::input::{Input, Scalar, Stop, Token, bad};
+use crate::render::too_large;
+use crate::{ROW_BYTES_MAX, number};
+use types::WellKnown;
+
+/// The member that holds, in their wire form, the fields that the schema does not have.
+const UNKNOWN_FIELDS: &str = "_unknown_fields";
+
+const NANOS_PER_SECOND: i128 = 1_000_000_000;
+
+pub enum Tree {
+    Null,
+    Plain(Scalar<'static>),
+    Text(String),
+    Bytes(Bytes),
+    Array(Vec<Member>),
+    Object(Vec<Member>),
+}
+
+pub struct Member {
+    name: Name,
+    value: Tree,
+}
+
+enum Name {
+    Element,
+    Field(FieldDescriptor),
+    Key(String),
+}
+
+pub fn decode(descriptor: &MessageDescriptor, record: &[u8], header: usize) -> Result<Tree, Stop> {
+    let mut rest = &record[header..];
+    let message = DynamicMessage::decode(descriptor.clone(), &mut rest).map_err(|cause| {
+        // prost ends some messages with a number from the record.
+        let cause = cause.to_string();
+        let cause = cause.trim_start_matches("failed to decode Protobuf message: ");
+        let cause = cause.trim_end_matches(|last: char| last.is_ascii_digit() || matches!(last, ' ' | ':'));
+        bad(format!("not a Protobuf `{}`: {cause}, near byte {}", descriptor.full_name(), record.len() - rest.len()))
+    })?;
+    Builder { members_left: ROW_BYTES_MAX / size_of::<Member>() }.fields(&message)
+}
+
+struct Builder {
+    /// Two bytes can stand for a message with thousands of defaults.
+    members_left: usize,
+}
+
+impl Builder {
+    fn count(&mut self, members: usize) -> Result<(), Stop> {
+        self.members_left = self.members_left.checked_sub(members).ok_or_else(too_large)?;
+        Ok(())
+    }
+
+    fn fields(&mut self, message: &DynamicMessage) -> Result<Tree, Stop> {
+        let descriptor = message.descriptor();
+        self.count(descriptor.fields().len())?;
+        let mut members = Vec::with_capacity(descriptor.fields().len());
+        for field in descriptor.fields() {
+            let absent = field.supports_presence() && !message.has_field(&field);
+            let value = if absent { Tree::Null } else { self.value(&message.get_field(&field), &field.kind())? };
+            members.push(Member { name: Name::Field(field), value });
+        }
+        for (extension, value) in message.extensions() {
+            let value = self.value(value, &extension.kind())?;
+            members.push(Member { name: Name::Key(extension.full_name().into()), value });
+        }
+        let mut unknown = Vec::new();
+        message.unknown_fields().for_each(|field| field.encode(&mut unknown));
+        if !unknown.is_empty() {
+            members.push(Member { name: Name::Key(UNKNOWN_FIELDS.into()), value: Tree::Bytes(unknown.into()) });
+        }
+        Ok(Tree::Object(members))
+    }
+
+    fn value(&mut self, value: &Value, kind: &Kind) -> Result<Tree, Stop> {
+        Ok(match value {
+            Value::Bool(boolean) => Tree::Plain(Scalar::Boolean(*boolean)),
+            Value::I32(integer) => Tree::Plain(Scalar::Integer((*integer).into())),
+            Value::I64(integer) => Tree::Plain(Scalar::Integer(*integer)),
+            Value::U32(integer) => Tree::Plain(Scalar::Integer((*integer).into())),
+            Value::U64(integer) => Tree::Plain(Scalar::Decimal((*integer).into(), 0)),
+            Value::F32(float) => Tree::Plain(Scalar::Float(*float)),
+            Value::F64(double) => Tree::Plain(Scalar::Double(*double)),
+            Value::String(text) => Tree::Text(text.clone()),
+            Value::Bytes(bytes) => Tree::Bytes(bytes.clone()),
+            Value::EnumNumber(number) => {
+                let known = kind.as_enum().and_then(|values| values.get_value(*number));
+                Tree::Text(known.map_or_else(|| number.to_string(), |value| value.name().into()))
+            }
+            Value::Message(message) => self.message(message)?,
+            Value::List(values) => {
+                self.count(values.len())?;
+                let element = |value| Ok(Member { name: Name::Element, value: self.value(value, kind)? });
+                Tree::Array(values.iter().map(element).collect::<Result<_, Stop>>()?)
+            }
+            Value::Map(entries) => {
+                self.count(entries.len())?;
+                let kind = kind.as_message().map_or_else(|| kind.clone(), |entry| entry.map_entry_value_field().kind());
+                // Sorted, so that a record always gives the same row.
+                let mut entries: Vec<_> = entries.iter().collect();
+                entries.sort_unstable_by_key(|(key, _)| *key);
+                let entry = |(key, value)| Ok(Member { name: Name::Key(spell(key)), value: self.value(value, &kind)? });
+                Tree::Object(entries.into_iter().map(entry).collect::<Result<_, Stop>>()?)
+            }
+        })
+    }
+
+    /// A well-known message that is out of its range, or has more to it, stays an object.
+    fn message(&mut self, message: &DynamicMessage) -> Result<Tree, Stop> {
+        let descriptor = message.descriptor();
+        let simple = match WellKnown::of(&descriptor).filter(|_| message.unknown_fields().next().is_none()) {
+            None => None,
+            Some(WellKnown::Timestamp) => nanos(message).and_then(instant).map(Tree::Plain),
+            Some(WellKnown::Duration) => nanos(message).map(|nanos| Tree::Plain(Scalar::Decimal(nanos, 9))),
+            Some(WellKnown::Decimal) => decimal(message).map(Tree::Text),
+            Some(WellKnown::Wrapper | WellKnown::JsonContainer) => descriptor
+                .get_field(1)
+                .map(|field| self.value(&message.get_field(&field), &field.kind()))
+                .transpose()?,
+            Some(WellKnown::JsonValue) => Some(match message.fields().next() {
+                None | Some((_, Value::EnumNumber(_))) => Tree::Null,
+                Some((field, value)) => self.value(value, &field.kind())?,
+            }),
+        };
+        simple.map_or_else(|| self.fields(message), Ok)
+    }
+}
+
+fn spell(key: &MapKey) -> String {
+    match key {
+        MapKey::Bool(key) => key.to_string(),
+        MapKey::I32(key) => key.to_string(),
+        MapKey::I64(key) => key.to_string(),
+        MapKey::U32(key) => key.to_string(),
+        MapKey::U64(key) => key.to_string(),
+        MapKey::String(key) => key.clone(),
+    }
+}
+
+/// The nanoseconds in a `Timestamp` or a `Duration`.
+fn nanos(message: &DynamicMessage) -> Option<i128> {
+    let seconds = i128::from(message.get_field_by_number(1)?.as_i64()?);
+    let nanos = i128::from(message.get_field_by_number(2)?.as_i32()?);
+    (nanos.abs() < NANOS_PER_SECOND).then_some(seconds * NANOS_PER_SECOND + nanos)
+}
+
+fn instant(nanos: i128) -> Option<Scalar<'static>> {
+    let (count, unit) = if nanos % 1_000 == 0 { (nanos / 1_000, TimeUnit::Micros) } else { (nanos, TimeUnit::Nanos) };
+    Some(Scalar::Instant(count.try_into().ok()?, unit))
+}
+
+fn decimal(message: &DynamicMessage) -> Option<String> {
+    let digits = number::from_twos_complement(message.get_field_by_number(1)?.as_bytes()?)?.to_string();
+    let scale = message.get_field_by_number(3)?.as_i32()?;
+    Some(match u8::try_from(scale) {
+        Ok(scale) => number::with_point(&digits, scale.into()),
+        Err(_) => format!("{digits}e{}", -i64::from(scale)),
+    })
+}
+
+/// A decoded message, as an input.
+impl<'a> Input for &'a Tree {
+    type Node = &'a Tree;
+    type Cursor = std::slice::Iter<'a, Member>;
+
+    fn read(&mut self, node: &'a Tree) -> Result<Token<'_, Self::Cursor>, Stop> {
+        Ok(match node {
+            Tree::Null => Token::Null,
+            Tree::Plain(scalar) => Token::Scalar(*scalar),
+            Tree::Text(text) => Token::Scalar(Scalar::Text(text)),
+            Tree::Bytes(bytes) => Token::Scalar(Scalar::Bytes(bytes)),
+            Tree::Array(elements) => Token::Array(elements.iter()),
+            Tree::Object(members) => Token::Object(members.iter()),
+        })
+    }
+
+    fn member(&mut self, object: &mut Self::Cursor) -> Result<Option<(&str, &'a Tree)>, Stop> {
+        Ok(object.next().map(|member| match &member.name {
+            Name::Element => ("", &member.value),
+            Name::Field(field) => (field.name(), &member.value),
+            Name::Key(key) => (key.as_str(), &member.value),
+        }))
+    }
+
+    fn element(&mut self, array: &mut Self::Cursor) -> Result<Option<&'a Tree>, Stop> {
+        Ok(array.next().map(|element| &element.value))
+    }
+
+    fn skip(&mut self, _node: &'a Tree) -> Result<(), Stop> {
+        Ok(())
+    }
+}
