@@ -1,1 +1,122 @@
-fn main() {}
+//! The `stoplog` command: its grammar, and the way from each command to its module.
+
+mod api;
+mod apply;
+mod audit;
+mod backfill;
+mod cluster;
+mod failure;
+mod host;
+mod logging;
+mod output;
+mod readers;
+mod spec_file;
+mod status;
+mod supervisor;
+mod table;
+mod task;
+mod wait;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+const EXAMPLES: &str = "\
+Examples:
+  stoplog demo                 See a cluster lose its leader and a worker, and no row
+  stoplog standalone           Run everything in one process
+  stoplog preview edits.toml   See what a spec makes of its topic
+  stoplog apply edits.toml     Start ingesting
+  stoplog status edits         See how it is doing, and how to query its table
+
+STOPLOG_TOKEN holds the token that commands present, and STOPLOG_LOG the log filter, such as `debug`.
+The exit status is 0 when done, 1 when refused or failed, and 2 for wrong usage.";
+
+/// Lands Kafka topics in Parquet and Iceberg tables, exactly once.
+#[derive(Parser)]
+#[command(name = "stoplog", version, after_help = EXAMPLES, max_term_width = 120)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    api: api::Options,
+    #[command(flatten)]
+    logging: logging::Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Create a cluster, see its nodes and change them
+    #[command(subcommand)]
+    Cluster(cluster::Command),
+    Apply(apply::Args),
+    Status(status::Args),
+    Wait(wait::Args),
+    /// Show, suspend, resume, reset or delete a supervisor
+    #[command(subcommand)]
+    Supervisor(supervisor::Command),
+    /// See and steer tasks
+    #[command(subcommand)]
+    Task(task::Command),
+    /// Skip to fresh data, and follow the backfills that read what was skipped
+    #[command(subcommand)]
+    Backfill(backfill::Command),
+    Segments(table::Segments),
+    /// List the records that did not decode, or decode them again
+    #[command(subcommand)]
+    DeadLetters(table::DeadLetters),
+    Events(audit::events::Args),
+    Explain(audit::explain::Args),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  stoplog completions bash > ~/.local/share/bash-completion/completions/stoplog")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+async fn run(cli: Cli) -> Result<()> {
+    let api = || api::Api::new(&cli.api);
+    match cli.command {
+        Command::Cluster(command) => command.run(&cli.api).await,
+        Command::Apply(args) => args.run(&api()?).await,
+        Command::Status(args) => args.run(&api()?).await,
+        Command::Wait(args) => args.run(&api()?).await,
+        Command::Supervisor(command) => command.run(&api()?).await,
+        Command::Task(command) => command.run(&api()?).await,
+        Command::Backfill(command) => command.run(&api()?).await,
+        Command::Segments(args) => args.run(&api()?).await,
+        Command::DeadLetters(command) => command.run(&api()?).await,
+        Command::Events(args) => args.run(&api()?).await,
+        Command::Explain(args) => args.run(&api()?).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "stoplog", &mut script);
+            output::write(&script)
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    #[allow(deprecated, reason = "the other provider needs aws-lc to be built")]
+    rustls::crypto::ring::default_provider().install_default().expect("no provider is installed before this");
+    let outcome = logging::start(&cli.logging).and_then(|()| {
+        let runtime = tokio::runtime::Runtime::new()?;
+        let outcome = runtime.block_on(run(cli));
+        // A look-up on a dead broker must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_grammar_is_consistent() {
+        Cli::command().debug_assert();
+    }
+}

@@ -85,6 +85,11 @@ impl Client {
         &self.servers
     }
 
+    /// The server that answered last, or else the first.
+    pub fn preferred(&self) -> &str {
+        &self.servers[self.preferred.load(Ordering::Relaxed)]
+    }
+
     /// Tries each server at least once, and goes on until the call's patience ends.
     pub async fn send(&self, call: Call) -> Result<Reply, Error> {
         let key = format!("{:016x}{:016x}", self.host.random(), self.host.random());
