@@ -31,6 +31,8 @@ pub struct Column {
     pub label: Box<str>,
 }
 
+/// A plain tag is quicker to test than one folded into a vector's capacity.
+#[repr(u8)]
 pub enum Values {
     Boolean(Vec<bool>),
     Int(Vec<i32>),
@@ -71,7 +73,7 @@ impl Ends {
         self.0.last().map_or(0, |end| *end as usize)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, end: usize) {
         self.0.push(end.try_into().expect("rows are taken before a column holds 2 GiB"));
     }
@@ -92,7 +94,7 @@ impl Strings {
         Self { ends: Ends::new(), bytes: Vec::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
         self.ends.push(self.bytes.len());

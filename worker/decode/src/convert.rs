@@ -7,7 +7,7 @@ use base64::alphabet::{STANDARD, URL_SAFE};
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
 use crate::column::{Column, Strings, Values};
-use crate::input::Scalar;
+use crate::input::{Plain, Scalar};
 use crate::{number, time};
 
 const ANY_PADDING: GeneralPurposeConfig =
@@ -25,23 +25,28 @@ pub enum Fit {
 }
 
 impl Column {
-    /// Stores a scalar as row `row`. With `base64`, that is how text spells bytes.
+    /// Stores a value as row `row`, if it needs no conversion.
     #[inline(always)]
-    pub fn put(&mut self, row: usize, scalar: Scalar, base64: bool) -> Fit {
+    pub fn put_plain(&mut self, row: usize, plain: Plain) -> bool {
+        if matches!(plain, Plain::Null) {
+            return true;
+        }
         self.reach(row);
-        match (scalar, &mut self.values) {
-            (Scalar::Text(text), Values::String(strings)) => strings.push(text.as_bytes()),
-            (Scalar::Integer(integer), Values::Long(values)) => values.push(integer),
-            (Scalar::Boolean(boolean), Values::Boolean(values)) => values.push(boolean),
-            (Scalar::Double(double), Values::Double(values)) => values.push(double),
-            _ => return self.convert(scalar, base64),
+        match (plain, &mut self.values) {
+            (Plain::Text(text), Values::String(strings)) => strings.push(text),
+            (Plain::Integer(integer), Values::Long(values)) => values.push(integer),
+            (Plain::Integer(integer), Values::Int(values)) if let Ok(int) = integer.try_into() => values.push(int),
+            (Plain::Boolean(boolean), Values::Boolean(values)) => values.push(boolean),
+            (Plain::Double(double), Values::Double(values)) => values.push(double),
+            _ => return false,
         }
         self.len = row + 1;
-        Fit::Exact
+        true
     }
 
-    #[inline(never)]
-    fn convert(&mut self, scalar: Scalar, base64: bool) -> Fit {
+    /// Stores a scalar as row `row`. With `base64`, that is how text spells bytes.
+    pub fn put(&mut self, row: usize, scalar: Scalar, base64: bool) -> Fit {
+        self.reach(row);
         let mut fit = Fit::Exact;
         let stored = match &mut self.values {
             Values::Boolean(values) => boolean(scalar).map(|value| values.push(value)),
@@ -54,6 +59,8 @@ impl Column {
             Values::Decimal { values, scale, limit } => number::unscaled(scalar, *scale)
                 .filter(|value| value.unsigned_abs() < *limit)
                 .map(|value| values.push(value)),
+            // Nothing says that a number among inferred dates counts days.
+            Values::Date(_) if self.inferred && matches!(scalar, Scalar::Integer(_)) => None,
             Values::Date(values) => time::date(scalar).map(|value| values.push(value)),
             Values::Timestamp(values, unit) => time::instant(scalar, *unit).map(|instant| {
                 fit = if instant.exact { Fit::Exact } else { Fit::Cut };

@@ -90,8 +90,21 @@ impl<'a, I: Input> Filler<'a, I> {
         kept: bool,
     ) -> Result<(), Stop> {
         routes.visit += 1;
+        let visit = routes.visit;
         let (mut previous, mut index) = (None, routes.first);
         loop {
+            // The usual case, in a loop of its own: the predicted key, for the first time, with one column.
+            while let Some(route) = routes.routes.get_mut(index)
+                && let Some(column) = route.only.and_then(|only| columns.get_mut(only))
+                && route.visit != visit
+                && let Some(node) = self.input.member_named(&mut object, &route.key)
+            {
+                route.visit = visit;
+                if !self.plain(node, column, row) {
+                    self.value(node, column, row, &Place::Member(place, route.key.text()))?;
+                }
+                (previous, index) = (Some(index), route.next);
+            }
             let predicted = routes.routes.get(index).and_then(|route| self.input.member_named(&mut object, &route.key));
             let node = match predicted {
                 Some(node) => node,
@@ -108,7 +121,7 @@ impl<'a, I: Input> Filler<'a, I> {
             };
             let route = &mut routes.routes[index];
             // Of a repeated key, the last value counts.
-            if std::mem::replace(&mut route.visit, routes.visit) == routes.visit {
+            if std::mem::replace(&mut route.visit, visit) == visit {
                 route.clear(columns, row);
             }
             match (route.columns.as_slice(), &route.inner) {
@@ -146,7 +159,16 @@ impl<'a, I: Input> Filler<'a, I> {
         }
     }
 
+    /// A shortcut for `value`, which must follow if it fails.
     #[inline(always)]
+    fn plain(&mut self, node: I::Node, column: &mut Column, row: usize) -> bool {
+        match self.input.plain(node) {
+            Some(plain) => column.put_plain(row, plain),
+            None => false,
+        }
+    }
+
+    #[inline(never)]
     fn value(&mut self, node: I::Node, column: &mut Column, row: usize, place: &Place) -> Result<(), Stop> {
         match self.input.read(node)? {
             Token::Null => Ok(()),
@@ -200,7 +222,9 @@ impl<'a, I: Input> Filler<'a, I> {
         let (start, mut count) = (ends.last(), 0);
         while let Some(node) = self.input.element(&mut array)? {
             self.grow(element.width)?;
-            self.value(node, element, start + count, &Place::Element(place, count))?;
+            if !self.plain(node, element, start + count) {
+                self.value(node, element, start + count, &Place::Element(place, count))?;
+            }
             count += 1;
         }
         ends.push(start + count);

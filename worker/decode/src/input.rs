@@ -40,6 +40,16 @@ pub enum Scalar<'a> {
     Instant(i64, TimeUnit),
 }
 
+/// The values that most records consist of, in a form that stays in registers.
+pub enum Plain<'a> {
+    Null,
+    Boolean(bool),
+    Integer(i64),
+    Double(f64),
+    /// Valid UTF-8.
+    Text(&'a [u8]),
+}
+
 pub enum Token<'a, Cursor> {
     Null,
     Scalar(Scalar<'a>),
@@ -82,6 +92,11 @@ pub trait Input {
 
     fn skip(&mut self, node: Self::Node) -> Result<(), Stop>;
 
+    /// A shortcut for `read`. On None the value is of another kind, or malformed, and `read` will say which.
+    fn plain(&mut self, _node: Self::Node) -> Option<Plain<'_>> {
+        None
+    }
+
     /// A shortcut for `member` where the next key is likely to be `key`. On None nothing has been consumed.
     fn member_named(&mut self, _object: &mut Self::Cursor, _key: &Key) -> Option<Self::Node> {
         None
@@ -108,27 +123,32 @@ pub trait Input {
     }
 }
 
-const HEAD_BYTES: usize = size_of::<u128>();
+const HEAD_BYTES: usize = 24;
 
-/// A member's name, prepared so that most comparisons are of one integer.
+type Head = [u64; HEAD_BYTES / 8];
+
+#[inline(always)]
+fn words(bytes: &[u8; HEAD_BYTES]) -> Head {
+    std::array::from_fn(|word| u64::from_le_bytes(bytes.as_chunks().0[word]))
+}
+
+/// A member's name, prepared so that most comparisons are of a few integers.
 #[derive(Clone, Debug)]
 pub struct Key {
     text: Box<str>,
     /// `"text":`, as JSON usually spells it.
     spelled: Box<[u8]>,
     /// The first bytes of `spelled`, and the bits that they occupy.
-    head: u128,
-    mask: u128,
+    head: Head,
+    mask: Head,
 }
 
 impl Key {
     pub fn new(text: &str) -> Self {
         let spelled = format!("{}:", serde_json::Value::from(text)).into_bytes();
-        let length = spelled.len().min(HEAD_BYTES);
-        let mut head = [0; HEAD_BYTES];
-        head[..length].copy_from_slice(&spelled[..length]);
-        let mask = u128::MAX >> (8 * (HEAD_BYTES - length));
-        Self { text: text.into(), spelled: spelled.into(), head: u128::from_le_bytes(head), mask }
+        let head = words(&std::array::from_fn(|index| spelled.get(index).copied().unwrap_or(0)));
+        let mask = words(&std::array::from_fn(|index| if index < spelled.len() { 0xff } else { 0 }));
+        Self { text: text.into(), spelled: spelled.into(), head, mask }
     }
 
     pub fn text(&self) -> &str {
@@ -136,19 +156,25 @@ impl Key {
     }
 
     /// The length of this key and its colon, if `json` starts with them.
-    #[inline]
+    #[inline(always)]
     pub fn opens(&self, json: &[u8]) -> Option<usize> {
-        let found = match json.first_chunk() {
-            Some(head) if self.spelled.len() <= HEAD_BYTES => u128::from_le_bytes(*head) & self.mask == self.head,
+        let found = match json.first_chunk().map(words) {
+            Some(head) if self.spelled.len() <= HEAD_BYTES => self.has_head(head),
             _ => json.starts_with(&self.spelled),
         };
         found.then_some(self.spelled.len())
     }
+
+    #[inline(always)]
+    fn has_head(&self, head: Head) -> bool {
+        (0..head.len()).fold(0, |differing, word| differing | (head[word] & self.mask[word]) ^ self.head[word]) == 0
+    }
 }
 
 impl PartialEq for Key {
-    #[inline]
+    /// No key's spelling is the start of another's, since its closing quote is the only one unescaped.
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        self.head == other.head && (self.spelled.len() < HEAD_BYTES || self.text == other.text)
+        self.has_head(other.head) && (self.spelled.len() <= HEAD_BYTES || self.text == other.text)
     }
 }

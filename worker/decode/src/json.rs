@@ -3,7 +3,7 @@
 
 use jiter::{Jiter, JiterError, Peek};
 
-use crate::input::{Input, Key, Scalar, Stop, Token, bad};
+use crate::input::{Input, Key, Plain, Scalar, Stop, Token, bad};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
@@ -63,13 +63,6 @@ impl<'a> Json<'a> {
         found
     }
 
-    #[inline(always)]
-    fn eat_word(&mut self, word: &[u8]) -> bool {
-        let found = self.rest().starts_with(word);
-        self.at += if found { word.len() } else { 0 };
-        found
-    }
-
     #[cold]
     fn expected(&self, what: &str) -> Stop {
         let cut = if self.at == self.text.len() { ", where the record ends" } else { "" };
@@ -112,26 +105,6 @@ impl<'a> Json<'a> {
         self.with_jiter(|jiter, text| jiter.known_str().map(|unescaped| unescaped.clone_into(text))).map(drop)
     }
 
-    #[inline(always)]
-    fn small_integer(&mut self) -> Option<i64> {
-        let negative = self.rest().first() == Some(&b'-');
-        let digits = &self.rest()[usize::from(negative)..];
-        let (mut value, mut length) = (0, 0);
-        while let Some(digit @ b'0'..=b'9') = digits.get(length) {
-            if length == SMALL_DIGITS_MAX {
-                return None;
-            }
-            value = value * 10 + i64::from(digit - b'0');
-            length += 1;
-        }
-        let odd_zero = digits.first() == Some(&b'0') && (negative || length > 1);
-        if length == 0 || odd_zero || matches!(digits.get(length), Some(b'.' | b'e' | b'E')) {
-            return None;
-        }
-        self.at += usize::from(negative) + length;
-        Some(if negative { -value } else { value })
-    }
-
     #[inline(never)]
     fn number(&mut self, first: u8) -> Result<&'a str, Stop> {
         self.with_jiter(|jiter, _| jiter.known_number_bytes(Peek::new(first)).map(drop))
@@ -148,6 +121,30 @@ impl<'a> Json<'a> {
             Err(self.expected(if close == b'}' { "`,` or `}`" } else { "`,` or `]`" }))
         }
     }
+}
+
+/// Skips the one space that many encoders put after a comma or a colon.
+#[inline(always)]
+fn unspaced(bytes: &[u8]) -> &[u8] {
+    match bytes {
+        [b' ', rest @ ..] => rest,
+        _ => bytes,
+    }
+}
+
+/// The integer that `bytes` start with, and what follows it.
+#[inline(always)]
+fn small_integer(bytes: &[u8]) -> Option<(i64, &[u8])> {
+    let negative = bytes.first() == Some(&b'-');
+    let digits = &bytes[usize::from(negative)..];
+    let (mut value, mut rest) = (0_i64, digits);
+    while let [digit @ b'0'..=b'9', after @ ..] = rest {
+        (value, rest) = (value.wrapping_mul(10).wrapping_add((digit - b'0').into()), after);
+    }
+    let length = digits.len() - rest.len();
+    let odd_zero = digits.first() == Some(&b'0') && (negative || length > 1);
+    let whole = (1..=SMALL_DIGITS_MAX).contains(&length) && !odd_zero && !matches!(rest, [b'.' | b'e' | b'E', ..]);
+    whole.then(|| (if negative { -value } else { value }, rest))
 }
 
 /// The bytes before the first quote, backslash or control character, looking at eight at a time.
@@ -175,6 +172,22 @@ impl Input for Json<'_> {
     const BASE64: bool = true;
 
     #[inline(always)]
+    fn plain(&mut self, node: usize) -> Option<Plain<'_>> {
+        let (plain, rest) = match unspaced(self.text.as_bytes().get(node..)?) {
+            [b'"', rest @ ..] => {
+                let (text, rest) = rest.split_at_checked(plain_length(rest))?;
+                (Plain::Text(text), rest.strip_prefix(b"\"")?)
+            }
+            rest @ [b'n', ..] => (Plain::Null, rest.strip_prefix(b"null")?),
+            rest @ [b't', ..] => (Plain::Boolean(true), rest.strip_prefix(b"true")?),
+            rest @ [b'f', ..] => (Plain::Boolean(false), rest.strip_prefix(b"false")?),
+            rest => small_integer(rest).map(|(integer, rest)| (Plain::Integer(integer), rest))?,
+        };
+        self.at = self.text.len() - rest.len();
+        Some(plain)
+    }
+
+    #[inline]
     fn read(&mut self, node: usize) -> Result<Token<'_, Started>, Stop> {
         self.at = node;
         let scalar = match self.peek() {
@@ -185,12 +198,12 @@ impl Input for Json<'_> {
                     Scalar::Text(&self.scratch.text)
                 }
             },
-            Some(b'n') if self.eat_word(b"null") => return Ok(Token::Null),
-            Some(b't') if self.eat_word(b"true") => Scalar::Boolean(true),
-            Some(b'f') if self.eat_word(b"false") => Scalar::Boolean(false),
-            Some(first @ (b'0'..=b'9' | b'-' | b'N' | b'I')) => match self.small_integer() {
-                Some(integer) => Scalar::Integer(integer),
-                None => Scalar::Number(self.number(first)?),
+            Some(first @ (b'n' | b't' | b'f' | b'0'..=b'9' | b'-' | b'N' | b'I')) => match self.plain(self.at) {
+                Some(Plain::Null) => return Ok(Token::Null),
+                Some(Plain::Boolean(boolean)) => Scalar::Boolean(boolean),
+                Some(Plain::Integer(integer)) => Scalar::Integer(integer),
+                _ if first.is_ascii_lowercase() => return Err(self.expected("a value")),
+                _ => Scalar::Number(self.number(first)?),
             },
             Some(bracket @ (b'{' | b'[')) => {
                 self.at += 1;
@@ -220,16 +233,11 @@ impl Input for Json<'_> {
 
     #[inline(always)]
     fn member_named(&mut self, object: &mut Started, key: &Key) -> Option<usize> {
-        let start = self.at;
-        if (!object.0 || self.eat(b','))
-            && self.peek().is_some()
-            && let Some(length) = key.opens(self.rest())
-        {
-            object.0 = true;
-            return Some(self.at + length);
-        }
-        self.at = start;
-        None
+        let rest = self.text.as_bytes().get(self.at..)?;
+        let rest = unspaced(if object.0 { rest.strip_prefix(b",")? } else { rest });
+        let length = key.opens(rest)?;
+        object.0 = true;
+        Some(self.text.len() - rest.len() + length)
     }
 
     #[inline]
@@ -238,7 +246,7 @@ impl Input for Json<'_> {
     }
 
     fn skip(&mut self, node: usize) -> Result<(), Stop> {
-        if matches!(self.read(node)?, Token::Object(_) | Token::Array(_)) {
+        if self.plain(node).is_none() && matches!(self.read(node)?, Token::Object(_) | Token::Array(_)) {
             self.at = node;
             self.with_jiter(|jiter, _| jiter.next_skip())?;
         }

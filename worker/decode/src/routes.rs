@@ -27,6 +27,8 @@ pub struct Route {
     pub visit: u64,
     /// The columns that take the whole value.
     pub columns: Vec<usize>,
+    /// The only column that takes any of the value, if there is just one and it takes it all.
+    pub only: Option<usize>,
     /// Some column takes the whole value, here or in an enclosing group.
     pub kept: bool,
     /// For columns that come `from` inside the value.
@@ -58,12 +60,20 @@ impl Routes {
         } else {
             route.inner.get_or_insert_default().insert(rest, column);
         }
+        route.only = route.columns.first().copied().filter(|_| route.columns.len() == 1 && route.inner.is_none());
     }
 
     fn add(&mut self, key: &str) -> usize {
         let index = self.routes.len();
-        let route =
-            Route { key: Key::new(key), next: index + 1, visit: 0, columns: Vec::new(), kept: false, inner: None };
+        let route = Route {
+            key: Key::new(key),
+            next: index + 1,
+            visit: 0,
+            columns: Vec::new(),
+            only: None,
+            kept: false,
+            inner: None,
+        };
         self.routes.push(route);
         self.by_key.insert(key.into(), index);
         index

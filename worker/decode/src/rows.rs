@@ -9,7 +9,7 @@ use stoplog_model::spec::OnNewField;
 
 use crate::column::{Column, Group, Values};
 use crate::fill::{Filled, Filler};
-use crate::input::{Input, Scalar, Stop};
+use crate::input::{Input, Plain, Scalar, Stop};
 
 pub struct Rows {
     arrow: SchemaRef,
@@ -62,30 +62,22 @@ impl Rows {
         self.bytes += self.width + growth + message.value.map_or(0, <[u8]>::len) + reason.len();
         for (column, origin) in &self.own {
             let column = &mut self.table.columns[*column];
-            let scalar = match origin {
-                Origin::Partition => Some(Scalar::Integer(message.partition.into())),
-                Origin::Offset => Some(Scalar::Integer(message.offset)),
-                Origin::Timestamp => message.timestamp.map(|millis| Scalar::Instant(millis, TimeUnit::Millis)),
-                Origin::Epoch => Some(Scalar::Integer(epoch.into())),
-                Origin::Tombstone => Some(Scalar::Boolean(message.value.is_none())),
-                Origin::Reason => Some(Scalar::Text(reason)),
-                Origin::Raw => message.value.map(Scalar::Bytes),
+            let mut put = |scalar: Option<Scalar>| _ = scalar.map(|scalar| column.put(row, scalar, false));
+            match origin {
+                Origin::Partition => _ = column.put_plain(row, Plain::Integer(message.partition.into())),
+                Origin::Offset => _ = column.put_plain(row, Plain::Integer(message.offset)),
+                Origin::Epoch => _ = column.put_plain(row, Plain::Integer(epoch.cast_signed().into())),
+                Origin::Timestamp => put(message.timestamp.map(|millis| Scalar::Instant(millis, TimeUnit::Millis))),
+                Origin::Tombstone => put(Some(Scalar::Boolean(message.value.is_none()))),
+                Origin::Reason => put(Some(Scalar::Text(reason))),
+                Origin::Raw => put(message.value.map(Scalar::Bytes)),
                 Origin::Key => {
                     self.bytes += message.key.map_or(0, <[u8]>::len);
-                    message.key.map(Scalar::Bytes)
+                    put(message.key.map(Scalar::Bytes));
                 }
-                Origin::Headers => {
-                    self.bytes += put_headers(column, row, &message.headers);
-                    None
-                }
-                Origin::Rescued => {
-                    self.rescued.iter_mut().for_each(|rescued| put_rescued(column, row, rescued));
-                    None
-                }
-                Origin::Value { .. } | Origin::Retired => None,
-            };
-            if let Some(scalar) = scalar {
-                column.put(row, scalar, false);
+                Origin::Headers => self.bytes += put_headers(column, row, &message.headers),
+                Origin::Rescued => self.rescued.iter_mut().for_each(|rescued| put_rescued(column, row, rescued)),
+                Origin::Value { .. } | Origin::Retired => {}
             }
         }
         self.len += 1;

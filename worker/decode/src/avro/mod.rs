@@ -9,7 +9,7 @@ use uuid::Uuid;
 pub use plan::Plan;
 use plan::{Kind, Member};
 
-use crate::input::{Input, Key, Scalar, Stop, Token, bad, too_deep};
+use crate::input::{Input, Key, Plain, Scalar, Stop, Token, bad, too_deep};
 use crate::{DEPTH_MAX, number};
 
 /// Nulls and empty records take no bytes, so a record's length alone does not bound the work of reading it.
@@ -42,6 +42,9 @@ pub enum Cursor<'a> {
 /// Reads a zigzag varint, and returns it with its length.
 #[inline(always)]
 pub fn zigzag(bytes: &[u8]) -> Option<(i64, usize)> {
+    if let [byte @ ..0x80, ..] = bytes {
+        return Some((i64::from(byte >> 1) ^ -i64::from(byte & 1), 1));
+    }
     let mut raw = 0_u64;
     for (index, byte) in bytes.iter().take(10).enumerate() {
         raw |= u64::from(byte & 0x7f) << (7 * index);
@@ -152,6 +155,9 @@ impl<'a> Avro<'a> {
     }
 
     fn skip_within(&mut self, node: Node, depth: usize) -> Result<(), Stop> {
+        if self.plain(node).is_some() {
+            return Ok(());
+        }
         match self.read(node)? {
             Token::Null | Token::Scalar(_) => {}
             _ if depth >= DEPTH_MAX => return Err(too_deep()),
@@ -175,6 +181,38 @@ impl<'a> Input for Avro<'a> {
     type Cursor = Cursor<'a>;
 
     #[inline(always)]
+    fn plain(&mut self, node: Node) -> Option<Plain<'_>> {
+        let long = |bytes: &'a [u8]| zigzag(bytes).and_then(|(long, length)| Some((long, bytes.get(length..)?)));
+        let (mut kind, mut rest) = (self.kinds.get(node.kind)?, self.record.get(node.at..)?);
+        if let Kind::Union { branches, several: false } = kind {
+            let (branch, after) = long(rest)?;
+            (kind, rest) = (self.kinds.get(branches.get(usize::try_from(branch).ok()?)?.kind)?, after);
+        }
+        let (plain, rest) = match kind {
+            Kind::Null => (Plain::Null, rest),
+            Kind::Boolean => rest
+                .split_first()
+                .filter(|(byte, _)| **byte <= 1)
+                .map(|(byte, rest)| (Plain::Boolean(*byte == 1), rest))?,
+            Kind::Int => {
+                long(rest).and_then(|(int, rest)| Some((Plain::Integer(i32::try_from(int).ok()?.into()), rest)))?
+            }
+            Kind::Long => long(rest).map(|(long, rest)| (Plain::Integer(long), rest))?,
+            Kind::Double => {
+                rest.split_first_chunk().map(|(bytes, rest)| (Plain::Double(f64::from_le_bytes(*bytes)), rest))?
+            }
+            Kind::String => {
+                let (length, rest) = long(rest)?;
+                let (text, rest) = rest.split_at_checked(length.try_into().ok()?)?;
+                (text.is_ascii() || simdutf8::basic::from_utf8(text).is_ok()).then_some((Plain::Text(text), rest))?
+            }
+            _ => return None,
+        };
+        self.at = self.record.len() - rest.len();
+        Some(plain)
+    }
+
+    #[inline]
     fn read(&mut self, node: Node) -> Result<Token<'_, Cursor<'a>>, Stop> {
         self.at = node.at;
         let kinds = self.kinds;

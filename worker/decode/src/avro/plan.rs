@@ -21,6 +21,8 @@ pub struct Plan {
     pub top: usize,
 }
 
+/// A plain tag is quicker to test than one folded into a vector's capacity.
+#[repr(u8)]
 pub enum Kind {
     Null,
     Boolean,

@@ -45,6 +45,12 @@ fn a_value_that_does_not_fit_an_inferred_column_is_rescued() {
 }
 
 #[test]
+fn a_number_among_inferred_dates_is_not_read_as_days() {
+    let rows = Task::inferring().accept(r#"{"d":"2026-03-31"}"#).accept(r#"{"d":2026}"#).rows();
+    assert_eq!(rows, [json!({ "d": "2026-03-31" }), json!({ "_rescued": r#"{"d":2026}"# })]);
+}
+
+#[test]
 fn clashing_names_drop_no_value() {
     let mut task = Task::inferring();
     task.accept(r#"{"id":1,"ID":2,"a":{"b":3},"a.b":4,"a_b":5,"_offset":6,"":7}"#);
