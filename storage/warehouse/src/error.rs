@@ -46,7 +46,16 @@ fn describe(error: &(dyn std::error::Error + 'static)) -> String {
             text = if text.is_empty() { line } else { format!("{text}: {line}") };
         }
     }
-    text
+    without_timing(text)
+}
+
+/// Drops how long a request took, so that a failure which lasts reads the same each time it is reported.
+fn without_timing(text: String) -> String {
+    let cut = text.split_once("Error performing ").and_then(|(before, rest)| {
+        let (request, rest) = rest.split_once(" in ")?;
+        Some(format!("{before}{request}: {}", rest.split_once(" - ")?.1))
+    });
+    cut.unwrap_or(text)
 }
 
 /// S3 echoes a request that it refuses, session token included. Only its code and message are kept.
@@ -72,6 +81,15 @@ mod tests {
             Error::new("read", "s3://lake/a", reply).to_string(),
             "cannot read s3://lake/a: 403 Forbidden: SignatureDoesNotMatch: Check your key."
         );
+    }
+
+    #[test]
+    fn a_failure_that_lasts_reads_the_same_each_time() {
+        let told = |took: &str| {
+            let cause = format!("S3: Error performing GET http://127.0.0.1/a in {took}, after 3 retries  - HTTP error");
+            Error::new("read", "a", cause).to_string()
+        };
+        assert_eq!(["387.3ms", "1.2s"].map(told), ["cannot read a: S3: GET http://127.0.0.1/a: HTTP error"; 2]);
     }
 
     #[test]

@@ -69,7 +69,7 @@ impl Warehouse {
 
     /// Copies `path` to a local file, which is not synced, and returns its SHA-256.
     pub async fn download(&self, path: &str, file: &Path) -> Result<Hash, Error> {
-        let size = self.attempt("read", path, async { Ok(self.store.head(&Key::parse(path)?).await?.size) }).await?;
+        let size = self.attempt("read", path, self.size(path)).await?;
         let mut output = self.on_disk("write", file, |file| File::create(file)).await?;
         let mut hasher = Sha256::new();
         // A request for each part, because the client's timeout covers a whole reply.
@@ -79,6 +79,16 @@ impl Warehouse {
             (output, hasher) = self.on_disk("write", file, append).await?;
         }
         Ok(Hash(hasher.finalize().into()))
+    }
+
+    async fn size(&self, path: &str) -> Result<u64, Cause> {
+        let key = Key::parse(path)?;
+        match self.store.head(&key).await {
+            Ok(file) => Ok(file.size),
+            // The reply to a HEAD has no body, so only a GET tells a missing file from a missing bucket.
+            Err(object_store::Error::NotFound { .. }) => Ok(self.store.get(&key).await?.meta.size),
+            Err(cause) => Err(cause.into()),
+        }
     }
 
     /// Keeps work on a local file off the runtime's threads, except in a simulation.

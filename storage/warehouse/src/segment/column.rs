@@ -23,6 +23,9 @@ use super::footer::BOUND_BYTES_MAX;
 /// What a leaf's encoder holds and does not report, which is mostly its zstd context.
 const ENCODER_BYTES: usize = 512 << 10;
 
+/// The allocations behind an array that Arrow does not count. They matter when batches have few rows.
+const ARRAY_OVERHEAD_BYTES: usize = 256;
+
 /// The window of zstd at level 1. A longer page would compress no better.
 const PAGE_BYTES_MAX: usize = 512 << 10;
 
@@ -75,7 +78,7 @@ pub struct Column {
 impl Column {
     pub fn write(&mut self, ty: &ColumnType, array: &ArrayRef) -> Result<()> {
         self.waiting.push(array.clone());
-        self.waiting_bytes += array.get_array_memory_size();
+        self.waiting_bytes += array.get_array_memory_size() + ARRAY_OVERHEAD_BYTES * ty.parquet.num_columns();
         if !self.encoders.is_empty() || self.waiting_bytes >= ENCODER_BYTES * ty.parquet.num_columns() {
             self.encode(ty)?;
         }

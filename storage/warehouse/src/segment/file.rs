@@ -27,6 +27,9 @@ use crate::error::{Cause, Error};
 const ROW_GROUP_ROWS_MAX: usize = 1 << 20;
 const ROW_GROUP_BYTES_MAX: usize = 128 << 20;
 
+/// About what the footer's entry for one leaf of one row group takes in memory, at its peak.
+const CHUNK_METADATA_BYTES: usize = 1 << 10;
+
 /// A table's schema, converted once for all of its files.
 pub struct Shape {
     pub arrow: SchemaRef,
@@ -88,6 +91,11 @@ impl SegmentFile {
     /// What ending the row group would free.
     pub fn memory(&self) -> usize {
         self.columns.iter().map(Column::memory).sum()
+    }
+
+    /// What only finishing the file would free. It is large for a wide table with many row groups.
+    pub fn footer_memory(&self) -> usize {
+        self.output.flushed_row_groups().len() * self.output.schema_descr().num_columns() * CHUNK_METADATA_BYTES
     }
 
     /// About how large the file would be if it were finished now.

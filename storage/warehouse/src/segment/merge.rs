@@ -9,7 +9,8 @@ use super::file::{SegmentFile, Shape};
 use super::read::{BATCH_BYTES, SegmentReader, read_footer};
 use crate::error::{Cause, Error};
 
-/// Streams the inputs, in order, into one file in `schema`'s shape, within `memory`.
+/// Streams the inputs, in order, into one file in `schema`'s shape, within `memory`. Parquet's reader needs
+/// about 100 KiB for each column whatever that is, and the footers of an input and the output come on top.
 ///
 /// It calls `progress` after each batch, and gives up if that returns false. A failure leaves no output.
 pub fn merge_segments(

@@ -38,6 +38,7 @@ pub struct WriterLimits {
 /// How [`WriterLimits::memory`] is shared out. What is left covers the page that is being compressed.
 struct Budget {
     row_groups: usize,
+    footers: usize,
     held: usize,
     /// One copy of a partition's rows, on its way to a file or the spill.
     copy: usize,
@@ -47,7 +48,8 @@ struct Budget {
 impl Budget {
     fn new(memory: usize, partitioned: bool) -> Self {
         Self {
-            row_groups: if partitioned { memory / 2 } else { memory / 4 * 3 },
+            row_groups: memory / 8 * if partitioned { 4 } else { 5 },
+            footers: memory / if partitioned { 8 } else { 4 },
             held: memory / 4,
             copy: memory / 32,
             open_files: (memory / 2 / OPEN_FILE_MEMORY_MIN).clamp(1, OPEN_FILES_MAX),
@@ -242,7 +244,7 @@ impl SegmentWriter {
             }
         };
         file.write(batch, self.budget.row_groups)?;
-        if file.bytes() >= self.target_file_size {
+        if file.bytes() >= self.target_file_size || file.footer_memory() * self.open.len() > self.budget.footers {
             self.close(part)?;
         }
         while self.open_files().map(|(_, file)| file.memory()).sum::<usize>() > self.budget.row_groups {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use iceberg::spec::{self, ListType, MapType, NestedField, NestedFieldRef, PartitionSpec, PrimitiveType, StructType};
-use serde_json::json;
 use stoplog_model::schema::{Field, Layout, Origin, Schema, Transform, Type};
 
 use crate::error::Cause;
@@ -25,16 +24,17 @@ pub struct TableTypes {
 
 impl TableTypes {
     pub fn new(schema: &Schema, layouts: &[Layout]) -> Result<Self, Cause> {
+        let converted = spec::Schema::builder().with_schema_id(schema.id).with_fields(members(&schema.fields));
+        let converted = Arc::new(converted.build()?);
         let specs = |spell: fn(&str) -> String| {
-            let specs = layouts.iter().map(|layout| Ok((layout.id, partition_spec(layout, schema, spell)?)));
+            let specs = layouts.iter().map(|layout| Ok((layout.id, partition_spec(layout, &converted, spell)?)));
             specs.collect::<Result<_, Cause>>()
         };
-        let converted = spec::Schema::builder().with_schema_id(schema.id).with_fields(members(&schema.fields));
         Ok(Self {
-            schema: Arc::new(converted.build()?),
             specs: specs(str::to_owned)?,
             manifest_specs: specs(avro_name)?,
             measured: measured(schema, layouts),
+            schema: converted,
         })
     }
 
@@ -78,16 +78,18 @@ fn convert(ty: &Type) -> spec::Type {
     })
 }
 
-/// Iceberg's builder is passed over because it refuses specs that readers accept, such as one with two
-/// time transforms of a column.
-fn partition_spec(layout: &Layout, schema: &Schema, spell: fn(&str) -> String) -> Result<PartitionSpec, Cause> {
+fn partition_spec(
+    layout: &Layout,
+    schema: &spec::SchemaRef,
+    spell: fn(&str) -> String,
+) -> Result<PartitionSpec, Cause> {
     let mut names: Vec<String> = Vec::new();
     let mut fields = Vec::new();
     for field in &layout.fields {
         // Only an identity field may share a name with a column, and a column may have come since.
-        let own = |column: &Field| field.transform == Transform::Identity && column.id == field.source_id;
+        let own = |column: &NestedField| field.transform == Transform::Identity && column.id == field.source_id;
         let mut name = spell(&field.name);
-        while names.contains(&name) || schema.column(&name).is_some_and(|column| !own(column)) {
+        while names.contains(&name) || schema.field_by_name_case_insensitive(&name).is_some_and(|column| !own(column)) {
             name.push('_');
         }
         let transform = match field.transform {
@@ -101,7 +103,8 @@ fn partition_spec(layout: &Layout, schema: &Schema, spell: fn(&str) -> String) -
         names.push(name.clone());
         fields.push(spec::PartitionField { source_id: field.source_id, field_id: field.id, name, transform });
     }
-    Ok(serde_json::from_value(json!({ "spec-id": layout.id, "fields": fields }))?)
+    let fields = fields.into_iter().map(spec::PartitionField::into_unbound);
+    Ok(PartitionSpec::builder(schema.clone()).with_spec_id(layout.id).add_unbound_fields(fields)?.build()?)
 }
 
 /// Escapes a name as Iceberg's own writers do.
