@@ -1,12 +1,14 @@
 //! A directory or bucket: segments, Iceberg metadata and the event archive.
 
 mod address;
+mod archive;
 mod error;
 mod segment;
 mod store;
 mod table;
 mod transfer;
 
+pub use archive::Archive;
 pub use error::Error;
 pub use segment::{LocalSegment, SegmentWriter, WriterLimits, merge_segments, read_segment};
 pub use store::Warehouse;
