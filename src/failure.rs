@@ -1,6 +1,5 @@
 //! How a command ends badly: what happened, and what to do next.
 
-use std::fmt;
 use std::process::ExitCode;
 
 use stoplog_client::Error;
@@ -8,19 +7,12 @@ use stoplog_model::Code;
 
 use crate::output::note;
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{problem}")]
 struct Advised {
     problem: String,
     help: String,
 }
-
-impl fmt::Display for Advised {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.problem)
-    }
-}
-
-impl std::error::Error for Advised {}
 
 /// An error that is followed by a `help:` line.
 pub fn advised(problem: impl Into<String>, help: impl Into<String>) -> anyhow::Error {

@@ -5,11 +5,17 @@ mod apply;
 mod audit;
 mod backfill;
 mod cluster;
+mod demo;
+mod druid;
 mod failure;
 mod host;
+mod lines;
 mod logging;
 mod output;
+mod preview;
+mod progress;
 mod readers;
+mod scan;
 mod spec_file;
 mod status;
 mod supervisor;
@@ -47,9 +53,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Args),
     /// Create a cluster, see its nodes and change them
     #[command(subcommand)]
     Cluster(cluster::Command),
+    Preview(preview::Args),
     Apply(apply::Args),
     Status(status::Args),
     Wait(wait::Args),
@@ -67,7 +75,9 @@ enum Command {
     #[command(subcommand)]
     DeadLetters(table::DeadLetters),
     Events(audit::events::Args),
+    Replay(audit::replay::Args),
     Explain(audit::explain::Args),
+    Verify(audit::verify::Args),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  stoplog completions bash > ~/.local/share/bash-completion/completions/stoplog")]
     Completions {
@@ -78,7 +88,9 @@ enum Command {
 async fn run(cli: Cli) -> Result<()> {
     let api = || api::Api::new(&cli.api);
     match cli.command {
+        Command::Demo(args) => args.run(cli.api.json).await,
         Command::Cluster(command) => command.run(&cli.api).await,
+        Command::Preview(args) => args.run(cli.api.json).await,
         Command::Apply(args) => args.run(&api()?).await,
         Command::Status(args) => args.run(&api()?).await,
         Command::Wait(args) => args.run(&api()?).await,
@@ -88,7 +100,9 @@ async fn run(cli: Cli) -> Result<()> {
         Command::Segments(args) => args.run(&api()?).await,
         Command::DeadLetters(command) => command.run(&api()?).await,
         Command::Events(args) => args.run(&api()?).await,
+        Command::Replay(args) => args.run(&api()?).await,
         Command::Explain(args) => args.run(&api()?).await,
+        Command::Verify(args) => args.run(&api()?).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "stoplog", &mut script);

@@ -22,11 +22,11 @@ impl Pages {
     /// The events that have been committed by now.
     pub async fn to_head(api: &Api, query: EventQuery) -> Result<Self> {
         let cluster: ClusterStatus = api.ask(Call::get(&["cluster"])).await?;
-        Ok(Self { api: api.clone(), query, last: Some(cluster.head.seq) })
+        Ok(Self::new(api, query, Some(cluster.head.seq)))
     }
 
-    pub fn endless(api: &Api, query: EventQuery) -> Self {
-        Self { api: api.clone(), query, last: None }
+    pub fn new(api: &Api, query: EventQuery, last: Option<Seq>) -> Self {
+        Self { api: api.clone(), query, last }
     }
 
     /// The next events that match, which may be none. After an error it may be called again.

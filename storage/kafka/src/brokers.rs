@@ -55,6 +55,16 @@ impl ClientContext for LastError {
 impl ConsumerContext for LastError {}
 
 impl Brokers {
+    /// Whether the topic's cleanup policy removes records from the middle of a partition.
+    pub async fn compacts(&self, topic: &Topic) -> Result<bool, String> {
+        self.look_up(topic, |clients, topic| {
+            let settings = native::topic_settings(clients.committed.client(), topic, TIMEOUT)
+                .map_err(|code| clients.explain(topic, code))?;
+            Ok(settings.get("cleanup.policy").is_some_and(|policy| policy.contains("compact")))
+        })
+        .await
+    }
+
     fn clients(&self, connection: &Connection) -> Result<Arc<Clients>, String> {
         let mut all = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((clients, used)) = all.get_mut(connection) {

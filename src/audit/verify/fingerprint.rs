@@ -1,0 +1,125 @@
+//! Eight bytes for what a row holds. Files have rows in any order and Kafka has them by offset, so the files'
+//! fingerprints wait in a scratch file, each at its offset's place.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::FileExt;
+
+use anyhow::{Context, Error, Result};
+use arrow_array::cast::AsArray;
+use arrow_array::types::{
+    Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type, TimestampMicrosecondType,
+};
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_schema::DataType;
+use stoplog_model::message::Message;
+use stoplog_model::segment::TableKind;
+use stoplog_model::{Offset, Span};
+
+use super::ledger::LaneId;
+
+pub type Fingerprint = u64;
+
+const PRINT_BYTES: u64 = size_of::<Fingerprint>() as u64;
+
+pub fn of_batch(batch: &RecordBatch, table: TableKind) -> Result<Vec<Fingerprint>> {
+    let of_row = |row| {
+        let mut hasher = DefaultHasher::new();
+        hash_members(batch.columns(), row, &mut hasher);
+        hasher.finish()
+    };
+    Ok(match table {
+        TableKind::Rows => (0..batch.num_rows()).map(of_row).collect(),
+        TableKind::DeadLetters => {
+            let letters = stoplog_decode::dead_letters(batch).map_err(Error::msg)?;
+            letters.iter().map(|letter| of_dead_letter(&letter.message)).collect()
+        }
+    })
+}
+
+pub fn of_dead_letter(message: &Message) -> Fingerprint {
+    let mut hasher = DefaultHasher::new();
+    (message.key, message.value, message.timestamp).hash(&mut hasher);
+    hasher.finish()
+}
+
+/// A schema only gains fields, at the end, and widens types. Leaving out nulls and hashing the widest type gives a
+/// row the same fingerprint under every later schema.
+fn hash_members(members: &[ArrayRef], row: usize, to: &mut DefaultHasher) {
+    for (index, member) in members.iter().enumerate().filter(|(_, member)| member.is_valid(row)) {
+        index.hash(to);
+        hash_value(member, row, to);
+    }
+    usize::MAX.hash(to);
+}
+
+fn hash_value(array: &dyn Array, row: usize, to: &mut DefaultHasher) {
+    let mut items = |ends: &[i32], members: &[ArrayRef]| {
+        (ends[row + 1] - ends[row]).hash(to);
+        (ends[row]..ends[row + 1]).for_each(|item| hash_members(members, item as usize, to));
+    };
+    match array.data_type() {
+        DataType::List(_) => {
+            let list = array.as_list::<i32>();
+            items(list.value_offsets(), std::slice::from_ref(list.values()));
+        }
+        DataType::Map(..) => items(array.as_map().value_offsets(), array.as_map().entries().columns()),
+        DataType::Struct(_) => hash_members(array.as_struct().columns(), row, to),
+        DataType::Boolean => array.as_boolean().value(row).hash(to),
+        DataType::Int32 => i64::from(array.as_primitive::<Int32Type>().value(row)).hash(to),
+        DataType::Int64 => array.as_primitive::<Int64Type>().value(row).hash(to),
+        DataType::Float32 => f64::from(array.as_primitive::<Float32Type>().value(row)).to_bits().hash(to),
+        DataType::Float64 => array.as_primitive::<Float64Type>().value(row).to_bits().hash(to),
+        DataType::Decimal128(..) => array.as_primitive::<Decimal128Type>().value(row).hash(to),
+        DataType::Date32 => array.as_primitive::<Date32Type>().value(row).hash(to),
+        DataType::Timestamp(..) => array.as_primitive::<TimestampMicrosecondType>().value(row).hash(to),
+        DataType::Utf8 => array.as_string::<i32>().value(row).hash(to),
+        DataType::Binary => array.as_binary::<i32>().value(row).hash(to),
+        other => unreachable!("no column is {other}"),
+    }
+}
+
+pub struct Prints {
+    /// Sparse, and gone when it is closed.
+    file: File,
+    /// Each lane's offsets, and the slot of the first.
+    lanes: BTreeMap<LaneId, (Span, u64)>,
+}
+
+impl Prints {
+    /// Has room for these spans, and ignores other offsets.
+    pub fn new(spans: &BTreeMap<LaneId, Span>) -> Result<Self> {
+        let (mut lanes, mut slots) = (BTreeMap::new(), 0);
+        for (lane, span) in spans {
+            lanes.insert(*lane, (*span, slots));
+            slots += span.len();
+        }
+        let file = tempfile::tempfile().context("cannot create a scratch file in TMPDIR")?;
+        Ok(Self { file, lanes })
+    }
+
+    fn slot(&self, lane: LaneId, offset: Offset) -> Option<u64> {
+        let (span, first) = self.lanes.get(&lane).filter(|(span, _)| span.contains(offset))?;
+        Some(first + offset.abs_diff(span.start))
+    }
+
+    pub fn note(&mut self, rows: impl Iterator<Item = ((LaneId, Offset), Fingerprint)>) -> Result<()> {
+        let mut slots: Vec<_> =
+            rows.filter_map(|((lane, offset), print)| Some((self.slot(lane, offset)?, print))).collect();
+        slots.sort_unstable();
+        for run in slots.chunk_by(|one, next| one.0 + 1 == next.0) {
+            let bytes: Vec<_> = run.iter().flat_map(|(_, print)| print.to_le_bytes()).collect();
+            self.file.write_all_at(&bytes, run[0].0 * PRINT_BYTES).context("cannot write a scratch file in TMPDIR")?;
+        }
+        Ok(())
+    }
+
+    /// The fingerprint that was noted for this offset.
+    pub fn get(&self, lane: LaneId, offset: Offset) -> Result<Fingerprint> {
+        let mut bytes = [0; PRINT_BYTES as usize];
+        self.file
+            .read_exact_at(&mut bytes, self.slot(lane, offset).context("the offset has no slot")? * PRINT_BYTES)?;
+        Ok(Fingerprint::from_le_bytes(bytes))
+    }
+}

@@ -1,0 +1,218 @@
+//! Druid's `dataSchema`: the table's name, columns and partitioning.
+
+use serde_json::{Value, json};
+
+use super::{Section, Translator};
+
+/// Druid's name for the primary timestamp, kept so that queries carry over.
+const TIME: &str = "__time";
+
+/// Joda patterns that are ISO 8601 are made of these, after `yyyy-MM-dd`.
+const ISO_TIME_PIECES: [&str; 9] = ["'T'", " ", "HH:mm", ":ss", ".SSSSSS", ".SSS", "'Z'", "Z", "X"];
+
+pub struct Shape {
+    timestamp: Section,
+    dimensions: Section,
+}
+
+impl Shape {
+    pub fn take(from: &mut Section) -> Self {
+        Self { timestamp: from.section("timestampSpec"), dimensions: from.section("dimensionsSpec") }
+    }
+}
+
+/// A column, by the name that its value has after flattening.
+struct Column {
+    name: String,
+    ty: &'static str,
+    field: String,
+}
+
+impl Translator {
+    pub(super) fn data_schema(&mut self, mut schema: Section, shape: Shape, mut flatten: Section) {
+        self.spec["name"] = self.require(&mut schema, "dataSource").into();
+        let rolls_up = self.granularity(schema.section("granularitySpec"));
+        let mut transform = schema.section("transformSpec");
+        self.refuse_if_set(&mut transform, "filter", "Stoplog keeps every record; filter in a query or a view");
+        self.refuse_if_set(
+            &mut transform,
+            "transforms",
+            "Stoplog does not compute columns; do so in a query or a view",
+        );
+        self.refuse_rest(transform);
+
+        let Shape { mut timestamp, mut dimensions } = shape;
+        let time_field = timestamp.text("column").unwrap_or("timestamp".into());
+        let unit = self.time_unit(timestamp);
+        let paths: Vec<_> = flatten.sections("fields").into_iter().filter_map(|field| self.flattened(field)).collect();
+        let listed = dimensions.sections("dimensions");
+        let schemaless = ["useSchemaDiscovery", "includeAllDimensions"].map(|key| dimensions.flag(key));
+        let discovers = listed.is_empty() || schemaless.contains(&Some(true));
+        let mut columns = vec![Column { name: TIME.into(), ty: "timestamp", field: time_field }];
+        columns.extend(listed.into_iter().filter_map(|dimension| self.dimension(dimension)));
+        for metric in schema.sections("metricsSpec") {
+            if rolls_up {
+                self.refuse(
+                    &metric,
+                    "",
+                    format!("`{}` aggregates rows", metric.keys.get("name").and_then(Value::as_str).unwrap_or("it")),
+                );
+            } else {
+                columns.extend(self.metric(metric));
+            }
+        }
+        let excluded = dimensions.take("dimensionExclusions").unwrap_or_default();
+        let excluded: Vec<_> = excluded.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        for (name, _) in paths.iter().filter(|(name, _)| discovers && !excluded.contains(&name.as_str())) {
+            if !columns.iter().any(|column| column.field == *name) {
+                columns.push(Column { name: name.clone(), ty: "string", field: name.clone() });
+            }
+        }
+        let adds = discovers && flatten.flag("useFieldDiscovery") != Some(false);
+        let is_kept = |name: &&str| columns.iter().any(|column| column.field == *name || column.name == *name);
+        if let Some(name) = excluded.iter().find(|name| adds && !rolls_up && !is_kept(name)) {
+            let why = format!("discovered columns cannot leave out `{name}`; list the wanted `dimensions`");
+            self.refuse(&dimensions, "dimensionExclusions", why);
+        }
+
+        let declare = |Column { name, ty, field }: &Column| {
+            let path =
+                paths.iter().find(|(flat, _)| flat == field).map_or(vec![field.clone()], |(_, path)| path.clone());
+            let from = (path != [name.as_str()]).then_some(path);
+            json!({ "name": name, "type": ty, "from": from, "unit": unit.filter(|_| name == TIME) })
+        };
+        self.spec["table"]["columns"] = columns.iter().map(declare).collect();
+        self.spec["table"]["on_new_field"] = json!(if adds { "add" } else { "ignore" });
+        self.ignored.extend(schema.take("projections").map(|_| schema.place_of("projections")));
+        dimensions.take("forceSegmentSortByTime");
+        flatten.take("useFieldDiscovery");
+        [schema, dimensions, flatten].into_iter().for_each(|section| self.refuse_rest(section));
+    }
+
+    /// Returns whether Druid would roll rows up.
+    fn granularity(&mut self, mut section: Section) -> bool {
+        let rollup = section.flag("rollup");
+        if rollup != Some(false) {
+            let state = if rollup.is_none() { "it is on by default" } else { "it is on" };
+            let why = "and Stoplog keeps a row for each record; set it to false, and aggregate in a query";
+            self.refuse(&section, "rollup", format!("{state}, {why}"));
+        }
+        if granularity_word(section.take("queryGranularity")).is_some_and(|word| word != "none") {
+            self.refuse(&section, "queryGranularity", "it truncates timestamps; set it to `none`");
+        }
+        let word = granularity_word(section.take("segmentGranularity")).unwrap_or("day".into());
+        let transform = match word.as_str() {
+            "all" => None,
+            "year" | "p1y" => Some("year"),
+            "month" | "quarter" | "p1m" | "p3m" => Some("month"),
+            finer if ["hour", "minute", "second", "pt"].iter().any(|part| finer.contains(part)) => Some("hour"),
+            _ => Some("day"),
+        };
+        self.spec["table"]["partition_by"] = transform.map(|unit| format!("{unit}({TIME})")).into_iter().collect();
+        self.refuse_if_set(
+            &mut section,
+            "intervals",
+            "Stoplog keeps records of any time; see `source.start` and `stop`",
+        );
+        section.take("type");
+        self.refuse_rest(section);
+        rollup != Some(false)
+    }
+
+    fn time_unit(&mut self, mut timestamp: Section) -> Option<&'static str> {
+        self.refuse_if_set(&mut timestamp, "missingValue", "Stoplog leaves a missing timestamp null");
+        let format = timestamp.text("format").unwrap_or("auto".into());
+        let is_iso = |pattern: &str| {
+            let time = pattern.strip_prefix("yyyy-MM-dd").map(String::from);
+            time.is_some_and(|time| ISO_TIME_PIECES.iter().fold(time, |rest, piece| rest.replace(piece, "")).is_empty())
+        };
+        let unit = match format.to_lowercase().as_str() {
+            "auto" | "millis" => Some("ms"),
+            "posix" | "ruby" => Some("s"),
+            "micro" => Some("us"),
+            "nano" => Some("ns"),
+            other if other == "iso" || is_iso(&format) => None,
+            _ => {
+                self.refuse(&timestamp, "format", format!("Stoplog reads ISO 8601 and epoch numbers, not `{format}`"));
+                None
+            }
+        };
+        self.refuse_rest(timestamp);
+        unit
+    }
+
+    fn dimension(&mut self, mut dimension: Section) -> Option<Column> {
+        let name = match dimension.misfit.take() {
+            Some(Value::String(name)) => name,
+            _ => self.require(&mut dimension, "name"),
+        };
+        // The other keys choose indexes.
+        let kind = dimension.text("castToType").or(dimension.text("type")).unwrap_or("string".into());
+        let ty = match kind.to_lowercase().as_str() {
+            "string" => "string",
+            "long" => "long",
+            "float" => "float",
+            "double" => "double",
+            "array<string>" => "list<string>",
+            "array<long>" => "list<long>",
+            "array<double>" => "list<double>",
+            "json" | "complex<json>" => "json",
+            "auto" => {
+                self.warnings.push(format!("dimension `{name}` has type `auto`, and is kept as JSON text"));
+                "json"
+            }
+            _ => {
+                self.refuse(&dimension, "type", format!("Stoplog has no type like `{kind}`"));
+                return None;
+            }
+        };
+        (name != TIME).then(|| Column { field: name.clone(), name, ty })
+    }
+
+    /// Without rollup, the sum, least or greatest of a row's one value is that value.
+    fn metric(&mut self, mut metric: Section) -> Option<Column> {
+        let (name, kind) = (self.require(&mut metric, "name"), self.require(&mut metric, "type"));
+        let keeps_value = |ty: &&str| kind.strip_prefix(ty).is_some_and(|how| matches!(how, "Sum" | "Min" | "Max"));
+        match (["long", "float", "double"].into_iter().find(keeps_value), metric.text("fieldName")) {
+            (Some(ty), Some(field)) => Some(Column { name, ty, field }),
+            _ => {
+                self.refuse(
+                    &metric,
+                    "",
+                    format!("`{name}` is computed, as a `{kind}`; remove it, and do so in a query"),
+                );
+                None
+            }
+        }
+    }
+
+    /// A flattened field's name, and the keys that lead to it.
+    fn flattened(&mut self, mut field: Section) -> Option<(String, Vec<String>)> {
+        if let Some(Value::String(name)) = field.misfit.take() {
+            return Some((name.clone(), vec![name]));
+        }
+        let (name, expression) = (self.require(&mut field, "name"), field.text("expr"));
+        let is_key = |key: &String| !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let dotted = |prefix| {
+            let keys = expression.as_ref()?.strip_prefix(prefix)?.split('.').map(String::from);
+            Some(keys.collect::<Vec<_>>()).filter(|keys| keys.iter().all(is_key))
+        };
+        let path = match field.text("type").as_deref() {
+            Some("root") | None => Some(vec![expression.clone().unwrap_or(name.clone())]),
+            Some("path") => dotted("$."),
+            Some("jq") => dotted("."),
+            Some(_) => field.take("nodes").and_then(|nodes| serde_json::from_value(nodes).ok()),
+        };
+        if path.is_none() {
+            self.refuse(&field, "expr", format!("`{name}` needs more than a path of keys, like `$.a.b`"));
+        }
+        Some((name, path?))
+    }
+}
+
+/// A granularity is a word, `{"type": word}` or `{"type": "period", "period": "P1D"}`.
+fn granularity_word(granularity: Option<Value>) -> Option<String> {
+    let granularity = granularity?;
+    let word = granularity.get("period").or(granularity.get("type")).unwrap_or(&granularity);
+    Some(word.as_str().unwrap_or_default().to_lowercase())
+}

@@ -1,0 +1,106 @@
+use serde_json::{Value, json};
+use stoplog_model::spec::{OnNewField, Spec};
+
+use super::*;
+
+fn orders() -> Value {
+    json!({ "type": "kafka", "spec": {
+        "dataSchema": {
+            "dataSource": "orders",
+            "timestampSpec": { "column": "placed.at", "format": "posix" },
+            "dimensionsSpec": { "dimensions": ["city", { "name": "items", "type": "long" }] },
+            "metricsSpec": [{ "name": "total", "type": "doubleSum", "fieldName": "price" }],
+            "granularitySpec": { "segmentGranularity": "HOUR", "queryGranularity": { "type": "none" }, "rollup": false },
+            "transformSpec": { "filter": null, "transforms": [] },
+        },
+        "ioConfig": {
+            "topic": "shop",
+            "consumerProperties": { "bootstrap.servers": "kafka:9092" },
+            "inputFormat": {
+                "type": "json",
+                "flattenSpec": { "fields": [{ "type": "path", "name": "city", "expr": "$.address.city" }] },
+            },
+            "useEarliestOffset": true, "taskCount": 2, "taskDuration": "P1DT30M", "pollTimeout": 100,
+        },
+        "tuningConfig": { "type": "kafka", "resetOffsetAutomatically": true, "maxRowsInMemory": 1000 },
+    }})
+}
+
+/// `orders`, with one key of the object at `pointer` set.
+fn with(pointer: &str, key: &str, value: Value) -> Value {
+    let mut document = orders();
+    document["spec"].pointer_mut(pointer).unwrap()[key] = value;
+    document
+}
+
+fn translated(document: Value) -> Spec {
+    Spec::from_document(translate(document).unwrap().document).unwrap()
+}
+
+#[test]
+fn a_spec_becomes_its_counterpart() {
+    let expected = r#"
+        name = "orders"
+        source = { brokers = "kafka:9092", topic = "shop", start = "earliest", on_data_loss = "record-gap" }
+        tasks = { count = 2, duration = "24h 30m" }
+        [table]
+        partition_by = ["hour(__time)"]
+        on_new_field = "ignore"
+        columns = [
+          { name = "__time", type = "timestamp", from = ["placed.at"], unit = "s" },
+          { name = "city", type = "string", from = ["address", "city"] },
+          { name = "items", type = "long" },
+          { name = "total", type = "double", from = ["price"] },
+        ]"#;
+    assert!(is_druid(&orders()));
+    assert_eq!(translated(orders()), Spec::parse(expected).unwrap());
+    assert_eq!(
+        translate(orders()).unwrap().warnings,
+        ["ignored, since they only tune Druid: ioConfig.pollTimeout, tuningConfig.maxRowsInMemory"]
+    );
+}
+
+#[test]
+fn a_schemaless_spec_infers_its_columns() {
+    assert_eq!(translated(with("/dataSchema", "dimensionsSpec", json!({}))).on_new_field(), OnNewField::Add);
+}
+
+#[test]
+fn a_legacy_parser_is_read() {
+    let mut legacy = orders()["spec"].take();
+    let mut parse_spec = legacy["ioConfig"]["inputFormat"].take();
+    parse_spec["format"] = parse_spec["type"].take();
+    for key in ["timestampSpec", "dimensionsSpec"] {
+        parse_spec[key] = legacy["dataSchema"][key].take();
+    }
+    legacy["dataSchema"]["parser"] = json!({ "type": "string", "parseSpec": parse_spec });
+    assert_eq!(translated(legacy), translated(orders()));
+}
+
+#[test]
+fn what_would_change_the_data_is_refused_by_name() {
+    let cases = [
+        ("/dataSchema/granularitySpec", "rollup", json!(true)),
+        ("/dataSchema/granularitySpec", "rollup", Value::Null),
+        ("/dataSchema/granularitySpec", "queryGranularity", json!("MINUTE")),
+        ("/dataSchema/transformSpec", "filter", json!({ "type": "selector" })),
+        ("/dataSchema/transformSpec", "transforms", json!([{ "type": "expression" }])),
+        ("/dataSchema/timestampSpec", "format", json!("dd/MM/yyyy")),
+        ("/dataSchema/timestampSpec", "missingValue", json!("2020-01-01")),
+        ("/dataSchema", "metricsSpec", json!([{ "name": "n", "type": "count" }])),
+        ("/dataSchema", "dimensionsSpec", json!({ "dimensionExclusions": ["password"] })),
+        ("/dataSchema", "transformSpecs", json!({ "filter": {} })),
+        ("/ioConfig/inputFormat/flattenSpec", "fields", json!([{ "type": "path", "name": "a", "expr": "$.a[0]" }])),
+        ("/ioConfig/inputFormat", "type", json!("csv")),
+        ("/ioConfig/consumerProperties", "sasl.jaas.config", json!("sesame")),
+        ("/ioConfig", "topicPattern", json!("shop.*")),
+        ("/ioConfig", "lateMessageRejectionPeriod", json!("PT1H")),
+        ("/ioConfig", "taskDuration", json!("P1M")),
+    ];
+    for (pointer, key, value) in cases {
+        let refusals = translate(with(pointer, key, value)).err().unwrap_or_default();
+        let place = format!("{}.{key}", pointer[1..].replace('/', "."));
+        assert!(refusals.first().is_some_and(|first| first.starts_with(&place)), "{place}: {refusals:?}");
+        assert!(!refusals.concat().contains("sesame"));
+    }
+}

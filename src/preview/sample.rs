@@ -1,0 +1,158 @@
+//! Decodes sampled records as a worker would, playing the leader's part where the schema grows.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Error, Result, bail};
+use arrow_array::Array;
+use serde::Serialize;
+use serde_json::Value;
+use stoplog_decode::{Decoder, Pushed};
+use stoplog_model::connection::Registry;
+use stoplog_model::message::Message;
+use stoplog_model::schema::{Origin, PartitionBy, Schema};
+use stoplog_model::spec::Spec;
+use stoplog_model::{Offset, Partition};
+
+use super::cell;
+use crate::output::counted;
+
+const VALUE_BYTES_KEPT: usize = 1_024;
+
+#[derive(Default, Serialize)]
+pub struct Findings {
+    pub records: u64,
+    pub row_count: u64,
+    pub rejected_count: u64,
+    pub tombstones: u64,
+    pub columns: Vec<Column>,
+    /// The first rows, without their nulls.
+    pub rows: Vec<Value>,
+    pub rejected: Vec<Rejected>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Column {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub ty: String,
+    /// The rows in which it is not null.
+    pub filled: u64,
+}
+
+#[derive(Serialize)]
+pub struct Rejected {
+    pub partition: Partition,
+    pub offset: Offset,
+    pub reason: String,
+    pub value: String,
+}
+
+pub struct Sample {
+    decoder: Decoder,
+    schema: Schema,
+    partition_by: Vec<PartitionBy>,
+    shown_max: usize,
+    /// By field id.
+    filled: BTreeMap<i32, u64>,
+    found: Findings,
+}
+
+impl Sample {
+    pub fn new(spec: &Spec, registry: Option<&Registry>, shown_max: usize) -> Result<Self> {
+        let schema = Schema::default().declare(spec).map_err(Error::msg)?;
+        let decoder = Decoder::new(spec, &schema, 1, registry).map_err(Error::msg)?;
+        let partition_by = spec.table.partition_by.clone();
+        Ok(Self { decoder, schema, partition_by, shown_max, filled: BTreeMap::new(), found: Findings::default() })
+    }
+
+    pub fn add(&mut self, mut messages: &[Message]) -> Result<()> {
+        while let Some(message) = messages.first() {
+            match self.decoder.push(message) {
+                Pushed::Row => self.found.row_count += 1,
+                Pushed::Tombstone => self.found.tombstones += 1,
+                Pushed::Bad(reason) => self.reject(message, reason),
+                Pushed::UnknownField(path) => {
+                    self.reject(message, format!("`{path}` is not a column, and `on_new_field` is `halt`"));
+                }
+                Pushed::Unavailable(cause) => bail!(cause),
+                Pushed::NewFields => {
+                    self.take_rows()?;
+                    self.schema = self.schema.extend(&self.decoder.infer(messages));
+                    self.decoder.set_schema(&self.schema);
+                    continue;
+                }
+            }
+            self.found.records += 1;
+            messages = &messages[1..];
+        }
+        self.take_rows()
+    }
+
+    fn reject(&mut self, message: &Message, reason: String) {
+        self.found.rejected_count += 1;
+        if self.found.rejected.len() < self.shown_max {
+            let value = message.value.unwrap_or_default();
+            let value = String::from_utf8_lossy(&value[..value.len().min(VALUE_BYTES_KEPT)]).into();
+            self.found.rejected.push(Rejected { partition: message.partition, offset: message.offset, reason, value });
+        }
+    }
+
+    fn take_rows(&mut self) -> Result<()> {
+        let Some(batch) = self.decoder.take_rows() else { return Ok(()) };
+        for (field, column) in self.schema.fields.iter().zip(batch.columns()) {
+            *self.filled.entry(field.id).or_default() += (column.len() - column.null_count()) as u64;
+        }
+        for row in (0..batch.num_rows()).take(self.shown_max - self.found.rows.len()) {
+            self.found.rows.push(cell::object(batch.schema().fields(), batch.columns(), row)?);
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Findings {
+        let Self { schema, filled, mut found, .. } = self;
+        if found.records == 0 {
+            found.warnings.push("the topic has no records to sample".into());
+        } else {
+            found.warnings.extend(self.partition_by.iter().filter_map(|by| by.check(&schema, false).err()));
+        }
+        for field in &schema.fields {
+            let (name, filled) = (field.name.clone(), filled.get(&field.id).copied().unwrap_or(0));
+            match field.origin {
+                Origin::Value { .. } if filled == 0 && found.row_count > 0 => {
+                    found.warnings.push(format!("column `{name}` is null in every sampled row"));
+                }
+                Origin::Rescued if filled > 0 => {
+                    found
+                        .warnings
+                        .push(format!("`{name}` holds values that fit no column, in {}", counted(filled, "row")));
+                }
+                _ => {}
+            }
+            found.columns.push(Column { name, ty: field.ty.to_string(), filled });
+        }
+        found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_schema_grows_and_every_record_is_accounted_for() {
+        let spec = Spec::parse("name = 't'\nsource = { brokers = 'b:1', topic = 't' }").unwrap();
+        let values =
+            [Some(r#"{"n":1,"tags":["a"],"geo":{"ok":true}}"#), Some("garbage"), None, Some(r#"{"late":"x"}"#)];
+        let mut sample = Sample::new(&spec, None, 1).unwrap();
+        for (value, offset) in values.into_iter().zip(0..) {
+            sample.add(&[Message { offset, value: value.map(str::as_bytes), ..Message::default() }]).unwrap();
+        }
+        let found = sample.finish();
+        assert_eq!((found.records, found.row_count, found.rejected_count, found.tombstones), (4, 2, 1, 1));
+        let row = serde_json::json!({ "_partition": 0, "_offset": 0, "_epoch": 1, "n": 1, "tags": ["a"], "geo": { "ok": true } });
+        assert_eq!(found.rows, [row]);
+        assert_eq!(found.rejected[0].value, "garbage");
+        assert!(found.columns.iter().any(|column| column.name == "late" && column.filled == 1));
+    }
+}
