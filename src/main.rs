@@ -16,6 +16,7 @@ mod preview;
 mod progress;
 mod readers;
 mod scan;
+mod serve;
 mod spec_file;
 mod status;
 mod supervisor;
@@ -54,6 +55,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Demo(demo::Args),
+    Standalone(serve::Standalone),
+    Coordinator(serve::Coordinator),
+    Worker(serve::Worker),
     /// Create a cluster, see its nodes and change them
     #[command(subcommand)]
     Cluster(cluster::Command),
@@ -89,6 +93,9 @@ async fn run(cli: Cli) -> Result<()> {
     let api = || api::Api::new(&cli.api);
     match cli.command {
         Command::Demo(args) => args.run(cli.api.json).await,
+        Command::Standalone(args) => args.run().await,
+        Command::Coordinator(args) => args.run().await,
+        Command::Worker(args) => args.run().await,
         Command::Cluster(command) => command.run(&cli.api).await,
         Command::Preview(args) => args.run(cli.api.json).await,
         Command::Apply(args) => args.run(&api()?).await,

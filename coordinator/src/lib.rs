@@ -1,1 +1,39 @@
 //! The Raft node, the decider, the leader's duties and the HTTP API.
+
+mod config;
+mod dead_letters;
+mod decider;
+mod explain;
+mod founding;
+mod history;
+mod http;
+mod leader;
+mod membership;
+mod network;
+mod node;
+mod segments;
+
+use std::sync::Arc;
+
+use stoplog_client::Transport;
+use stoplog_kafka::Kafka;
+use stoplog_log::Disk;
+use stoplog_model::host::Host;
+use stoplog_warehouse::Warehouse;
+
+pub use config::Config;
+pub use http::access::{authenticate, unauthenticated};
+pub use http::{InProcess, router};
+pub use node::Node;
+
+/// Everything that a coordinator touches.
+#[derive(Clone)]
+pub struct Parts {
+    pub host: Arc<dyn Host>,
+    pub disk: Arc<dyn Disk>,
+    pub transport: Arc<dyn Transport>,
+    pub kafka: Arc<dyn Kafka>,
+    pub open_warehouse: Arc<OpenWarehouse>,
+}
+
+pub type OpenWarehouse = dyn Fn(&str) -> Result<Warehouse, stoplog_warehouse::Error> + Send + Sync;

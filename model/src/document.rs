@@ -60,6 +60,12 @@ fn explain(message: &str) -> String {
     let what = match message {
         _ if message.starts_with("unknown field") => "key",
         _ if message.starts_with("unknown variant") => "value",
+        // What stands where a table should be may be a secret.
+        _ if message.starts_with("invalid type: string")
+            && (message.contains("expected struct") || message.contains("expected a map")) =>
+        {
+            return "expected a table of keys, not a string".into();
+        }
         _ => return message.replace("missing field", "missing key"),
     };
     let mut quoted = message.split('`').skip(1).step_by(2);

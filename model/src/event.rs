@@ -218,6 +218,11 @@ pub enum Event {
 }
 
 impl Event {
+    /// Every event `type`.
+    pub fn kinds() -> &'static [&'static str] {
+        serde_aux::serde_introspection::serde_introspect::<Self>()
+    }
+
     /// The format version that the cluster must have reached before this event may be written.
     pub fn format(&self) -> u32 {
         match self {

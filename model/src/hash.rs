@@ -18,6 +18,13 @@ impl Hash {
         Self(parts.iter().fold(Sha256::new(), |hasher, part| hasher.chain_update(part)).finalize().into())
     }
 
+    /// The hash of all that `stream` gives.
+    pub fn of_stream(mut stream: impl std::io::Read) -> std::io::Result<Self> {
+        let mut hasher = Sha256::new();
+        std::io::copy(&mut stream, &mut hasher)?;
+        Ok(Self(hasher.finalize().into()))
+    }
+
     /// The first eight bytes, where a short and evenly spread number will do.
     pub fn short(self) -> u64 {
         self.0.iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte))

@@ -15,7 +15,7 @@ use crate::{ClusterId, CountedSpan, Epoch, Incarnation, Offsets, Partition, Seq,
 pub const WORKER_ROUTE: &str = "/internal/worker";
 
 /// The most files that one block may bring.
-pub const SEGMENTS_PER_PUBLISH_MAX: usize = 4_096;
+pub const SEGMENTS_PER_PUBLISH_MAX: usize = 20_480;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorkerCall {

@@ -1,1 +1,38 @@
 //! Runs tasks: reads spans, seals blocks, uploads and publishes them.
+//!
+//! ```text
+//! Kafka -> decode into Arrow -> Parquet block on local disk -> upload -> publish
+//! ```
+
+mod block;
+mod config;
+mod link;
+mod metrics;
+mod runner;
+mod scratch;
+mod session;
+mod task;
+
+use std::sync::Arc;
+
+use stoplog_client::Transport;
+use stoplog_kafka::Kafka;
+use stoplog_model::host::Host;
+use stoplog_warehouse::Warehouse;
+
+pub use config::Config;
+pub use metrics::Metrics;
+pub use runner::{Engine, Runner, Step, Threads, Waker};
+pub use session::Worker;
+
+/// Everything that a worker touches besides its data directory.
+#[derive(Clone)]
+pub struct Parts {
+    pub host: Arc<dyn Host>,
+    pub transport: Arc<dyn Transport>,
+    pub kafka: Arc<dyn Kafka>,
+    pub runner: Arc<dyn Runner>,
+    pub open_warehouse: Arc<OpenWarehouse>,
+}
+
+pub type OpenWarehouse = dyn Fn(&str) -> Result<Warehouse, stoplog_warehouse::Error> + Send + Sync;

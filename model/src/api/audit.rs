@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{SupervisorStatus, WorkerStatus};
-use crate::event::words;
+use crate::event::{Event, words};
 use crate::state::State;
 use crate::status::Soft;
 use crate::{ClusterId, Epoch, Hash, Head, Offset, Partition, Record, Seq, Span, TaskId, Time};
@@ -27,6 +27,20 @@ pub struct EventQuery {
 }
 
 impl EventQuery {
+    /// Refuses a type that no event has, which would otherwise look like a quiet log.
+    pub fn check(&self) -> Result<(), String> {
+        let known = Event::kinds();
+        match self
+            .kind
+            .iter()
+            .flat_map(|kinds| kinds.split(','))
+            .find(|kind| !known.iter().any(|known| kind.trim().eq_ignore_ascii_case(known)))
+        {
+            Some(kind) => Err(format!("there is no event type {kind:?}. Known: {}", known.join(", "))),
+            None => Ok(()),
+        }
+    }
+
     pub fn matches(&self, record: &Record) -> bool {
         self.supervisor.as_ref().is_none_or(|name| record.supervisor.as_ref() == Some(name))
             && self.task.is_none_or(|task| record.event.tasks().contains(&task))

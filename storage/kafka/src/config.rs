@@ -3,7 +3,7 @@
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
-use stoplog_model::connection::Connection;
+use stoplog_model::connection::{Connection, Connections};
 
 /// What a connection may change.
 const DEFAULTS: [(&str, &str); 8] = [
@@ -52,6 +52,14 @@ pub fn check_connection(connection: &Connection) -> Result<(), String> {
         return Err(format!("the Kafka property `{key}` cannot be changed from `{value}`"));
     }
     client_config(connection, &[]).create_native_config().map(drop).map_err(describe)
+}
+
+/// Checks the connections of a config file.
+pub fn check_connections(connections: &Connections) -> Result<(), String> {
+    let mut named = connections.0.iter();
+    named.try_for_each(|(name, connection)| {
+        check_connection(connection).map_err(|problem| format!("connections.{name}: {problem}"))
+    })
 }
 
 pub(crate) fn describe(error: KafkaError) -> String {

@@ -10,13 +10,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use stoplog_model::connection::Connection;
+use stoplog_model::connection::{Connection, Connections};
 use stoplog_model::message::Message;
 use stoplog_model::observation::Watermarks;
+use stoplog_model::spec::Source;
 use stoplog_model::{Offset, Offsets, Partition, Time};
 
 pub use brokers::Brokers;
-pub use config::check_connection;
+pub use config::{check_connection, check_connections};
 pub use reader::{Read, SpanReader};
 
 /// A topic, and how to reach it.
@@ -24,6 +25,12 @@ pub use reader::{Read, SpanReader};
 pub struct Topic {
     pub connection: Connection,
     pub name: String,
+}
+
+impl Topic {
+    pub fn of(source: &Source, connections: &Connections) -> Result<Self, String> {
+        Ok(Self { connection: connections.resolve(source)?, name: source.topic.clone() })
+    }
 }
 
 #[derive(Clone, Debug, Default)]

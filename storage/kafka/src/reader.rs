@@ -161,7 +161,7 @@ impl SpanReader {
                     moved = true;
                 }
                 Signal::OutOfRange(partition) => {
-                    drop(self.lanes.entry(partition).and_modify(|lane| lane.out_of_range = true))
+                    self.lanes.entry(partition).and_modify(|lane| lane.out_of_range = true);
                 }
                 Signal::Trouble(error) => self.trouble = Some(error),
             }

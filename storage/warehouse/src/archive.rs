@@ -81,7 +81,8 @@ impl Archive {
     async fn chunk(&self, start: Seq) -> Result<Vec<Record>, Error> {
         let path = path(start);
         let open = |sealed: &[u8]| Ok::<_, Cause>(codec::decode(&zstd::decode_all(sealed)?)?);
-        open(&self.warehouse.get(&path).await?).map_err(|cause| Error::new("read", self.warehouse.location(&path), cause))
+        open(&self.warehouse.get(&path).await?)
+            .map_err(|cause| Error::new("read", self.warehouse.location(&path), cause))
     }
 }
 

@@ -1,0 +1,115 @@
+//! Routes that read the event log.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::{Path, Query, State};
+use axum::http::Method;
+use axum::response::IntoResponse;
+use axum::{Extension, Json};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use stoplog_client::THROUGH;
+use stoplog_model::api::{EventQuery, Explanation, StateSummary, Verification};
+use stoplog_model::command::Command;
+use stoplog_model::{Code, Epoch, Head, Offset, Partition, Record};
+
+use super::Shared;
+use super::errors::{Answer, Failure, body};
+use super::routes::Routes;
+use crate::node::Asker;
+
+const EVENTS_DEFAULT: usize = 1_000;
+const EVENTS_MAX: usize = 10_000;
+const WAIT_MAX: Duration = Duration::from_secs(5);
+
+#[derive(Deserialize, JsonSchema)]
+struct StateQuery {
+    /// A sequence number or a time; the live state by default.
+    at: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ExplainQuery {
+    partition: Partition,
+    offset: Offset,
+    /// The current one by default.
+    epoch: Option<Epoch>,
+}
+
+pub(super) fn routes(routes: &mut Routes) {
+    routes
+        .add(Method::GET, "/v1/events", "Events, oldest first", events)
+        .query::<EventQuery>()
+        .answers::<Vec<Map<String, Value>>>();
+    routes
+        .add(Method::GET, "/v1/state", "The state now, or replayed as of an earlier event", state)
+        .query::<StateQuery>()
+        .answers::<StateSummary>();
+    (routes.add(Method::GET, "/v1/supervisors/{name}/explain", "What became of one offset", explain))
+        .query::<ExplainQuery>()
+        .answers::<Explanation>();
+    routes
+        .add(Method::POST, "/v1/verifications", "Stores a verdict of `stoplog verify` as an event", record)
+        .body::<Verification>()
+        .answers::<Head>();
+}
+
+async fn events(State(node): Shared, Query(query): Query<EventQuery>) -> Result<impl IntoResponse, Failure> {
+    query.check().map_err(|problem| Code::BadRequest.because(problem))?;
+    let (after, limit) = (query.after.unwrap_or(0), query.limit.unwrap_or(EVENTS_DEFAULT).min(EVENTS_MAX));
+    node.current().await?;
+    let head = node
+        .await_state(Duration::from_millis(query.wait.unwrap_or(0)).min(WAIT_MAX), |state| state.head.seq > after)
+        .await
+        .head
+        .seq;
+    let mut found = Vec::new();
+    let collect = |record: Record| {
+        found.extend(query.matches(&record).then(|| record.to_json()));
+        if found.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    };
+    let through = node.scan(after, if limit == 0 { after } else { head }, collect).await?;
+    Ok(([(THROUGH, through.to_string())], Json(found)))
+}
+
+async fn state(State(node): Shared, Query(query): Query<StateQuery>) -> Answer<StateSummary> {
+    let moment = query
+        .at
+        .map(|at| at.parse())
+        .transpose()
+        .map_err(|problem| Code::BadRequest.because(format!("`at`: {problem}")))?;
+    let live = node.current().await?;
+    Ok(Json(match moment {
+        Some(moment) => StateSummary::of(&node.state_at(moment, live.head.seq).await?),
+        None => StateSummary::of(&live),
+    }))
+}
+
+async fn explain(
+    State(node): Shared,
+    Path(name): Path<String>,
+    Query(query): Query<ExplainQuery>,
+) -> Answer<Explanation> {
+    let state = node.current().await?;
+    let supervisor = state.supervisor(&name)?;
+    Ok(Json(
+        node.explain(
+            supervisor,
+            state.head.seq,
+            query.epoch.unwrap_or(supervisor.epoch),
+            query.partition,
+            query.offset,
+        )
+        .await?,
+    ))
+}
+
+async fn record(State(node): Shared, Extension(asker): Extension<Asker>, request: Bytes) -> Answer<Head> {
+    let Verification { head, scope, fault } = body(&request)?;
+    let (_, state) =
+        node.submit(&asker, Command::RecordVerdict { through: head.seq, head: head.hash, scope, fault }).await?;
+    Ok(Json(state.head))
+}

@@ -1,0 +1,89 @@
+//! Brings a request to the leader. Only a leader that a quorum confirms ever answers from its state.
+
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{Request, State};
+use axum::http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, TRANSFER_ENCODING};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::Next;
+use axum::response::Response;
+use stoplog_client::IDEMPOTENCY_KEY;
+use stoplog_model::Code;
+use stoplog_model::api::ErrorBody;
+use tokio::time::{Instant, sleep};
+
+use super::Shared;
+use super::access::Buffered;
+use super::errors::Failure;
+use crate::Node;
+use crate::node::{no_quorum, not_initialized};
+
+/// Marks a request that has been passed on once, and is not to be again.
+const FORWARDED: &str = "stoplog-forwarded";
+
+const LOOK_AGAIN: Duration = Duration::from_millis(20);
+
+pub(super) async fn to_leader(State(node): Shared, request: Request, next: Next) -> Result<Response, Failure> {
+    node.cluster().ok_or_else(not_initialized)?;
+    let (parts, _) = request.into_parts();
+    let body = parts.extensions.get::<Buffered>().map(|body| body.0.clone()).unwrap_or_default();
+    // Long enough to ride out an election.
+    let patience =
+        if parts.headers.contains_key(FORWARDED) { Duration::ZERO } else { node.config.election_timeout.0 * 4 };
+    let deadline = Instant::now() + patience;
+    loop {
+        let failure = match node.leader() {
+            Some((id, _)) if id == node.id() => {
+                let response = next.clone().run(Request::from_parts(parts.clone(), Body::from(body.clone()))).await;
+                if response.status() != StatusCode::SERVICE_UNAVAILABLE || node.raft.is_leader() {
+                    return Ok(response);
+                }
+                "this node is no longer the leader".into()
+            }
+            Some((id, leader)) if !patience.is_zero() => {
+                match send(&node, id, &leader.address, &parts, body.clone()).await {
+                    Ok(response) => return Ok(response),
+                    Err(cause) => format!("the leader was {}: {cause}", leader.name),
+                }
+            }
+            _ => "no leader is known".into(),
+        };
+        if Instant::now() >= deadline {
+            return Err(no_quorum(failure).into());
+        }
+        sleep(LOOK_AGAIN).await;
+    }
+}
+
+async fn send(node: &Node, leader: u64, address: &str, parts: &Parts, body: Bytes) -> Result<Response, String> {
+    let mut request = axum::http::Request::new(body);
+    *request.method_mut() = parts.method.clone();
+    *request.uri_mut() = parts.uri.path_and_query().cloned().map(Into::into).unwrap_or_default();
+    request.headers_mut().insert(FORWARDED, HeaderValue::from_static("1"));
+    for name in [AUTHORIZATION.as_str(), CONTENT_TYPE.as_str(), IDEMPOTENCY_KEY] {
+        request.headers_mut().extend(
+            parts.headers.iter().filter(|(other, _)| *other == name).map(|(name, value)| (name.clone(), value.clone())),
+        );
+    }
+    // An answer may take long, so what ends the wait is the leader going silent or being replaced.
+    let gone = async {
+        sleep(node.config.election_timeout.0).await;
+        while node.leader().is_some_and(|(id, _)| id == leader) && node.is_in_touch() {
+            sleep(LOOK_AGAIN).await;
+        }
+    };
+    let mut response = tokio::select! {
+        biased;
+        response = node.parts.transport.send(address, request) => response?,
+        () = gone => return Err("it has gone silent".into()),
+    };
+    let refusal =
+        (!response.status().is_success()).then(|| serde_json::from_slice::<ErrorBody>(response.body()).ok()).flatten();
+    if refusal.is_some_and(|body| matches!(body.error.code, Code::NoQuorum | Code::NotInitialized)) {
+        return Err("it cannot confirm that it still leads".into());
+    }
+    [CONNECTION, TRANSFER_ENCODING].into_iter().for_each(|name| drop(response.headers_mut().remove(name)));
+    Ok(response.map(Body::from))
+}

@@ -1,0 +1,106 @@
+//! Routes for other nodes, in bincode.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::routing::post;
+use serde::de::DeserializeOwned;
+use stoplog_model::command::{Command, Reply, WorkerCommand};
+use stoplog_model::protocol::{Answer, Ask, Assignment, Progress, WORKER_ROUTE, WorkerCall};
+use stoplog_model::state::{self, Worker};
+use stoplog_model::{Code, Incarnation, Refusal, Seq, TaskId, codec, replaced};
+
+use super::Shared;
+use super::errors::Failure;
+use crate::Node;
+use crate::founding::CLAIM_ROUTE;
+use crate::network::PEER_ROUTE;
+use crate::node::Asker;
+
+/// A poll is also the heartbeat, so it is held for no more than this share of a lease.
+const POLLS_PER_LEASE: u32 = 7;
+const POLL_MAX: Duration = Duration::from_millis(500);
+
+fn decode<T: DeserializeOwned>(body: &Bytes) -> Result<T, Refusal> {
+    codec::decode(body).map_err(|cause| Code::BadRequest.because(format!("not a call of this release: {cause}")))
+}
+
+pub(super) fn for_peers() -> Router<Arc<Node>> {
+    let peer = async |State(node): Shared, body: Bytes| Ok::<_, Failure>(node.answer_peer(decode(&body)?).await?);
+    let claim =
+        async |State(node): Shared, body: Bytes| Ok::<_, Failure>(codec::encode(&node.claim(decode(&body)?).await?));
+    Router::new().route(PEER_ROUTE, post(peer)).route(CLAIM_ROUTE, post(claim))
+}
+
+pub(super) fn for_workers() -> Router<Arc<Node>> {
+    let worker =
+        async |State(node): Shared, body: Bytes| Ok::<_, Failure>(codec::encode(&answer(&node, decode(&body)?).await?));
+    Router::new().route(WORKER_ROUTE, post(worker))
+}
+
+async fn answer(node: &Node, call: WorkerCall) -> Result<Answer, Refusal> {
+    let WorkerCall { cluster, worker, incarnation, ask } = call;
+    if cluster != node.cluster() && !matches!(ask, Ask::Join { .. }) {
+        return Err(Code::WrongCluster.because("this is another cluster than the one that the worker joined"));
+    }
+    let asker = Asker { actor: format!("worker {worker}"), request: None };
+    let submit = |command| node.submit(&asker, Command::Worker { name: worker.clone(), incarnation, command });
+    match ask {
+        Ask::Join { slots, version, again } => {
+            let (_, state) = submit(WorkerCommand::Join { slots, version, again }).await?;
+            Ok(Answer::Joined { cluster: state.cluster.unwrap_or_default(), warehouse: state.warehouse.clone() })
+        }
+        Ask::Leave => submit(WorkerCommand::Leave).await.map(|_| Answer::Left),
+        Ask::Poll { seen, running } => poll(node, &worker, incarnation, seen, running).await,
+        Ask::Task(task, ask) => match submit(WorkerCommand::Task(task, ask)).await {
+            Ok((reply, state)) => {
+                let verdict = if let Reply::Verdict(verdict) = reply { Some(verdict) } else { None };
+                Ok(Answer::Task { verdict, assignment: Assignment::of(&state, task).map(Box::new) })
+            }
+            Err(refusal) if matches!(refusal.code, Code::TaskEnded | Code::UnknownTask) => {
+                Ok(Answer::Task { verdict: None, assignment: None })
+            }
+            Err(refusal) => Err(refusal),
+        },
+    }
+}
+
+fn member<'a>(state: &'a state::State, name: &str, incarnation: Incarnation) -> Result<&'a Worker, Refusal> {
+    match state.workers.get(name) {
+        Some(worker) if worker.incarnation == incarnation => Ok(worker),
+        Some(_) => Err(replaced(name)),
+        None => Err(Code::UnknownWorker.because("its lease ran out")),
+    }
+}
+
+/// The worker's tasks whose supervisors have had an event since `seen`.
+fn changed<'a>(state: &'a state::State, worker: &'a Worker, seen: Seq) -> impl Iterator<Item = TaskId> + 'a {
+    let has_news = move |name: &String| state.supervisors.get(name).is_some_and(|supervisor| supervisor.changed > seen);
+    state.tasks_of(&worker.tasks).filter(move |task| has_news(&task.supervisor)).map(|task| task.id)
+}
+
+async fn poll(
+    node: &Node,
+    name: &str,
+    incarnation: Incarnation,
+    seen: Seq,
+    running: Vec<Progress>,
+) -> Result<Answer, Refusal> {
+    let had: Vec<_> = running.iter().map(|progress| progress.task).collect();
+    node.board().hear(name, incarnation, running);
+    node.current().await?;
+    let has_news = |state: &state::State| {
+        member(state, name, incarnation)
+            .map_or(true, |worker| !worker.tasks.iter().eq(&had) || changed(state, worker, seen).next().is_some())
+    };
+    let state = node.await_state((node.config.lease.0 / POLLS_PER_LEASE).min(POLL_MAX), has_news).await;
+    let worker = member(&state, name, incarnation)?;
+    Ok(Answer::Tasks {
+        seq: state.head.seq,
+        tasks: worker.tasks.iter().copied().collect(),
+        changed: changed(&state, worker, seen).filter_map(|task| Assignment::of(&state, task)).collect(),
+    })
+}

@@ -1,0 +1,300 @@
+//! Routes about supervisors and their tables.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::{Path, Query, State};
+use axum::http::Method;
+use axum::{Extension, Json};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use stoplog_kafka::{Topic, check_connection};
+use stoplog_model::api::{Applied, Change, DeadLetter, Reset, ResetRequest, SegmentStatus, SupervisorStatus};
+use stoplog_model::command::{Command, Reply, SupervisorCommand};
+use stoplog_model::observation::Observation;
+use stoplog_model::segment::TableKind;
+use stoplog_model::spec::{Position, Spec};
+use stoplog_model::state::{self, StoredSegment, Supervisor};
+use stoplog_model::{Code, Refusal};
+use tokio::time::timeout;
+
+use super::Shared;
+use super::errors::{Answer, body, document};
+use super::routes::Routes;
+use crate::Node;
+use crate::leader::Extras;
+use crate::node::Asker;
+
+/// How long a status waits for a new look at Kafka, and for the table's pointer.
+const FRESHEN_TIMEOUT: Duration = Duration::from_millis(250);
+
+/// How long a suspend or a delete waits for the tasks to publish.
+const WIND_DOWN_TIMEOUT: Duration = Duration::from_secs(5);
+
+const DEAD_LETTERS_MAX: usize = 10_000;
+
+#[derive(Deserialize, JsonSchema)]
+struct ApplyQuery {
+    /// Only says what would change.
+    #[serde(default)]
+    dry_run: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct LimitQuery {
+    /// 100 by default, and 10,000 at most.
+    limit: Option<usize>,
+}
+
+pub(super) fn routes(routes: &mut Routes) {
+    let one = "/v1/supervisors/{name}";
+    routes.add(Method::GET, "/v1/supervisors", "Every supervisor's status", list).answers::<Vec<SupervisorStatus>>();
+    routes.add(Method::GET, one, "A supervisor's status", get).answers::<SupervisorStatus>();
+    routes
+        .add(Method::PUT, one, "Applies a spec; the same spec again changes nothing", apply)
+        .query::<ApplyQuery>()
+        .body::<Spec>()
+        .answers::<Applied>();
+    routes
+        .add(Method::DELETE, one, "Deletes a supervisor, and keeps its tables' files", delete)
+        .answers::<Option<SupervisorStatus>>();
+    routes
+        .add(Method::GET, "/v1/supervisors/{name}/spec", "Its spec, with every default filled in", spec)
+        .answers::<Spec>();
+    routes
+        .add(Method::GET, "/v1/supervisors/{name}/segments", "The table's data files", segments)
+        .answers::<Vec<SegmentStatus>>();
+    (routes.add(Method::GET, "/v1/supervisors/{name}/dead-letters", "Its latest dead letters", dead_letters))
+        .query::<LimitQuery>()
+        .answers::<Vec<DeadLetter>>();
+    routes
+        .add(Method::POST, "/v1/supervisors/{name}/suspend", "Publishes what is read, and stops the tasks", suspend)
+        .answers::<SupervisorStatus>();
+    routes
+        .add(Method::POST, "/v1/supervisors/{name}/reset", "Moves the cursor", reset)
+        .body::<ResetRequest>()
+        .answers::<Reset>();
+    routes
+        .add(Method::POST, "/v1/supervisors/{name}/backfill/skip", "Skips to the head, and backfills the rest", skip)
+        .answers::<SupervisorStatus>();
+    for (path, summary, command) in [
+        ("/v1/supervisors/{name}/resume", "Starts the tasks again, also after a halt", SupervisorCommand::Resume),
+        ("/v1/supervisors/{name}/backfill/pause", "Withholds new skips", SupervisorCommand::PauseBackfill(true)),
+        ("/v1/supervisors/{name}/backfill/resume", "Allows new skips", SupervisorCommand::PauseBackfill(false)),
+        (
+            "/v1/supervisors/{name}/dead-letters/retry",
+            "Decodes its dead letters again",
+            SupervisorCommand::RetryDeadLetters,
+        ),
+    ] {
+        let handler = async move |State(node): Shared, Extension(asker): Extension<Asker>, Path(name): Path<String>| {
+            run(&node, &asker, &name, command).await
+        };
+        routes.add(Method::POST, path, summary, handler).answers::<SupervisorStatus>();
+    }
+}
+
+impl Node {
+    pub(super) fn supervisor_status(&self, state: &state::State, supervisor: &Supervisor) -> SupervisorStatus {
+        let soft = self.board().soft(supervisor, self.now());
+        SupervisorStatus::of(state, supervisor, &soft)
+    }
+
+    /// Waits, for `patience` at most, until the applied state satisfies `done`, and returns the state either way.
+    pub(super) async fn await_state(
+        &self,
+        patience: Duration,
+        mut done: impl FnMut(&state::State) -> bool,
+    ) -> Arc<state::State> {
+        let _ = timeout(patience, self.history.watch().wait_for(|state| done(state))).await;
+        self.history.state()
+    }
+}
+
+async fn run(node: &Node, asker: &Asker, name: &str, command: SupervisorCommand) -> Answer<SupervisorStatus> {
+    let (_, state) = node.submit(asker, Command::Supervisor(name.into(), command)).await?;
+    Ok(Json(node.supervisor_status(&state, state.supervisor(name)?)))
+}
+
+async fn list(State(node): Shared) -> Answer<Vec<SupervisorStatus>> {
+    let state = node.current().await?;
+    Ok(Json(state.supervisors.values().map(|supervisor| node.supervisor_status(&state, supervisor)).collect()))
+}
+
+/// Someone who has just produced and asks for the lag means the lag now, so Kafka is looked at first.
+async fn get(State(node): Shared, Path(name): Path<String>) -> Answer<SupervisorStatus> {
+    let (asked, id) = (node.now(), node.current().await?.supervisor(&name)?.id);
+    let mut news = {
+        let mut board = node.board();
+        let watch = board.of(&name, id);
+        watch.look.notify_one();
+        watch.news.subscribe()
+    };
+    let is_fresh = |supervisor: &Supervisor| {
+        let mut board = node.board();
+        let watch = board.of(&name, supervisor.id);
+        let pointed =
+            TableKind::ALL.iter().all(|kind| watch.pointed[*kind as usize] >= supervisor.table(*kind).version);
+        !watch.troubles.is_empty() || (pointed && watch.seen.as_ref().is_some_and(|seen| seen.time >= asked))
+    };
+    let mut state = node.history.state();
+    let freshen = async {
+        while state.supervisors.get(&name).is_some_and(|supervisor| !is_fresh(supervisor))
+            && news.changed().await.is_ok()
+        {
+            state = node.history.state();
+        }
+    };
+    let _ = timeout(FRESHEN_TIMEOUT, freshen).await;
+    Ok(Json(node.supervisor_status(&state, state.supervisor(&name)?)))
+}
+
+async fn apply(
+    State(node): Shared,
+    Extension(asker): Extension<Asker>,
+    Path(name): Path<String>,
+    Query(query): Query<ApplyQuery>,
+    text: Bytes,
+) -> Answer<Applied> {
+    let read = || {
+        let mut document = document(&text)?;
+        if let Some(keys) = document.as_object_mut() {
+            keys.entry("name").or_insert(name.as_str().into());
+        }
+        let spec = Spec::from_document(document)?;
+        if spec.name != name {
+            return Err(format!("name: the spec says {:?}, but the route says {name:?}", spec.name));
+        }
+        check_connection(&Topic::of(&spec.source, &node.config.connections)?.connection)?;
+        stoplog_decode::check(&spec).map(|()| spec)
+    };
+    let spec = read().map_err(|problem| Code::InvalidSpec.because(problem))?;
+    match node.submit(&asker, Command::Apply { spec: Box::new(spec), dry_run: query.dry_run }).await? {
+        (Reply::Applied(applied), _) => Ok(Json(applied)),
+        // A repeat, of a request that changed something.
+        (_, state) => {
+            let change = if state.supervisors.get(&name).is_some_and(|supervisor| supervisor.spec_version > 1) {
+                Change::Updated
+            } else {
+                Change::Created
+            };
+            Ok(Json(Applied { name, change, dry_run: false, differences: Vec::new(), warnings: Vec::new() }))
+        }
+    }
+}
+
+fn is_wound_down(state: &state::State, name: &str) -> bool {
+    let projected = |supervisor: &Supervisor| TableKind::ALL.iter().all(|kind| supervisor.table(*kind).is_projected());
+    state
+        .supervisors
+        .get(name)
+        .is_none_or(|supervisor| supervisor.is_active() || (supervisor.groups.is_empty() && projected(supervisor)))
+}
+
+async fn suspend(
+    State(node): Shared,
+    Extension(asker): Extension<Asker>,
+    Path(name): Path<String>,
+) -> Answer<SupervisorStatus> {
+    node.submit(&asker, Command::Supervisor(name.clone(), SupervisorCommand::Suspend)).await?;
+    let state = node.await_state(WIND_DOWN_TIMEOUT, |state| is_wound_down(state, &name)).await;
+    Ok(Json(node.supervisor_status(&state, state.supervisor(&name)?)))
+}
+
+/// Suspends first, so that the table which stays behind shows every row that was published.
+async fn delete(
+    State(node): Shared,
+    Extension(asker): Extension<Asker>,
+    Path(name): Path<String>,
+) -> Answer<Option<SupervisorStatus>> {
+    let mut last = None;
+    if !is_repeat(&*node.current().await?, &asker) {
+        let keyless = Asker { request: None, ..asker.clone() };
+        node.submit(&keyless, Command::Supervisor(name.clone(), SupervisorCommand::Suspend)).await?;
+        node.await_state(WIND_DOWN_TIMEOUT, |state| is_wound_down(state, &name)).await;
+        last = Some(get(State(node.clone()), Path(name.clone())).await?.0);
+    }
+    node.submit(&asker, Command::Supervisor(name, SupervisorCommand::Delete)).await?;
+    Ok(Json(last))
+}
+
+fn is_repeat(state: &state::State, asker: &Asker) -> bool {
+    asker.request.is_some_and(|request| state.requests.contains_key(&request.key))
+}
+
+async fn spec(State(node): Shared, Path(name): Path<String>) -> Answer<Spec> {
+    Ok(Json(Spec::clone(&node.current().await?.supervisor(&name)?.spec)))
+}
+
+async fn segments(State(node): Shared, Path(name): Path<String>) -> Answer<Vec<SegmentStatus>> {
+    let state = node.current().await?;
+    let status = |stored: &Arc<StoredSegment>| {
+        let segment = &stored.segment;
+        SegmentStatus {
+            path: state.location(&segment.path),
+            rows: segment.rows,
+            bytes: segment.bytes,
+            checksum: segment.checksum,
+            seq: stored.seq,
+        }
+    };
+    let mut segments: Vec<_> = state.supervisor(&name)?.rows.segments.values().map(status).collect();
+    segments.sort_by_key(|segment| segment.seq);
+    Ok(Json(segments))
+}
+
+async fn dead_letters(
+    State(node): Shared,
+    Path(name): Path<String>,
+    Query(query): Query<LimitQuery>,
+) -> Answer<Vec<DeadLetter>> {
+    let state = node.current().await?;
+    Ok(Json(node.dead_letters(state.supervisor(&name)?, query.limit.unwrap_or(100).min(DEAD_LETTERS_MAX)).await?))
+}
+
+/// A repeat is recognised whether or not Kafka answers, so it gets an empty look.
+pub(super) async fn look(node: &Node, asker: &Asker, name: &str, extras: Extras) -> Result<Arc<Observation>, Refusal> {
+    let state = node.current().await?;
+    if is_repeat(&state, asker) {
+        return Ok(Arc::default());
+    }
+    let seen = node.look(state.supervisor(name)?, state.head.seq, extras).await;
+    seen.map(Arc::new).map_err(|error| Code::KafkaUnavailable.because(error))
+}
+
+async fn reset(
+    State(node): Shared,
+    Extension(asker): Extension<Asker>,
+    Path(name): Path<String>,
+    request: Bytes,
+) -> Answer<Reset> {
+    let ResetRequest { to, reason, yes, dry_run } = body(&request)?;
+    let time = if let Position::Time(time) = to { Some(time) } else { None };
+    let observation = look(&node, &asker, &name, Extras { time, expiry: false }).await?;
+    let command = SupervisorCommand::Reset { to, reason, confirmed: yes, dry_run, observation };
+    match node.submit(&asker, Command::Supervisor(name.clone(), command)).await? {
+        (Reply::Reset(reset), _) => Ok(Json(reset)),
+        (_, state) => {
+            let supervisor = state.supervisor(&name)?;
+            let (from, to, warning) =
+                (supervisor.cursor.clone(), supervisor.cursor.clone(), Some("this reset had been done already".into()));
+            Ok(Json(Reset { dry_run, epoch: supervisor.epoch, from, to, gaps: Vec::new(), warning }))
+        }
+    }
+}
+
+async fn skip(
+    State(node): Shared,
+    Extension(asker): Extension<Asker>,
+    Path(name): Path<String>,
+) -> Answer<SupervisorStatus> {
+    let observation = look(&node, &asker, &name, Extras { time: None, expiry: true }).await?;
+    run(
+        &node,
+        &asker,
+        &name,
+        SupervisorCommand::Skip { observation, max_backfills: node.config.max_concurrent_backfills },
+    )
+    .await
+}

@@ -1,0 +1,84 @@
+//! When the topic had which high watermarks, and so up to what time a table is complete.
+//!
+//! Whatever was committed before a look lies below that look's high watermarks. Once everything below them is
+//! accounted for, the table is complete through the look's time. An open transaction keeps the cursor below them.
+
+use std::collections::BTreeMap;
+
+use stoplog_model::span::reaches;
+use stoplog_model::state::Supervisor;
+use stoplog_model::{Epoch, Offset, Offsets, Partition, Time};
+
+/// With more, every other one of the older half is dropped, which only makes the answers more cautious.
+const LOOKS_MAX: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Timeline {
+    epoch: Epoch,
+    /// Oldest first. Only the first may be accounted for.
+    looks: Vec<Look>,
+    shown: Option<Time>,
+    /// The timestamps of records that were written before the first look, by the cursor that they were read at.
+    pub record_times: BTreeMap<Partition, Time>,
+}
+
+/// The high watermarks that were seen from `first` to `last`.
+struct Look {
+    high: Offsets,
+    first: Time,
+    last: Time,
+}
+
+impl Timeline {
+    pub fn record(&mut self, supervisor: &Supervisor, time: Time, high: Offsets) {
+        if self.epoch != supervisor.epoch {
+            *self = Self { epoch: supervisor.epoch, ..Self::default() };
+        }
+        match self.looks.last_mut() {
+            Some(look) if look.high == high => look.last = time,
+            _ => self.looks.push(Look { high, first: time, last: time }),
+        }
+        let accounted = self.accounted(supervisor).unwrap_or(0);
+        self.looks.drain(..accounted);
+        if self.looks.len() > LOOKS_MAX {
+            let mut index = 0..;
+            self.looks.retain(|_| index.next().is_some_and(|index| index % 2 == 0 || index >= LOOKS_MAX / 2));
+        }
+    }
+
+    /// The index of the latest look that is accounted for.
+    fn accounted(&self, supervisor: &Supervisor) -> Option<usize> {
+        let frontier = Some(supervisor.frontier()).filter(|_| self.epoch == supervisor.epoch)?;
+        self.looks.iter().rposition(|look| reaches(&frontier, &look.high))
+    }
+
+    pub fn complete_through(&self, supervisor: &Supervisor) -> Option<Time> {
+        self.accounted(supervisor).map(|index| self.looks[index].last)
+    }
+
+    /// The same for a reader of the table, which stands still while the projection is behind.
+    pub fn shown_through(&mut self, supervisor: &Supervisor, projected: bool) -> Option<Time> {
+        self.shown = self.shown.max(self.complete_through(supervisor).filter(|_| projected));
+        self.shown
+    }
+
+    /// The cursors that lie before every look, where only the record itself can say how old it is.
+    pub fn older_than_looks(&self, supervisor: &Supervisor) -> Offsets {
+        let older = |(partition, cursor): &(Partition, Offset)| {
+            self.looks.first().and_then(|look| look.high.get(partition)).is_some_and(|high| cursor < high)
+        };
+        supervisor.cursor.clone().into_iter().filter(older).collect()
+    }
+
+    pub fn unread_since(&self, supervisor: &Supervisor) -> BTreeMap<Partition, Time> {
+        let since = |(partition, cursor): (&Partition, &Offset)| {
+            let index =
+                self.looks.iter().position(|look| look.high.get(partition).is_some_and(|high| cursor < high))?;
+            Some((
+                *partition,
+                self.record_times.get(partition).filter(|_| index == 0).copied().unwrap_or(self.looks[index].first),
+            ))
+        };
+        supervisor.cursor.iter().filter_map(since).collect()
+    }
+}

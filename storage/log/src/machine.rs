@@ -1,0 +1,229 @@
+//! The state machine: applies committed entries, keeps their events, and makes and installs snapshots.
+
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::{Stream, TryStreamExt};
+use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
+use openraft::{EntryPayload, OptionalSend, RaftSnapshotBuilder, StoredMembership};
+use serde::{Deserialize, Serialize};
+use stoplog_model::state::State;
+use stoplog_model::{Record, Seq, evolve};
+use tokio::sync::watch;
+
+use crate::keys::{self, EVENTS};
+use crate::{Disk, Proposal, Types, Write};
+
+const READ_BYTES_MAX: usize = 256 << 10;
+
+/// The last applied entry, and the membership as of it.
+type Applied = SnapshotMetaOf<Types>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SnapshotData {
+    state: Arc<State>,
+    /// The events up to the state's head that the sender has not trimmed. The archive has all earlier ones.
+    events: Vec<Record>,
+}
+
+/// The applied state and the events on this disk, for readers.
+#[derive(Clone)]
+pub struct History {
+    disk: Arc<dyn Disk>,
+    state: watch::Sender<Arc<State>>,
+    /// Held while the checkpoint is read or replaced, and while events are trimmed.
+    checkpoint: Arc<Mutex<Option<(Applied, Seq)>>>,
+}
+
+#[derive(Clone)]
+pub struct Machine {
+    history: History,
+    applied: Applied,
+    state: Arc<State>,
+}
+
+fn corrupt(problem: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, problem)
+}
+
+impl History {
+    pub fn state(&self) -> Arc<State> {
+        self.state.borrow().clone()
+    }
+
+    pub fn watch(&self) -> watch::Receiver<Arc<State>> {
+        self.state.subscribe()
+    }
+
+    /// Some of the events after `after`. If they do not start right after it, the rest has been trimmed.
+    pub fn events(&self, after: Seq) -> io::Result<Vec<Record>> {
+        self.disk.read_all(EVENTS.from(after.saturating_add(1)), READ_BYTES_MAX)
+    }
+
+    /// The first event that this disk holds.
+    pub fn first(&self) -> io::Result<Option<Seq>> {
+        Ok(self.disk.read_all::<Record>(EVENTS.from(0), 1)?.first().map(|record| record.seq))
+    }
+
+    /// Drops the events up to `archived`, except those that a restart would replay.
+    pub fn trim(&self, archived: Seq) -> io::Result<()> {
+        let checkpoint = self.checkpoint();
+        let through = checkpoint.as_ref().map_or(0, |(_, seq)| archived.min(*seq));
+        match self.first()? {
+            Some(first) if first <= through => self.disk.write(vec![Write::Delete(EVENTS.range(first..through + 1))]),
+            _ => Ok(()),
+        }
+    }
+
+    fn checkpoint(&self) -> MutexGuard<'_, Option<(Applied, Seq)>> {
+        self.checkpoint.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Writes a checkpoint together with `batch`, unless a later one has been written meanwhile.
+    fn write_checkpoint(&self, applied: &Applied, state: &State, mut batch: Vec<Write>) -> io::Result<()> {
+        batch.push(Write::put(keys::CHECKPOINT, &(applied, state)));
+        let mut checkpoint = self.checkpoint();
+        if checkpoint.as_ref().is_none_or(|(written, _)| written.last_log_id <= applied.last_log_id) {
+            self.disk.write(batch)?;
+            *checkpoint = Some((applied.clone(), state.head.seq));
+        }
+        Ok(())
+    }
+}
+
+impl Machine {
+    pub fn open(disk: Arc<dyn Disk>) -> io::Result<Self> {
+        let checkpoint: Option<(Applied, State)> = disk.read(keys::CHECKPOINT)?;
+        let mark = checkpoint.as_ref().map(|(applied, state)| (applied.clone(), state.head.seq));
+        let mut state = checkpoint.map(|(_, state)| state).unwrap_or_default();
+        let history =
+            History { disk: disk.clone(), state: watch::Sender::default(), checkpoint: Arc::new(Mutex::new(mark)) };
+        while let Some(records) = Some(history.events(state.head.seq)?).filter(|records| !records.is_empty()) {
+            for record in records {
+                record.check_follows(state.head).map_err(corrupt)?;
+                evolve(&mut state, &record);
+            }
+        }
+        let (applied, seq): (Applied, Seq) = disk.read(keys::APPLIED)?.unwrap_or_default();
+        if seq != state.head.seq {
+            return Err(corrupt(format!("event {seq} was applied, but the events end at {}", state.head.seq)));
+        }
+        let state = Arc::new(state);
+        history.state.send_replace(state.clone());
+        Ok(Self { history, applied, state })
+    }
+
+    pub fn history(&self) -> History {
+        self.history.clone()
+    }
+
+    fn applied_mark(&self) -> Write {
+        Write::put(keys::APPLIED, &(&self.applied, self.state.head.seq))
+    }
+
+    /// Whether the proposal took effect.
+    fn apply_proposal(&mut self, proposal: Proposal, batch: &mut Vec<Write>) -> io::Result<bool> {
+        match proposal {
+            Proposal::Events { after, records } if after == self.state.head.hash => {
+                let state = Arc::make_mut(&mut self.state);
+                for record in records {
+                    evolve(state, &record);
+                    batch.push(Write::put(EVENTS.at(record.seq), &record));
+                }
+            }
+            Proposal::Restore(state) if self.state.head.seq == 0 => {
+                self.state = state.into();
+                self.history.write_checkpoint(&self.applied, &self.state, vec![self.applied_mark()])?;
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn publish(&self) {
+        self.history.state.send_if_modified(|published| {
+            let moved = published.head != self.state.head;
+            *published = self.state.clone();
+            moved
+        });
+    }
+}
+
+impl RaftStateMachine<Types> for Machine {
+    type SnapshotData = SnapshotData;
+    type SnapshotBuilder = Self;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogIdOf<Types>>, StoredMembershipOf<Types>)> {
+        Ok((self.applied.last_log_id, self.applied.last_membership.clone()))
+    }
+
+    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + OptionalSend,
+    {
+        let (mut batch, mut answers) = (Vec::new(), Vec::new());
+        while let Some((entry, responder)) = entries.try_next().await? {
+            self.applied.last_log_id = Some(entry.log_id);
+            let took_effect = match entry.payload {
+                EntryPayload::Blank => true,
+                EntryPayload::Normal(proposal) => self.apply_proposal(proposal, &mut batch)?,
+                EntryPayload::Membership(membership) => {
+                    self.applied.last_membership = StoredMembership::new(Some(entry.log_id), membership);
+                    true
+                }
+            };
+            answers.extend(responder.map(|responder| (responder, took_effect)));
+        }
+        // Unsynced: the entries are on the disk, and are applied again if this is lost.
+        batch.push(self.applied_mark());
+        self.history.disk.write(batch)?;
+        self.publish();
+        answers.into_iter().for_each(|(responder, took_effect)| responder.send(took_effect));
+        Ok(())
+    }
+
+    async fn get_snapshot_builder(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn install_snapshot(&mut self, applied: &Applied, snapshot: SnapshotData) -> io::Result<()> {
+        (self.applied, self.state) = (applied.clone(), snapshot.state);
+        let mut batch = vec![Write::Delete(EVENTS.from(0)), self.applied_mark()];
+        batch.extend(snapshot.events.iter().map(|record| Write::put(EVENTS.at(record.seq), record)));
+        self.history.write_checkpoint(applied, &self.state, batch)?;
+        self.history.disk.sync().await?;
+        self.publish();
+        Ok(())
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, SnapshotData>>> {
+        let (_unchanging, disk) = (self.history.checkpoint(), &self.history.disk);
+        let Some((meta, state)) = disk.read::<(Applied, Arc<State>)>(keys::CHECKPOINT)? else { return Ok(None) };
+        let events = disk.read_all(EVENTS.range(0..state.head.seq + 1), usize::MAX)?;
+        Ok(Some(openraft::Snapshot { meta, snapshot: SnapshotData { state, events } }))
+    }
+}
+
+impl RaftSnapshotBuilder<Types> for Machine {
+    type SnapshotData = SnapshotData;
+
+    /// Raft keeps only the result's `meta`, and asks for the current snapshot when it has one to send.
+    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, SnapshotData>> {
+        self.history.write_checkpoint(&self.applied, &self.state, Vec::new())?;
+        self.history.disk.sync().await?;
+        let snapshot = SnapshotData { state: self.state.clone(), events: Vec::new() };
+        Ok(openraft::Snapshot { meta: self.applied.clone(), snapshot })
+    }
+}
+
+impl SnapshotData {
+    /// Checks a received snapshot, since a failure to install one stops the node.
+    pub fn validate(&self) -> Result<(), String> {
+        self.events.windows(2).try_for_each(|pair| pair[1].check_follows(pair[0].head()))?;
+        match self.events.last() {
+            Some(last) if last.head() != self.state.head => Err("the snapshot's events do not end at its state".into()),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! A worker's config file.
+
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+use stoplog_model::connection::{Connections, Secret};
+use stoplog_model::spec::check_name;
+use stoplog_model::trust::{Tls, Tokens};
+
+const SLOTS_MAX: u32 = 4_096;
+const MEMORY_PER_SLOT_MIN: ByteSize = ByteSize::mib(4);
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    pub name: String,
+    /// Any one that lives will do.
+    pub coordinators: Vec<String>,
+    pub data_dir: PathBuf,
+    #[serde(default = "default_slots")]
+    pub slots: u32,
+    /// Covers prefetch, open files and uploads. Each slot has an equal share; 64 MiB by default.
+    pub memory: Option<ByteSize>,
+    /// Where to serve `/metrics` and `/health`.
+    pub listen: Option<String>,
+    /// What to present to the coordinators; the first `node` token of `tokens` by default.
+    pub token: Option<Secret>,
+    #[serde(default)]
+    pub tokens: Tokens,
+    pub tls: Option<Tls>,
+    #[serde(default)]
+    pub insecure: bool,
+    #[serde(default)]
+    pub connections: Connections,
+}
+
+fn default_slots() -> u32 {
+    8
+}
+
+impl Config {
+    pub fn validate(&self) -> Result<(), String> {
+        check_name(&self.name)?;
+        if self.coordinators.is_empty() {
+            return Err("coordinators: name at least one address".into());
+        }
+        if !(1..=SLOTS_MAX).contains(&self.slots) {
+            return Err(format!("slots: must be from 1 to {SLOTS_MAX}"));
+        }
+        if self.memory_per_slot() < MEMORY_PER_SLOT_MIN.as_u64() as usize {
+            return Err(format!(
+                "memory: {} slots need {MEMORY_PER_SLOT_MIN} each at least; write it like \"512MiB\"",
+                self.slots
+            ));
+        }
+        stoplog_kafka::check_connections(&self.connections)?;
+        self.tokens.validate()
+    }
+
+    pub(crate) fn memory_per_slot(&self) -> usize {
+        self.memory.map_or(ByteSize::mib(64).as_u64(), |memory| memory.as_u64() / u64::from(self.slots)) as usize
+    }
+}

@@ -1,0 +1,184 @@
+//! Joins the cluster, holds the lease, and reconciles the running tasks with those that the leader assigns.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::bail;
+use stoplog_client::{Client, Error};
+use stoplog_model::protocol::{Answer, Ask, Assignment};
+use stoplog_model::{Code, Incarnation, Seq, TaskId, VERSION};
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::{info, warn};
+
+use crate::link::{Backoff, Link};
+use crate::scratch::Scratch;
+use crate::task::{Handle, Site};
+use crate::{Config, Metrics, Parts};
+
+const RETRY_MAX: Duration = Duration::from_millis(200);
+const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
+
+/// On exit, after which the lease does the same.
+const LEAVE_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// A restarted worker that is not given its partitions back by then will not be.
+const SUSPENDED_KEPT: Duration = Duration::from_secs(10 * 60);
+
+pub struct Worker {
+    config: Arc<Config>,
+    parts: Parts,
+    metrics: Metrics,
+    scratch: Arc<Scratch>,
+    link: Link,
+    tasks: BTreeMap<TaskId, Handle>,
+    /// Also holds the tasks that have been dismissed and are still cleaning up.
+    owners: TaskTracker,
+    complained: Option<Instant>,
+}
+
+impl Worker {
+    pub fn new(config: Config, parts: Parts) -> anyhow::Result<Self> {
+        let token = config.token.as_ref().or(config.tokens.for_node()).cloned();
+        let client = Client::new(parts.transport.clone(), parts.host.clone(), config.coordinators.clone(), token);
+        Ok(Self {
+            link: Link {
+                client,
+                worker: config.name.clone(),
+                incarnation: Incarnation(parts.host.random()),
+                cluster: None,
+            },
+            metrics: Metrics::new(config.slots)?,
+            scratch: Arc::new(Scratch::open(&config.data_dir)?),
+            config: Arc::new(config),
+            parts,
+            tasks: BTreeMap::new(),
+            owners: TaskTracker::new(),
+            complained: None,
+        })
+    }
+
+    pub fn metrics(&self) -> Metrics {
+        self.metrics.clone()
+    }
+
+    /// Works until `exit` is cancelled, and then suspends its tasks. An error means that it may not go on.
+    pub async fn run(mut self, exit: CancellationToken) -> anyhow::Result<()> {
+        let outcome = exit.run_until_cancelled(self.serve()).await.unwrap_or(Ok(()));
+        self.owners.close();
+        if outcome.is_err() {
+            self.dismiss_all();
+        }
+        self.tasks.values().for_each(Handle::suspend);
+        self.owners.wait().await;
+        if outcome.is_ok() && self.link.cluster.is_some() {
+            let leave = async {
+                let mut backoff = Backoff::up_to(RETRY_MAX);
+                while self.link.ask(Ask::Leave).await.is_err_and(|error| error.is_passing()) {
+                    backoff.wait().await;
+                }
+            };
+            if timeout(LEAVE_TIMEOUT, leave).await.is_err() {
+                warn!("no coordinator heard that this worker is leaving; its lease will run out");
+            }
+        }
+        outcome
+    }
+
+    async fn serve(&mut self) -> anyhow::Result<()> {
+        let mut joined_at = None;
+        loop {
+            let site = self.join(joined_at.is_some()).await?;
+            let (joined_at, mut seen) = (*joined_at.get_or_insert_with(Instant::now), 0);
+            let lost = loop {
+                match self.poll(&site, seen).await? {
+                    Ok(seq) => seen = seq,
+                    Err(lost) => break lost,
+                }
+                if joined_at.elapsed() > SUSPENDED_KEPT {
+                    self.scratch.discard_suspended();
+                }
+            };
+            warn!(reason = %lost, "the cluster no longer knows this worker; dropping its tasks and joining again");
+            self.dismiss_all();
+        }
+    }
+
+    async fn join(&mut self, again: bool) -> anyhow::Result<Arc<Site>> {
+        self.link.cluster = None;
+        let answer =
+            self.insist(|worker| Ask::Join { slots: worker.config.slots, version: VERSION.into(), again }).await?;
+        let Ok(Answer::Joined { cluster, warehouse }) = answer else {
+            bail!("the coordinator did not understand a join")
+        };
+        self.link.cluster = Some(cluster);
+        info!(worker = self.config.name, %cluster, warehouse, "joined");
+        Ok(Arc::new(Site {
+            cluster,
+            warehouse: (self.parts.open_warehouse)(&warehouse)?,
+            link: self.link.clone(),
+            config: self.config.clone(),
+            parts: self.parts.clone(),
+            metrics: self.metrics.clone(),
+            scratch: self.scratch.clone(),
+        }))
+    }
+
+    /// The sequence number that the tasks are now as of, or why the worker has to join again.
+    async fn poll(&mut self, site: &Arc<Site>, seen: Seq) -> anyhow::Result<Result<Seq, Error>> {
+        let answer =
+            self.insist(|worker| Ask::Poll { seen, running: worker.tasks.values().map(Handle::progress).collect() });
+        match answer.await? {
+            Ok(Answer::Tasks { seq, tasks, changed }) if seq >= seen => {
+                self.reconcile(site, &tasks, changed);
+                Ok(Ok(seq))
+            }
+            Ok(_) => Ok(Ok(seen)),
+            Err(lost) => Ok(Err(lost)),
+        }
+    }
+
+    /// Asks until the cluster answers, or says that it does not know this worker.
+    async fn insist(&mut self, ask: impl Fn(&Self) -> Ask) -> anyhow::Result<Result<Answer, Error>> {
+        let mut backoff = Backoff::up_to(RETRY_MAX);
+        loop {
+            let answer = self.link.ask(ask(self)).await;
+            self.metrics.joined.set(answer.is_ok().into());
+            match answer.as_ref().map_err(|error| (error.code(), error)) {
+                Ok(_) | Err((Some(Code::UnknownWorker | Code::WrongCluster), _)) => return Ok(answer),
+                Err((Some(Code::Replaced), error)) => bail!("this worker was replaced: {error}"),
+                // A token that is wrong from the start is a mistake in the config. Later it may be a rotation.
+                Err((Some(Code::Unauthenticated | Code::Forbidden | Code::BadRequest), error))
+                    if self.link.cluster.is_none() =>
+                {
+                    bail!("the coordinator refused this worker: {error}");
+                }
+                Err((_, error)) if self.complained.is_none_or(|at| at.elapsed() > COMPLAIN_EVERY) => {
+                    warn!(%error, "cannot reach the cluster; trying on");
+                    self.complained = Some(Instant::now());
+                }
+                Err(_) => {}
+            }
+            backoff.wait().await;
+        }
+    }
+
+    fn reconcile(&mut self, site: &Arc<Site>, assigned: &[TaskId], changed: Vec<Assignment>) {
+        // A task that has ended here stays in the map until the leader drops it, so that it never starts twice.
+        self.tasks.extract_if(.., |id, _| assigned.binary_search(id).is_err()).for_each(|(_, task)| task.dismiss());
+        for assignment in changed {
+            match self.tasks.get(&assignment.task) {
+                Some(task) => task.assign(assignment),
+                None => drop(self.tasks.insert(assignment.task, Handle::start(site.clone(), assignment, &self.owners))),
+            }
+        }
+        self.metrics.tasks.set(self.tasks.len() as i64);
+    }
+
+    fn dismiss_all(&mut self) {
+        std::mem::take(&mut self.tasks).values().for_each(Handle::dismiss);
+        self.metrics.tasks.set(0);
+    }
+}
