@@ -20,6 +20,12 @@ use crate::{Feed, Kafka, Retention, Snapshot, Topic};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 
+/// The id is cached, so only a client that has never connected waits for it.
+const CLUSTER_ID_TIMEOUT: Duration = Duration::from_millis(250);
+
+/// How the id of librdkafka's mock cluster, which the demo embeds, begins. It has no controller for admin calls.
+const MOCK_CLUSTER: &str = "mockCluster";
+
 /// Each look-up blocks a thread, and a dead broker must not take them all.
 const LOOK_UPS_PER_CONNECTION_MAX: usize = 16;
 
@@ -131,9 +137,20 @@ impl Clients {
         }
     }
 
+    fn describe_without_id(&self, topic: &str) -> Result<Description, RDKafkaErrorCode> {
+        let metadata = self.committed.fetch_metadata(Some(topic), TIMEOUT);
+        let metadata = metadata.map_err(|error| error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail))?;
+        let partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
+        Ok(Description { id: String::new(), partitions: partitions.map(|partition| partition.id()).collect() })
+    }
+
     fn describe(&self, topic: &str) -> Result<Description, String> {
-        let description = native::describe_topic(self.committed.client(), topic, TIMEOUT)
-            .map_err(|code| self.explain(topic, code))?;
+        let client = self.committed.client();
+        let description = match client.fetch_cluster_id(CLUSTER_ID_TIMEOUT) {
+            Some(id) if id.starts_with(MOCK_CLUSTER) => self.describe_without_id(topic),
+            _ => native::describe_topic(client, topic, TIMEOUT),
+        };
+        let description = description.map_err(|code| self.explain(topic, code))?;
         if self.last_error().is_some() {
             *self.committed.context().0.lock().unwrap_or_else(PoisonError::into_inner) = None;
         }
