@@ -17,8 +17,20 @@ const DETAIL_WIDTH: usize = 160;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// The keys that a line shows in columns of their own, or leaves to `--json`.
-const UNDETAILED: [&str; 10] =
-    ["seq", "time", "type", "supervisor", "task", "actor", "request", "hash", "report", "incarnation"];
+const UNDETAILED: [&str; 12] = [
+    "seq",
+    "time",
+    "type",
+    "supervisor",
+    "task",
+    "actor",
+    "request",
+    "hash",
+    "report",
+    "incarnation",
+    "metadata",
+    "parent",
+];
 
 /// Print the event log; with --json and no filter, that is an export for `replay` and `verify`
 #[derive(clap::Args)]
@@ -90,7 +102,7 @@ fn print(events: &[Value], json: bool) -> Result<()> {
 pub fn line(event: &Value) -> String {
     let [seq, time, kind, supervisor, task, actor] =
         ["seq", "time", "type", "supervisor", "task", "actor"].map(|key| event.get(key).map_or("-".into(), plain));
-    format!("{seq:>6}  {time}  {kind:<20} {supervisor:<12} {task:<5} {actor:<12} {}", detail(event)).trim_end().into()
+    format!("{seq:>6}  {time}  {kind:<20} {supervisor:<12} {task:<5} {actor:<17} {}", detail(event)).trim_end().into()
 }
 
 pub fn detail(event: &Value) -> String {
@@ -107,7 +119,6 @@ fn brief(key: &str, value: &Value) -> String {
             format!("({} in {})", counted(rows, "row"), counted(files.len() as u64, "file"))
         }
         ("paths" | "inputs" | "merges", Value::Array(items)) => items.len().to_string(),
-        ("metadata" | "parent", Value::String(path)) => path.rsplit('/').next().unwrap_or(path).into(),
         ("schema", _) => format!("({})", counted(value["fields"].as_array().map_or(0, Vec::len) as u64, "column")),
         (_, Value::String(text)) if text.is_empty() || text.contains(' ') => format!("\"{text}\""),
         _ => plain(value),

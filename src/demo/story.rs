@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use stoplog_client::Call;
-use stoplog_model::api::{ClusterStatus, EventQuery, SupervisorStatus};
-use stoplog_model::segment::TableKind;
+use stoplog_model::api::{ClusterStatus, EventQuery, SupervisorStatus, TableStatus};
+use stoplog_model::segment::{TableKind, Writer};
 use stoplog_model::span::reaches;
 use stoplog_model::state::State;
 use stoplog_model::{Offsets, evolve};
@@ -35,7 +35,7 @@ const DETAIL_WIDTH: usize = 70;
 /// The longest that any one step may take, or the cursor stand still.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Events that every publish brings. Each is shown the first time.
+/// Events that every publish brings. Each is shown once for a task.
 const ROUTINE: [&str; 6] = ["end-offsets-set", "publishing", "published", "paused", "resumed", "projected"];
 
 pub struct Story<'a> {
@@ -112,7 +112,7 @@ impl<'a> Story<'a> {
         try_join!(stream.produce(total, rate, cursor), moved)?;
 
         let ends = stream.ends();
-        let whole = |status: &SupervisorStatus| reaches(&status.cursor, &ends) && status.table.behind == 0;
+        let whole = |status: &SupervisorStatus| reaches(&status.cursor, &ends) && is_readable(&status.table);
         self.status_when(&name, "the last records", whole).await
     }
 
@@ -172,6 +172,13 @@ impl<'a> Story<'a> {
     }
 }
 
+/// Whether a reader that has no coordinator to ask sees every row. The pointer is written after the projection.
+fn is_readable(table: &TableStatus) -> bool {
+    let Some(Writer::Projection(_, version)) = table.metadata.as_deref().and_then(Writer::of) else { return false };
+    let pointer = std::fs::read_to_string(format!("{}/metadata/version-hint.text", table.location));
+    table.behind == 0 && pointer.is_ok_and(|pointer| pointer.parse() == Ok(version))
+}
+
 /// Tells the producer where the cursor is. With a `total` it also shows progress, and fails when there is none.
 async fn follow_cursor(
     api: &Api,
@@ -209,7 +216,7 @@ async fn show_events(api: &Api) -> Result<Infallible> {
             let (kind, task) = (event["type"].as_str().unwrap_or_default(), event["task"].as_str().unwrap_or_default());
             if !ROUTINE.contains(&kind) || seen.insert((kind.to_owned(), task.to_owned())) {
                 let detail = shorten(&events::detail(event), DETAIL_WIDTH);
-                note(format!("    event {:<4} {kind:<19} {task:<3} {detail}", event["seq"].to_string()));
+                note(format!("    event {:<4} {kind:<19} {task:<3} {detail}", event["seq"].to_string()).trim_end());
             }
         }
     }

@@ -72,7 +72,7 @@ impl Section {
     }
 
     fn flag(&mut self, key: &str) -> Option<bool> {
-        self.text(key).map(|text| text.eq_ignore_ascii_case("true"))
+        self.text(key).map(|text| !matches!(text.trim().to_lowercase().as_str(), "false" | "0"))
     }
 
     fn section(&mut self, key: &str) -> Section {
