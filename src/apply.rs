@@ -19,7 +19,7 @@ use crate::spec_file::{self, place};
 Examples:
   stoplog apply edits.toml
   stoplog apply specs/ --dry-run
-  stoplog supervisor show edits | sed 's/count = 1/count = 4/' | stoplog apply -")]
+  stoplog supervisor show edits | sed 's/replicas = 1/replicas = 2/' | stoplog apply -")]
 pub struct Args {
     /// A TOML or JSON spec, a Druid Kafka supervisor spec, a directory of them, or - for standard input
     #[arg(value_name = "SPEC|DIR")]

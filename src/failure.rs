@@ -7,6 +7,8 @@ use stoplog_model::Code;
 
 use crate::output::note;
 
+const WRONG_PROTOCOL: &str = "check --server; a coordinator that serves TLS needs https:// or --ca";
+
 #[derive(Debug, thiserror::Error)]
 #[error("{problem}")]
 struct Advised {
@@ -32,12 +34,15 @@ fn help(error: &anyhow::Error) -> Option<&str> {
         return Some(&advised.help);
     }
     Some(match error.downcast_ref()? {
+        Error::Unreachable(cause) if cause.contains("certificate") => {
+            "give --ca FILE, and use an address that the coordinator's certificate names"
+        }
+        Error::Unreachable(cause) if cause.contains("HTTP version") => WRONG_PROTOCOL,
         Error::Unreachable(_) => "name a coordinator with --server or STOPLOG_SERVER, or start `stoplog standalone`",
-        Error::Garbled(_) => "check --server; a coordinator that serves TLS needs https:// or --ca",
+        Error::Garbled(_) => WRONG_PROTOCOL,
         Error::Refused(refusal) => match refusal.code {
             Code::Unauthenticated => "set STOPLOG_TOKEN to the secret of a token in the coordinators' config",
             Code::Forbidden => "set STOPLOG_TOKEN to a token with the role that this needs",
-            Code::NotInitialized => "create the cluster with `stoplog cluster init --warehouse URL ADDR...`",
             Code::NoQuorum => "more than half of the coordinators must be running, and reach each other",
             _ => return None,
         },

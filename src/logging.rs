@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use tracing_subscriber::EnvFilter;
 
 /// These libraries log each failed attempt. Stoplog says once what that means.
-const QUIET: &str = "openraft=off,librdkafka=off,rdkafka=off,object_store=warn";
+const QUIET: &str = "openraft=off,librdkafka=off,rdkafka=off,rustls_platform_verifier=off,object_store=warn";
 
 #[derive(clap::Args)]
 #[group(id = "logging")]
