@@ -63,7 +63,7 @@ impl Decision<'_> {
         let duplicates = new_epoch && supervisor.epoch > 0;
         let warning = duplicates.then(|| {
             format!(
-                "this opens epoch {}: records that are in the table may be read again, and `_epoch` tells them apart",
+                "this opens epoch {}: records that are in the table may be read again as duplicates, which `_epoch` tells apart",
                 supervisor.epoch + 1
             )
         });

@@ -3,7 +3,7 @@
 use crate::decide::Decision;
 use crate::event::{AtEnd, Flow};
 use crate::observation::Observation;
-use crate::spec::Spec;
+
 use crate::state::{Group, Supervisor};
 use crate::{GroupId, Offset, Offsets, Span, Time};
 
@@ -60,7 +60,7 @@ fn next_ends(supervisor: &Supervisor, group: &Group, seen: &Observation) -> (Off
         (stable.min(limit(*partition).unwrap_or(stable)) - end).max(0).unsigned_abs()
     };
     let total: u64 = group.ends.iter().map(available).sum();
-    let size = boundary_size(&group.spec, group.flow).min(total);
+    let size = BOUNDARY_OFFSETS_MAX.min(total);
     // Each partition gives its share, so that all of them catch up together.
     let share = |entry| (u128::from(available(entry)) * u128::from(size)).div_ceil(u128::from(total.max(1))) as Offset;
     let ends: Offsets = group.ends.iter().map(|entry| (*entry.0, entry.1 + share(entry))).collect();
@@ -75,15 +75,9 @@ fn next_ends(supervisor: &Supervisor, group: &Group, seen: &Observation) -> (Off
 }
 
 /// Whether more than one boundary's worth lies past `start`.
-pub(super) fn is_backlog(supervisor: &Supervisor, flow: Flow, start: &Offsets, seen: &Observation) -> bool {
+pub(super) fn is_backlog(start: &Offsets, seen: &Observation) -> bool {
     let behind = |(partition, start): (&_, &Offset)| {
         Some(Span { start: *start, end: seen.partitions.get(partition)?.stable }.len())
     };
-    start.iter().filter_map(behind).sum::<u64>() > boundary_size(&supervisor.spec, flow)
-}
-
-/// A rate-limited task still publishes about once an interval.
-fn boundary_size(spec: &Spec, flow: Flow) -> u64 {
-    let per_interval = |rate| (rate as f64 * spec.tasks.publish_every.0.as_secs_f64()).ceil() as u64;
-    spec.rate_limit(flow).map_or(BOUNDARY_OFFSETS_MAX, per_interval).clamp(1, BOUNDARY_OFFSETS_MAX)
+    start.iter().filter_map(behind).sum::<u64>() > BOUNDARY_OFFSETS_MAX
 }

@@ -12,6 +12,8 @@ use crate::{GroupId, Hash, Offsets};
 /// A group lives up to this share less than `duration`, so that groups that opened together do not end together.
 const LIFETIME_JITTER: f64 = 0.1;
 
+const ROLLOVER_SECONDS_MAX: u64 = 5;
+
 /// The groups that the spec asks for, each with its cursors. A partition's set depends on its number alone, so
 /// added partitions disturb few groups.
 pub(super) fn partition_sets(supervisor: &Supervisor, flow: Flow) -> Vec<Offsets> {
@@ -47,7 +49,12 @@ pub(super) fn roll_over(decision: &mut Decision, name: &str, flow: Flow) {
         let steered = decision.is_steered(&group);
         match forced {
             // There is no point in reading on to a boundary, or an operator has said not to.
-            Some(reason) if steered || group.tasks.is_empty() || flow == Flow::Backfill => {
+            Some(reason)
+                if steered
+                    || group.tasks.is_empty()
+                    || flow == Flow::Backfill
+                    || is_far_from_ends(&supervisor, &group) =>
+            {
                 decision.request_stop(name, &group, reason)
             }
             Some(_) => finish(decision, name, &group),
@@ -75,9 +82,21 @@ pub(super) fn can_finish(decision: &Decision, name: &str, group: &Group) -> bool
 }
 
 pub(super) fn finish(decision: &mut Decision, name: &str, group: &Group) {
-    if can_finish(decision, name, group) {
+    if !can_finish(decision, name, group) {
+        return;
+    }
+    if is_far_from_ends(&decision.supervisor(name), group) {
+        decision.request_stop(name, group, "it rolls over where it stands");
+    } else {
         decision.set_ends(name, group, group.ends.clone(), AtEnd::Finish);
     }
+}
+
+/// Whether the group's rate limit would hold a rollover up for long.
+fn is_far_from_ends(supervisor: &Supervisor, group: &Group) -> bool {
+    let unread =
+        || supervisor.floor(group).iter().map(|(partition, start)| group.ends[partition].abs_diff(*start)).sum::<u64>();
+    group.spec.rate_limit(group.flow).is_some_and(|rate| unread() > rate * ROLLOVER_SECONDS_MAX)
 }
 
 /// Opens a group for each set of partitions that has none, or only groups that are finishing.
@@ -102,7 +121,7 @@ pub(super) fn open(decision: &mut Decision, name: &str, flow: Flow, seen: &Obser
             continue;
         }
         // Without ends at once, a backlog would stand still for an interval at every rollover.
-        let at_once = owners.is_empty() || ends::is_backlog(&supervisor, flow, &start, seen);
+        let at_once = owners.is_empty() || ends::is_backlog(&start, seen);
         let id = GroupId(decision.state.last_group.0 + 1);
         decision.emit(name, Event::GroupOpened { group: id, flow, start });
         if at_once {

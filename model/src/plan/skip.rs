@@ -40,20 +40,17 @@ pub(super) fn skip_if_behind(decision: &mut Decision, name: &str, seen: &Observa
             spans.extend(unread);
         }
     }
-    if spans.is_empty() {
-        return decision.set_breakers(name, Vec::new());
-    }
-    if !due {
-        return;
-    }
-    if supervisor.backfill.is_some() && !supervisor.backfill_paused {
+    if due && supervisor.backfill.is_some() && !supervisor.backfill_paused {
         decision.emit(name, Event::BackfillPaused { retriggered: true });
     }
-    let open = open_breakers(&decision.state, &decision.supervisor(name), &spans, seen, max_backfills);
-    if open.is_empty() {
-        skip(decision, name, spans);
+    let open = |decision: &Decision, spans: &Spans| {
+        open_breakers(&decision.state, &decision.supervisor(name), spans, seen, max_backfills)
+    };
+    if due && open(decision, &spans).is_empty() {
+        skip(decision, name, std::mem::take(&mut spans));
     }
-    decision.set_breakers(name, open);
+    let shown = if enabled || supervisor.backfill_paused { open(decision, &spans) } else { Vec::new() };
+    decision.set_breakers(name, shown);
 }
 
 pub(crate) fn skip_by_hand(
@@ -80,6 +77,7 @@ pub(crate) fn skip_by_hand(
     Ok(())
 }
 
+/// Concurrency and retention count only against a pending skip, or each backfill would be an event for every supervisor.
 fn open_breakers(
     state: &State,
     supervisor: &Supervisor,
@@ -91,7 +89,9 @@ fn open_breakers(
         Breaker::Pause => supervisor.backfill_paused,
         Breaker::OneAtATime => supervisor.backfill.is_some(),
         Breaker::SegmentCount => supervisor.rows.segments.len() as u64 >= supervisor.spec.backfill.max_segments,
-        Breaker::Concurrency => supervisor.backfill.is_none() && state.backfilling.len() >= max_backfills,
+        Breaker::Concurrency => {
+            !spans.is_empty() && supervisor.backfill.is_none() && state.backfilling.len() >= max_backfills
+        }
         Breaker::Retention => starts_below(spans, &seen.expiring_below),
     };
     Breaker::ALL.iter().copied().filter(is_open).collect()

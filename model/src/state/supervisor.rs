@@ -52,7 +52,7 @@ pub struct Supervisor {
     pub retry_through: Option<Seq>,
     pub backfill: Option<Backfill>,
     pub backfill_paused: bool,
-    /// The breakers that are withholding a skip.
+    /// The open breakers.
     pub breakers: Vec<Breaker>,
     pub rows: Table,
     pub dead_letters: Table,

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use rdkafka::ClientContext;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use stoplog_model::connection::Connection;
 use stoplog_model::observation::Watermarks;
@@ -29,6 +29,9 @@ const MOCK_CLUSTER: &str = "mockCluster";
 /// Each look-up blocks a thread, and a dead broker must not take them all.
 const LOOK_UPS_PER_CONNECTION_MAX: usize = 16;
 
+/// Each costs threads and sockets, so further consumer groups get a client for one commit only.
+const COMMITTERS_KEPT_MAX: usize = 32;
+
 const IDLE_CLIENTS_KEPT: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
@@ -37,10 +40,12 @@ pub struct Brokers {
 }
 
 struct Clients {
-    brokers: String,
+    connection: Connection,
     committed: BaseConsumer<LastError>,
     /// The isolation level decides which end of a partition a look-up gives.
     uncommitted: BaseConsumer<LastError>,
+    /// By consumer group.
+    committers: Mutex<BTreeMap<String, BaseConsumer>>,
     turns: Arc<Semaphore>,
 }
 
@@ -89,7 +94,8 @@ impl Brokers {
                 .map_err(describe)
         };
         let clients = Arc::new(Clients {
-            brokers: connection.brokers.clone(),
+            connection: connection.clone(),
+            committers: Mutex::default(),
             committed: create("read_committed")?,
             uncommitted: create("read_uncommitted")?,
             turns: Arc::new(Semaphore::new(LOOK_UPS_PER_CONNECTION_MAX)),
@@ -124,7 +130,7 @@ impl Clients {
 
     fn explain(&self, topic: &str, code: RDKafkaErrorCode) -> String {
         use RDKafkaErrorCode::*;
-        let brokers = &self.brokers;
+        let brokers = &self.connection.brokers;
         match code {
             UnknownTopicOrPartition | UnknownTopic => format!("the topic {topic} does not exist on {brokers}"),
             OperationTimedOut | BrokerTransportFailure | AllBrokersDown => {
@@ -185,6 +191,27 @@ impl Clients {
         };
         // The client's cache of partition leaders knows nothing of new partitions until it is refreshed.
         ask().or_else(|_: String| client.fetch_metadata(Some(topic), TIMEOUT).map_err(explain).and_then(|_| ask()))
+    }
+
+    /// Through a client of that group. The admin call that needs none makes librdkafka 2.16 abort the process
+    /// when it times out and the group's coordinator then comes back.
+    fn commit(&self, topic: &str, group: &str, offsets: &Offsets) -> Result<(), String> {
+        let committers = || self.committers.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = committers().remove(group);
+        // The session timeout is how long a commit waits for the group's coordinator.
+        let create = || {
+            client_config(&self.connection, &[("session.timeout.ms", TIMEOUT.as_millis() as usize)])
+                .set("group.id", group)
+                .create()
+        };
+        let client: BaseConsumer = kept.map_or_else(create, Ok).map_err(describe)?;
+        client.commit(&offset_list(topic, offsets)?, CommitMode::Sync).map_err(describe)?;
+        while client.poll(Duration::ZERO).is_some() {}
+        let mut committers = committers();
+        if committers.len() < COMMITTERS_KEPT_MAX {
+            committers.insert(group.into(), client);
+        }
+        Ok(())
     }
 
     fn look(&self, topic: &str) -> Result<Snapshot, String> {
@@ -270,11 +297,7 @@ impl Kafka for Brokers {
 
     async fn commit(&self, topic: &Topic, group: &str, offsets: &Offsets) -> Result<(), String> {
         let (group, offsets) = (group.to_owned(), offsets.clone());
-        self.look_up(topic, move |clients, topic| {
-            native::commit_offsets(clients.committed.client(), &group, &offset_list(topic, &offsets)?, TIMEOUT)
-                .map_err(|code| clients.explain(topic, code))
-        })
-        .await
+        self.look_up(topic, move |clients, topic| clients.commit(topic, &group, &offsets)).await
     }
 
     fn feed(&self, topic: &Topic, partitions: usize, memory: usize) -> Result<Box<dyn Feed>, String> {

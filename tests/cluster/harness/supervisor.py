@@ -64,7 +64,10 @@ class Supervisor:
         return self.api.events(type, supervisor=self.name, **fields)
 
     def outcomes(self) -> list[str]:
-        return [event["outcome"] for event in self.events("stopped")]
+        """Of its reading tasks. Compactions come and go by themselves."""
+        stopped = self.events("stopped")
+        readers = {event["task"] for event in self.events("assigned") if "read" in event["work"]}
+        return [event["outcome"] for event in stopped if event["task"] in readers]
 
     def tasks(self) -> list[Task]:
         return [Task(self.api, task["id"], task["worker"]) for task in self.status()["tasks"]]

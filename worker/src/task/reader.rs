@@ -18,6 +18,9 @@ use crate::{Engine, Step};
 /// Sealed blocks that may wait for their upload. With that many, reading waits too.
 const BLOCKS_WAITING_MAX: usize = 2;
 
+/// A boundary can be hours away for a rate-limited task, so it seals short of it after an interval, or this long.
+const LIMITED_HOLD_MIN: Duration = Duration::from_secs(10);
+
 const SHOW_POSITION_EVERY: Duration = Duration::from_millis(50);
 
 /// The client rides out a broker's errors by itself. They are worth showing once nothing has arrived for this long.
@@ -33,6 +36,9 @@ pub(super) struct Reader {
     /// The boundary that it is reading to, and the assignment that this was chosen under.
     target: Option<(Offsets, Arc<Assignment>)>,
     proposed: bool,
+    /// How long a rate-limited task holds rows, and since when it has held these.
+    hold_max: Option<Duration>,
+    opened_at: Option<Instant>,
     shown_at: Instant,
     moved_at: Instant,
 }
@@ -73,10 +79,13 @@ impl Reader {
             (desk.generation, desk.open_start.clone())
         };
         let assignment = task.assignment();
+        let rate = reading(&assignment).and_then(|reading| assignment.spec.rate_limit(reading.flow));
         Ok(Self {
             intake: Intake::new(task.builder()?, &assignment.spec),
             spans: open(&task, &open_start)?,
-            pace: Pace::new(reading(&assignment).and_then(|reading| assignment.spec.rate_limit(reading.flow))),
+            pace: Pace::new(rate),
+            hold_max: rate.map(|_| assignment.spec.tasks.publish_every.0.max(LIMITED_HOLD_MIN)),
+            opened_at: None,
             task,
             generation,
             open_start,
@@ -175,6 +184,12 @@ impl Reader {
                 self.seal(false)?;
             }
         }
+        if total > 0
+            && obstacle.is_none()
+            && self.hold_max.is_some_and(|most| self.opened_at.get_or_insert_with(Instant::now).elapsed() > most)
+        {
+            self.seal(false)?;
+        }
         match (obstacle, read) {
             (Some(obstacle), _) => return self.meet(obstacle),
             (None, Read::Missing(partition, offset)) => {
@@ -236,7 +251,7 @@ impl Reader {
         if !self.spans.skip_to(&start) {
             self.spans = open(&self.task, &start)?;
         }
-        (self.open_start, self.target) = (start, None);
+        (self.open_start, self.target, self.opened_at) = (start, None, None);
         Ok(Step::Again)
     }
 
@@ -259,7 +274,7 @@ impl Reader {
                 block.discard();
             }
         });
-        (self.open_start, self.target) = (end, None);
+        (self.open_start, self.target, self.opened_at) = (end, None, None);
         Ok(())
     }
 

@@ -1,11 +1,10 @@
-//! Admin calls: a topic's id and retention, and a group's offsets without a client for each group.
+//! Admin calls: a topic's id, partitions and settings.
 
 use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::ptr::null_mut;
 use std::time::Duration;
 
-use rdkafka::TopicPartitionList;
 use rdkafka::bindings as c;
 use rdkafka::client::{Client, ClientContext};
 use rdkafka::error::RDKafkaErrorCode;
@@ -129,28 +128,5 @@ pub(crate) fn topic_settings<C: ClientContext>(
         Ok(entries
             .map(|entry| (text(c::rd_kafka_ConfigEntry_name(entry)), text(c::rd_kafka_ConfigEntry_value(entry))))
             .collect())
-    }
-}
-
-pub(crate) fn commit_offsets<C: ClientContext>(
-    client: &Client<C>,
-    group: &str,
-    offsets: &TopicPartitionList,
-    timeout: Duration,
-) -> Outcome<()> {
-    let group = c_string(group)?;
-    // SAFETY: the request copies its arguments, and everything that is read belongs to `event`, which outlives it.
-    unsafe {
-        let change = c::rd_kafka_AlterConsumerGroupOffsets_new(group.as_ptr(), offsets.ptr());
-        let mut change = Owned(change, c::rd_kafka_AlterConsumerGroupOffsets_destroy);
-        let event = request(client, timeout, |handle, options, queue| {
-            c::rd_kafka_AlterConsumerGroupOffsets(handle, &mut change.0, 1, options, queue);
-        })?;
-        let result = c::rd_kafka_event_AlterConsumerGroupOffsets_result(event.0);
-        let group = only(|len| c::rd_kafka_AlterConsumerGroupOffsets_result_groups(result, len))?;
-        checked(c::rd_kafka_error_code(c::rd_kafka_group_result_error(group)))?;
-        let partitions = c::rd_kafka_group_result_partitions(group).as_ref();
-        let partitions = partitions.and_then(|list| slice(list.elems, list.cnt as usize)).unwrap_or_default();
-        partitions.iter().try_for_each(|partition| checked(partition.err))
     }
 }

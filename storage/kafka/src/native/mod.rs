@@ -6,7 +6,7 @@ mod batch;
 
 use std::ffi::{CStr, c_char};
 
-pub(crate) use admin::{Description, commit_offsets, describe_topic, topic_settings};
+pub(crate) use admin::{Description, describe_topic, topic_settings};
 pub(crate) use batch::Batches;
 
 /// A pointer that librdkafka handed over, with the function that frees it.
