@@ -1,0 +1,1 @@
+"""Measures Stoplog and its peers. See docs/performance.md."""

@@ -1,0 +1,77 @@
+"""Has Stoplog, or the bare loop, ingest a backlog."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from harness import Cluster, Supervisor
+
+from measure.lab import CORES, cluster, scratch, tool
+from measure.topics import Load, iceberg_table
+from measure.usage import Meter, Usage, run, wait
+
+COMMIT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Run:
+    load: Load
+    usage: Usage
+    table_bytes: int
+    more: Mapping[str, float] = field(default_factory=dict)
+
+    def measures(self) -> dict[str, float]:
+        return {
+            "rows_per_cpu_second": self.load.rows / self.usage.cpu_seconds,
+            "cpu_seconds": self.usage.cpu_seconds,
+            "seconds": self.usage.seconds,
+            "peak_mib": self.usage.peak_mib,
+            "bytes_per_row": self.table_bytes / self.load.rows,
+            "record_bytes": self.load.bytes / self.load.rows,
+            "rows": self.load.rows,
+            **self.more,
+        }
+
+
+def supervise(nodes: Cluster, load: Load, name: str = "bench", **sections: Mapping[str, object]) -> Supervisor:
+    supervisor = Supervisor(nodes.api, load.topic, load.spec(name, **sections))
+    supervisor.apply()
+    return supervisor
+
+
+def checked_table(supervisor: Supervisor, load: Load) -> str:
+    """Waits until the Iceberg table has caught up, checks it, and returns it as SQL."""
+
+    def caught_up() -> bool:
+        status = supervisor.status()
+        if status["state"] == "halted" or status["dead_letters"]:
+            raise AssertionError(status)
+        return bool(status["rows"] >= load.rows and not status["table"]["behind"])
+
+    wait(caught_up, f"{load.rows} rows")
+    table = iceberg_table(supervisor.status()["table"]["metadata"])
+    load.check(table)
+    return table
+
+
+def stoplog(load: Load, coordinators: int = 1, worker: Mapping[str, object] | None = None, **table: object) -> Run:
+    with cluster(coordinators, 1, **(worker or {})) as nodes:
+        everything, workers = Meter(nodes.nodes()), Meter(nodes.workers.values())
+        tasks = {"count": min(CORES, load.topic.partitions), "publish_every": f"{COMMIT_SECONDS}s"}
+        # The peers do not compact either.
+        supervisor = supervise(nodes, load, source={"stop": "latest"}, table={"compact": False, **table}, tasks=tasks)
+        wait(lambda: supervisor.status()["state"] in ("completed", "halted"), "the backlog's end", nodes.nodes())
+        usage, share = everything.read(), workers.read()
+        checked_table(supervisor, load)
+        status = supervisor.status()
+        more = {"worker_cpu_seconds": share.cpu_seconds, "worker_peak_mib": share.peak_mib}
+        return Run(load, usage, status["bytes"], {**more, "files": status["table"]["segments"]})
+
+
+def bare(load: Load) -> Run:
+    with scratch() as directory:
+        output = directory / "bare.parquet"
+        source = [f"--brokers={load.brokers}", f"--topic={load.topic.name}", f"--partitions={load.topic.partitions}"]
+        columns = [f"{column['name']}:{column['type']}" for column in load.dataset.columns]
+        _, usage = run([tool(), "bare", *source, f"--rows={load.rows}", f"--output={output}", *columns])
+        load.check(f"read_parquet('{output}')")
+        return Run(load, usage, output.stat().st_size)

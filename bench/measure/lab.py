@@ -1,0 +1,56 @@
+"""What every scenario works with: the options, a broker, scratch directories and the results."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from harness import Cluster, Kafka, KafkaServer
+from harness.locations import binary
+
+from measure.results import Results
+
+CORES = os.cpu_count() or 1
+
+
+def tool() -> Path:
+    """The `stoplog-bench` binary."""
+    return Path(os.environ.get("STOPLOG_BENCH_BIN") or binary().with_name("stoplog-bench"))
+
+
+@dataclass
+class Lab:
+    results: Results
+    samples: int
+    # Multiplies every size and duration.
+    scale: float
+    input: Path | None
+    datasets: Sequence[str]
+    systems: Sequence[str]
+    cleanup: ExitStack
+
+    def scaled(self, size: int) -> int:
+        return max(1, round(size * self.scale))
+
+    @cached_property
+    def kafka(self) -> Kafka:
+        """The broker that `make kafka` keeps, whose backlogs outlive a run, or else one for this run."""
+        if description := os.environ.get(KafkaServer.VARIABLE):
+            return Kafka(**json.loads(Path(description).read_text()))
+        return self.cleanup.enter_context(KafkaServer(self.cleanup.enter_context(scratch()))).kafka
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="stoplog-bench-") as directory:
+        yield Path(directory)
+
+
+@contextmanager
+def cluster(coordinators: int, workers: int, **worker_config: object) -> Iterator[Cluster]:
+    with scratch() as directory, Cluster(directory) as nodes:
+        yield nodes.start(coordinators, workers, worker_config=worker_config)

@@ -1,0 +1,78 @@
+"""What a backlog costs in processor time, memory and bytes."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from measure import ingest
+from measure.ingest import Run
+from measure.lab import CORES, Lab
+from measure.peers import Connect, Spark
+from measure.topics import Dataset, Load, backlog
+
+# Each is about a gigabyte of JSON.
+ROWS = {"flat": 2_000_000, "wide": 400_000, "nested": 2_000_000, "input": 2_000_000}
+LONG_BACKLOG = 5_000_000
+WORKER_MIB = 256
+
+
+def _datasets(lab: Lab) -> list[Dataset]:
+    return [Dataset(name, lab.input if name == "input" else None) for name in lab.datasets]
+
+
+@contextmanager
+def _ready(lab: Lab, system: str, load: Load) -> Iterator[Callable[[Load], Run]]:
+    """A JVM first reads the whole backlog once, unmeasured."""
+    if system in ("stoplog", "bare"):
+        yield ingest.stoplog if system == "stoplog" else ingest.bare
+        return
+    with Spark.start() if system == "spark" else Connect.start(lab.kafka) as peer:
+        peer.ingest(load)
+        yield peer.ingest
+
+
+def throughput(lab: Lab) -> None:
+    """Stoplog, the bare loop, Spark and Kafka Connect on the same backlog"""
+    for dataset in _datasets(lab):
+        load = backlog(lab, dataset, lab.scaled(ROWS[dataset.name]))
+        for system in lab.systems:
+            if system == "etcd" or (system == "bare" and not dataset.is_flat):
+                continue
+            with _ready(lab, system, load) as read:
+                for _ in range(lab.samples):
+                    lab.results.add(f"throughput/{dataset.name}/{system}", **read(load).measures())
+
+
+def variants(lab: Lab) -> None:
+    """Avro, inferred columns and three coordinators, against declared JSON and one"""
+    as_json, as_avro = (backlog(lab, Dataset(avro=avro), lab.scaled(ROWS["flat"])) for avro in (False, True))
+    for _ in range(lab.samples):
+        lab.results.add("variants/declared", **ingest.stoplog(as_json).measures())
+        lab.results.add("variants/inferred", **ingest.stoplog(as_json, columns=[]).measures())
+        lab.results.add("variants/avro", **ingest.stoplog(as_avro).measures())
+        lab.results.add("variants/three", **ingest.stoplog(as_json, coordinators=3).measures())
+
+
+def long_backlog(lab: Lab) -> None:
+    """Five million rows, against the bare loop and against a tenth of them"""
+    dataset = Dataset("input", lab.input) if lab.input else Dataset()
+    long, short = (backlog(lab, dataset, lab.scaled(rows)) for rows in (LONG_BACKLOG, LONG_BACKLOG // 10))
+    for _ in range(lab.samples):
+        lab.results.add("backlog/long", **ingest.stoplog(long).measures())
+        lab.results.add("backlog/short", **ingest.stoplog(short).measures())
+        if "bare" in lab.systems and dataset.is_flat:
+            lab.results.add("backlog/bare", **ingest.bare(long).measures())
+
+
+def memory(lab: Lab) -> None:
+    """A busy worker's memory, at 8 and 1,000 Kafka partitions and at 2,000 table partitions"""
+    rows, worker = lab.scaled(ROWS["flat"]), {"slots": CORES, "memory": f"{WORKER_MIB}MiB"}
+    cases = {
+        "8": (backlog(lab, Dataset(), rows), []),
+        "1000": (backlog(lab, Dataset(), rows, lab.scaled(1_000)), []),
+        "scattered": (backlog(lab, Dataset(days=lab.scaled(2_000)), rows), ["day(time)"]),
+    }
+    for name, (load, partition_by) in cases.items():
+        for _ in range(lab.samples):
+            lab.results.add(
+                f"memory/{name}", **ingest.stoplog(load, worker=worker, partition_by=partition_by).measures()
+            )

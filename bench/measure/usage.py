@@ -1,0 +1,80 @@
+"""The processor time and memory that processes use, as Linux counts them."""
+
+import os
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.process import Process, environment
+
+TIMEOUT = 1_800.0
+# Asking a server how far it has come costs it time, so this is far longer than in the tests.
+POLL_INTERVAL = 0.25
+MEMORY_POLL_INTERVAL = 0.05
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    cpu_seconds: float
+    # The sum of the processes' peak resident sets.
+    peak_mib: float
+
+
+def _cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def _peak_mib(pid: int) -> float:
+    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(peak[1]) / 1024 if peak else 0
+
+
+class Meter:
+    """Counts time from now on, and memory since the processes started."""
+
+    def __init__(self, processes: Iterable[Process]) -> None:
+        self._before = {process.child.pid: _cpu_seconds(process.child.pid) for process in processes}
+        self._started = time.monotonic()
+
+    def read(self) -> Usage:
+        cpu_seconds = sum(_cpu_seconds(pid) - before for pid, before in self._before.items())
+        return Usage(time.monotonic() - self._started, cpu_seconds, sum(map(_peak_mib, self._before)))
+
+
+def run(command: Sequence[str | Path]) -> tuple[str, Usage]:
+    """Runs a command to its end, and returns what it printed."""
+    with tempfile.TemporaryFile("w+") as output:
+        started, peak = time.monotonic(), 0.0
+        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, env=environment())
+        try:
+            # The peak that `wait4` gives is at least this process's own, which a child inherits.
+            while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
+                peak = max(peak, _peak_mib(child.pid))
+                time.sleep(MEMORY_POLL_INTERVAL)
+            child.returncode = os.waitstatus_to_exitcode(ended[1])
+        finally:
+            child.kill()
+        if child.returncode != 0:
+            raise subprocess.CalledProcessError(child.returncode, command)
+        output.seek(0)
+        return output.read(), Usage(time.monotonic() - started, ended[2].ru_utime + ended[2].ru_stime, peak)
+
+
+def wait(
+    condition: Callable[[], object], what: str, alive: Iterable[Process] = (), every: float = POLL_INTERVAL
+) -> None:
+    """Waits for long work, and gives up at once if one of the processes exits."""
+    deadline, processes = time.monotonic() + TIMEOUT, list(alive)
+    while not condition():
+        for process in processes:
+            if not process.running:
+                raise RuntimeError(f"{process.name} exited before {what}:\n{process.log()[-4000:]}")
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {TIMEOUT:g} s for {what}")
+        time.sleep(every)
