@@ -1,0 +1,115 @@
+// What surrounds every view: the sidebar, the outage banner, and the form that asks for a token.
+
+import { hasToken, keepToken, now } from "./api.js";
+import { h, submitted } from "./dom.js";
+import { clock, duration } from "./format.js";
+import { refresh, store } from "./store.js";
+import { allTroubles } from "./troubles.js";
+import { supervisorHref, toneOf } from "./widgets.js";
+
+const THEME = "stoplog-theme";
+const THEMES = ["system", "light", "dark"];
+
+const theme = () => localStorage.getItem(THEME) ?? THEMES[0];
+
+export function applyTheme() {
+  document.documentElement.dataset.theme = theme();
+}
+
+function nextTheme() {
+  localStorage.setItem(THEME, THEMES[(THEMES.indexOf(theme()) + 1) % THEMES.length]);
+  applyTheme();
+  store.redraw();
+}
+
+/** @param {string | null} token */
+function changeToken(token) {
+  keepToken(token);
+  refresh();
+}
+
+export const troubleCount = () => (store.cluster ? allTroubles(store.cluster, store.supervisors).length : 0);
+
+export function sidebar() {
+  const { node, session, supervisors, outage } = store;
+  const here = `${location.hash.split("?")[0] || "#/"}/`;
+  /** @param {string} href @param {Child[]} content */
+  const link = (href, ...content) => h("a", { href, "aria-current": here.startsWith(`${href}/`) && "page" }, content);
+  const troubles = outage ? 0 : troubleCount();
+  const listed = supervisors.map(({ name, state }) =>
+    link(supervisorHref(name), h(`i.dot.${outage ? "idle" : toneOf(state)}`, { title: state }), h("span", {}, name)),
+  );
+  return [
+    h("a.brand", { href: "#/" }, h("img", { src: "console/logo.svg", alt: "" }), "Stoplog"),
+    h("nav", {}, link("#/", "Overview", troubles > 0 && h("b.count", {}, troubles)), link("#/events", "Events")),
+    h("nav.listed", {}, listed.length > 0 && h("span.label", {}, "Supervisors"), listed),
+    h(
+      "footer",
+      {},
+      node && h("p", {}, `Served by ${node.name} · v${node.version}`),
+      session?.secured && h("p", {}, `Token ${session.name} · ${session.admin ? "admin" : "read only"}`),
+      h(
+        "div.row",
+        { "data-key": "buttons" },
+        h("button.small", { onclick: nextTheme }, `Theme: ${theme()}`),
+        session?.secured && h("button.small", { onclick: () => changeToken(null) }, "Sign out"),
+      ),
+    ),
+  ];
+}
+
+/** An outage's title, and what it means. @returns {[string, Child] | null} */
+export function outageText() {
+  const { outage, node } = store;
+  if (!outage) return null;
+  if (outage.code === "no-quorum") {
+    const meaning = `${node?.name ?? "This coordinator"} cannot reach a majority of the coordinators. Until it does, nothing can be published or changed through it. Published tables stay readable from the warehouse. Start the missing coordinators, or mend the network between them.`;
+    return ["No quorum", meaning];
+  }
+  if (outage.code === "not-initialized") {
+    const command = h("code", {}, `stoplog cluster init --warehouse URL ${node?.address ?? "ADDR"} …`);
+    return ["No cluster yet", ["This coordinator is waiting for ", command, " with every coordinator's address."]];
+  }
+  if (outage.code === "unreachable") {
+    return ["No answer", `${outage.message}. The cluster may be well: every coordinator serves this console.`];
+  }
+  return ["The status cannot be read", outage.message];
+}
+
+export function alarm() {
+  const text = outageText();
+  if (!text) return null;
+  const { heardAt, cluster, outage } = store;
+  const age = duration((now() - heardAt) / 1000);
+  return h(
+    `div.alarm.${outage?.code === "not-initialized" ? "busy" : "bad"}`,
+    { role: "alert" },
+    h("h2", {}, text[0]),
+    h("p", {}, text[1]),
+    cluster && h("p", { "aria-live": "off" }, h("b", {}, `What follows is as of ${clock(heardAt)} UTC, ${age} ago.`)),
+  );
+}
+
+export function tokenForm() {
+  const input = {
+    name: "token",
+    type: "password",
+    required: true,
+    autofocus: true,
+    pattern: "\\s*[!-~]+\\s*",
+    autocomplete: "off",
+  };
+  return h(
+    "form.card.body.stack.gate",
+    { "data-key": "gate", onsubmit: submitted((field) => changeToken(field("token"))) },
+    h("h1", {}, "This cluster needs a token"),
+    h(
+      "p.muted",
+      {},
+      "A read token shows everything, and an admin token can also change it. It is kept until this tab closes.",
+    ),
+    h("label", {}, "Token", h("input", input)),
+    h("button.primary", {}, "Sign in"),
+    hasToken() && h("p.refused", { role: "alert" }, `Refused: ${store.outage?.message}.`),
+  );
+}

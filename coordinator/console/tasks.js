@@ -1,0 +1,76 @@
+// A supervisor's tasks on a timeline, with their controls.
+
+import { askingButton, button } from "./actions.js";
+import { now } from "./api.js";
+import { timeAxis } from "./chart.js";
+import { h, s } from "./dom.js";
+import { clock, duration, words } from "./format.js";
+import { badge, card, empty, table, toneOf } from "./widgets.js";
+
+const ENDED_SHOWN_MAX = 8;
+
+/** These would soon crowd out every task that read. @param {TaskStatus} task */
+const isRoutine = (task) => task.kind === "compaction" && task.outcome === "SUCCEEDED";
+
+/** @param {TaskStatus} task */
+const isHeld = (task) => task.status === "PAUSED" && task.pause_reason !== "after-read";
+
+/** A task that has read all it was given is `PAUSED` too, which is no cause for alarm. @param {TaskStatus} task */
+const statusOf = (task) => (task.status === "PAUSED" && !isHeld(task) ? "caught-up" : task.status);
+
+/** @param {TaskStatus} task */
+function controls(task) {
+  const [{ id }, path] = [task, `v1/tasks/${task.id}`];
+  const reads = ["live", "backfill"].includes(task.kind);
+  const toggle = isHeld(task)
+    ? { label: "Resume", path: `${path}/resume`, done: `Resumed ${id}` }
+    : { label: "Pause", path: `${path}/pause`, done: `Asked ${id} to pause` };
+  const discard = { label: "Discard and stop", path: `${path}/stop`, done: `Stopped ${id}`, danger: true };
+  const publish = {
+    label: "Publish and stop",
+    path: `${path}/stop?publish=true`,
+    done: `Asked ${id} to publish and stop`,
+  };
+  const detail = reads
+    ? "What it discards is read again by its replacement, provided that Kafka still has it."
+    : "Its work so far is discarded. The table stays as it is.";
+  const stop = askingButton("Stop", `Stop task ${id}?`, detail, reads ? [discard, publish] : [discard], "small");
+  return h("div.row.end", {}, reads && button(toggle, "small"), stop);
+}
+
+/** @param {TaskStatus[]} all */
+export function tasks(all) {
+  const ended = all
+    .filter((task) => task.outcome && !isRoutine(task))
+    .sort((a, b) => Date.parse(b.ended_at ?? "") - Date.parse(a.ended_at ?? ""));
+  const shown = [...all.filter((task) => !task.outcome), ...ended.slice(0, ENDED_SHOWN_MAX)];
+  if (!shown.length) return card("Tasks", null, empty("No task has run lately."));
+  const [from, to] = [Math.min(...shown.map((task) => Date.parse(task.assigned_at))), now()];
+  const percent = (/** @type {number} */ millis) => (100 * millis) / Math.max(to - from, 1);
+  /** @param {TaskStatus} task */
+  const cells = (task) => {
+    const [start, end] = [Date.parse(task.assigned_at), task.ended_at ? Date.parse(task.ended_at) : to];
+    const status = statusOf(task);
+    const tone = status === "caught-up" ? "good" : toneOf(status);
+    const box = {
+      x: `${Math.min(percent(start - from), 99)}%`,
+      width: `${Math.max(percent(end - start), 1)}%`,
+      height: "100%",
+      rx: 3,
+    };
+    const title = s("title", {}, `${clock(start)} to ${clock(end)}`);
+    return [
+      h("a.mono", { href: `#/events?task=${task.id}` }, task.id),
+      words(task.kind),
+      task.worker,
+      badge(status, tone),
+      s("svg.bar.life", {}, s(`rect.${tone}.${task.outcome === "SUCCEEDED" ? "ended" : ""}`, box, title)),
+      duration((end - start) / 1000),
+      task.outcome ? h("div.reason.muted", { title: task.reason }, task.reason) : controls(task),
+    ];
+  };
+  const rows = table(["Task", "Kind", "Worker", "Status", "Timeline", "#Ran", ""], shown, cells, (task) => task.id);
+  rows.querySelectorAll("th")[4].replaceChildren(timeAxis(from, to));
+  const note = ended.length > ENDED_SHOWN_MAX && `with the last ${ENDED_SHOWN_MAX} that ended`;
+  return card("Tasks", note, h("div.timeline", {}, rows));
+}

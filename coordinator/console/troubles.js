@@ -1,0 +1,76 @@
+// What needs a person, worst first, and what they can do about it.
+
+import { h } from "./dom.js";
+import { count, plural, sum } from "./format.js";
+import { callout, supervisorHref } from "./widgets.js";
+
+/** @typedef {{ tone: Tone, supervisor?: string, title: string, detail: Child }} Trouble */
+
+/** @type {Record<string, string>} */
+const WAITS = {
+  slot: "No worker has a free slot for one of its tasks. Start a worker, or raise `slots`.",
+  broker: "Kafka is not answering, and calls are being retried.",
+  warehouse: "The warehouse is not answering, and calls are being retried.",
+  registry: "The schema registry is not answering, and calls are being retried.",
+};
+
+/** @param {SupervisorStatus} supervisor @returns {Trouble[]} */
+export function troublesOf({ name, state, error, waiting_on, gaps, epoch }) {
+  /** @type {Trouble[]} */
+  const found = [];
+  if (state === "halted") found.push({ tone: "bad", title: "is halted, and waits for a person", detail: error });
+  else if (state === "unhealthy") found.push({ tone: "warn", title: "is unhealthy, and is retrying", detail: error });
+  else {
+    const waits = waiting_on.filter((wait) => wait in WAITS);
+    for (const wait of waits) found.push({ tone: "warn", title: `is waiting on a ${wait}`, detail: WAITS[wait] });
+  }
+  const lost = sum(gaps.filter((gap) => gap.epoch === epoch).map((gap) => gap.end - gap.start));
+  if (lost) {
+    const detail = `Its table lacks ${plural(lost, "offset")} that expired or were passed over by a reset.`;
+    found.push({ tone: "idle", title: "has gaps", detail });
+  }
+  return found.map((trouble) => ({ ...trouble, supervisor: name }));
+}
+
+/** @param {ClusterStatus} cluster @param {SupervisorStatus[]} supervisors @returns {Trouble[]} */
+export function allTroubles(cluster, supervisors) {
+  // Gaps are history, and would stay here for ever.
+  const found = supervisors.flatMap(troublesOf).filter((trouble) => trouble.tone !== "idle");
+  if (!cluster.workers.some((worker) => !worker.drained)) {
+    const detail = "Nothing is ingested until one is started with `stoplog worker`, or undrained.";
+    found.unshift({ tone: supervisors.length ? "bad" : "warn", title: "No worker can take tasks", detail });
+  }
+  const voters = cluster.members.filter((member) => member.voter);
+  const spare = voters.filter((member) => member.reachable).length - (Math.floor(voters.length / 2) + 1);
+  for (const { name, address } of cluster.members.filter((member) => !member.reachable)) {
+    const margin =
+      spare > 0 ? `The quorum survives the loss of ${count(spare)} more.` : "One more loss ends the quorum.";
+    found.push({
+      tone: "warn",
+      title: `Coordinator ${name} is unreachable`,
+      detail: `${address} is silent. ${margin}`,
+    });
+  }
+  if (cluster.archive_error) {
+    found.push({ tone: "warn", title: "Events are not being archived", detail: cluster.archive_error });
+  }
+  return found.sort((a, b) => Number(b.tone === "bad") - Number(a.tone === "bad"));
+}
+
+/** Messages put commands between backticks. @param {Child} text */
+function withCode(text) {
+  return typeof text === "string"
+    ? text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part))
+    : text;
+}
+
+/** @param {Trouble[]} troubles */
+export function troubleList(troubles) {
+  const items = troubles.map(({ tone, supervisor, title, detail }) => {
+    const subject = supervisor && [h("a", { href: supervisorHref(supervisor) }, supervisor), " "];
+    return callout(tone, [subject, title], withCode(detail));
+  });
+  return (
+    items.length > 0 && h("section.stack.tight", { "aria-label": "Needs attention", "data-key": "troubles" }, items)
+  );
+}

@@ -1,0 +1,137 @@
+// The parts of the API's bodies that the console reads. `/openapi.json` describes them in full.
+
+type Child = Node | string | number | false | null | undefined | Child[];
+type Tone = "good" | "warn" | "bad" | "busy" | "idle";
+type Point = { time: number; value: number };
+type Span = { start: number; end: number };
+type Offsets = Record<string, number>;
+
+/** One page. `load` runs at each poll, and `render` whenever anything has changed. */
+interface View {
+  title: string;
+  load?(): Promise<void>;
+  render(): Child;
+}
+
+interface Session {
+  name: string;
+  admin: boolean;
+  secured: boolean;
+}
+
+interface NodeStatus {
+  name: string;
+  address: string;
+  version: string;
+}
+
+interface ClusterStatus {
+  id: string;
+  leader: string;
+  term: number;
+  members: { name: string; address: string; voter: boolean; reachable: boolean; lag: number | null }[];
+  workers: WorkerStatus[];
+  warehouse: string;
+  head: { seq: number };
+  archive_error: string | null;
+}
+
+interface WorkerStatus {
+  name: string;
+  version: string;
+  slots: number;
+  tasks: string[];
+  drained: boolean;
+}
+
+interface PartitionStatus {
+  partition: number;
+  start: number;
+  cursor: number;
+  assigned: number;
+  last_stable: number | null;
+  lag: number | null;
+}
+
+interface SupervisorStatus {
+  name: string;
+  id: number;
+  topic: string;
+  state: string;
+  error: string | null;
+  waiting_on: string[];
+  spec_version: number;
+  epoch: number;
+  lag: number | null;
+  lag_seconds: number | null;
+  cursor: Offsets;
+  partitions: PartitionStatus[];
+  rows: number;
+  dead_letters: number;
+  bytes: number;
+  published_at: string | null;
+  complete_through: string | null;
+  tasks: TaskStatus[];
+  retrying_dead_letters: boolean;
+  backfills: { owed: Record<string, Span>; remaining: number; total: number; seconds_left: number | null }[];
+  backfill_paused: boolean;
+  breakers: string[];
+  gaps: (Span & { epoch: number; partition: number; cause: string; reason: string })[];
+  columns: { name: string; type: string }[];
+  table: { location: string; segments: number };
+}
+
+interface TaskStatus {
+  id: string;
+  worker: string;
+  kind: string;
+  status: string;
+  outcome: string | null;
+  reason: string | null;
+  pause_reason: string | null;
+  assigned_at: string;
+  ended_at: string | null;
+}
+
+interface DeadLetter {
+  partition: number;
+  offset: number;
+  timestamp: string | null;
+  reason: string;
+  bytes: number;
+  value: string;
+}
+
+interface LogEvent {
+  seq: number;
+  time: string;
+  type: string;
+  supervisor?: string;
+  task?: string;
+  flow?: string;
+  spans?: Record<string, Span & { rows: number }>;
+  [key: string]: unknown;
+}
+
+interface StateSummary {
+  seq: number;
+  time: string;
+  hash: string;
+  workers: WorkerStatus[];
+  supervisors: SupervisorStatus[];
+}
+
+interface Explanation {
+  fate: string;
+  summary: string;
+  file: string | null;
+  task: string | null;
+  worker: string | null;
+  events: LogEvent[];
+}
+
+interface Applied {
+  change: string;
+  differences: string[];
+  warnings: string[];
+}
