@@ -8,7 +8,7 @@ JOBS ?= 3
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build release demo lint lint-rust lint-scripts test test-rust test-cluster kafka
+.PHONY: help build release dist demo lint lint-console lint-deploy lint-rust lint-scripts test test-rust test-cluster chaos kafka
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -19,13 +19,27 @@ build: ## Build the dev binary
 release: ## Build the optimised binary
 	$(CARGO) build --workspace --locked --release
 
+dist: release ## Pack the optimised binary into a tarball in dist/
+	scripts/dist "$(or $(CARGO_TARGET_DIR),target)/release/stoplog" dist
+
 demo: ## Run a cluster, kill parts of it and count the rows; ARGS go to `stoplog demo`
 	@echo "==> Building Stoplog. The first build takes several minutes; later ones take seconds." >&2
 	@$(CARGO) build --workspace --locked
 	@echo "==> Starting the demo" >&2
 	@"$(BINARY)" demo $(ARGS)
 
-lint: lint-scripts lint-rust ## Check formatting, lints and types
+lint: lint-scripts lint-console lint-deploy lint-rust ## Check formatting, lints, types, licences and deploy/
+
+lint-console:
+	cd coordinator/console && ../../scripts/with-node biome check --error-on-warnings
+	scripts/with-node tsc --project coordinator/console
+
+lint-deploy:
+	scripts/with-rust $(PYTHON) python deploy/licenses.py
+	scripts/tool promtool check rules deploy/prometheus/alerts.yml
+	scripts/tool promtool test rules deploy/prometheus/alerts.test.yml
+	scripts/tool helm lint --strict deploy/helm/stoplog
+	scripts/tool docker-compose --file deploy/compose.yml config --quiet
 
 lint-rust:
 	$(CARGO) fmt --all --check
@@ -34,7 +48,7 @@ lint-rust:
 lint-scripts:
 	$(PYTHON) ruff check
 	$(PYTHON) ruff format --check
-	$(PYTHON) mypy --strict tests/cluster/harness $(if $(wildcard bench/*.py bench/*/*.py),bench)
+	$(PYTHON) mypy --strict deploy tests/cluster/harness tests/chaos $(if $(wildcard bench/*.py bench/*/*.py),bench)
 	$(PYTHON) shellcheck --external-sources .ci/run scripts/*
 
 test: test-rust test-cluster ## Run every test
@@ -46,6 +60,10 @@ test-rust: ## Run the Rust tests
 test-cluster: ## Run the whole-cluster tests, JOBS at a time; ARGS go to pytest
 	$(CARGO) build --workspace --all-targets --locked
 	STOPLOG_BIN="$${STOPLOG_BIN:-$(BINARY)}" $(SERVERS) pytest -n $(JOBS) $(ARGS)
+
+chaos: build ## Inject faults into real processes for MINUTES, drawn from SEED, and check the table
+	STOPLOG_BIN="$${STOPLOG_BIN:-$(BINARY)}" PYTHONPATH=tests:tests/cluster $(SERVERS) python -m chaos \
+		$(if $(MINUTES),--minutes $(MINUTES)) $(if $(SEED),--seed $(SEED)) $(ARGS)
 
 kafka: ## Keep a test broker running, for many test runs to share
 	PYTHONPATH=tests/cluster $(SERVERS) python -m harness kafka $(ARGS)
