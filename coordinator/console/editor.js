@@ -33,7 +33,8 @@ async function apply(text) {
   if (change === "unchanged") return toast("good", `${name} has this spec already`);
   const label = change === "created" ? "Create" : "Update";
   const detail = [
-    differences.length ? h("pre.record", {}, differences.join("\n")) : "It starts ingesting at once.",
+    change === "created" && h("p", {}, "It starts ingesting at once."),
+    differences.length > 0 && h("pre.record", {}, differences.join("\n")),
     warnings.map((warning) => callout("warn", "Warning", warning)),
   ];
   if (!(await ask(`${label} ${name}?`, detail, [{ label }]))) return;

@@ -104,10 +104,11 @@ export function events(query) {
   /** The event that the slider stands at; 0 follows the head. */
   let at = Math.max(0, Number.parseInt(query.get("at") ?? "", 10) || 0);
   let page = { found: /** @type {LogEvent[]} */ ([]), after: 0, through: 0 };
-  let loadedFor = "";
+  /** The filters and position that `page` is for. @type {string | null} */
+  let loadedFor = null;
   /** @type {StateSummary | null} */
   let state = null;
-  const head = () => store.cluster?.head.seq ?? 1;
+  const head = () => Math.max(store.cluster?.head.seq ?? 1, state?.seq ?? 1);
   const address = () =>
     new URLSearchParams(Object.entries({ ...filter, at: at ? `${at}` : "" }).filter(([, value]) => value));
 
@@ -124,15 +125,16 @@ export function events(query) {
   }
 
   async function load() {
-    const [wanted, through] = [address().toString(), Math.min(at || head(), head())];
-    if (wanted !== loadedFor || !state || through - page.through > SHOWN_MAX) page = await latest(filter, through);
+    const [wanted, chosen] = [address().toString(), Math.min(at, head())];
+    if (state?.seq !== chosen) state = await get(chosen ? `v1/state?at=${chosen}` : "v1/state");
+    const through = state?.seq ?? 0;
+    if (wanted !== loadedFor || through - page.through > SHOWN_MAX) page = await latest(filter, through);
     else if (through > page.through) {
       const { events } = await readEvents({ ...filter, after: page.through, limit: SHOWN_MAX });
       page = { ...page, through, found: [...page.found, ...events.filter((event) => event.seq <= through)] };
     }
     if (page.found.length > SHOWN_MAX)
       page.after = page.found.splice(0, page.found.length - SHOWN_MAX).at(-1)?.seq ?? 0;
-    if (state?.seq !== through) state = await get(at ? `v1/state?at=${through}` : "v1/state");
     loadedFor = wanted;
   }
 
@@ -193,7 +195,7 @@ export function events(query) {
       "Log",
       filters,
       h("div", { onclick: () => at === 0 && goTo(page.through) }, lines),
-      state && !lines.length && empty("No event here passes the filter."),
+      loadedFor !== null && !lines.length && empty("No event here passes the filter."),
       older,
     );
     return [

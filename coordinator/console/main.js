@@ -34,6 +34,7 @@ function draw() {
 function navigate() {
   Object.assign(store, { view: chosenView(), viewError: null });
   byId("view").replaceChildren();
+  scrollTo(0, 0);
   draw();
   refresh();
 }

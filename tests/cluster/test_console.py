@@ -28,14 +28,17 @@ def browser():
 def visit(browser):
     """`visit(cluster, route)` opens the console. An exception or a breach of the policy in it fails the test."""
     faults = []
+
+    def note(line):
+        # The browser also logs each refusal of the API, which is no fault.
+        if line.type == "error" and "the server responded" not in line.text and "net::ERR_" not in line.text:
+            faults.append(line.text)
+
     with browser.new_context(viewport={"width": 1400, "height": 1000}) as context:
         context.set_default_timeout(PATIENCE * 1000)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
-        # The browser also logs each refusal of the API, which is no fault.
-        page.on(
-            "console", lambda line: line.type == "error" and "Failed to load" not in line.text and faults.append(line)
-        )
+        page.on("console", note)
 
         def go(cluster, route=""):
             page.goto(f"http://{cluster.addresses()[0]}/#/{route}")
@@ -118,9 +121,8 @@ def test_a_supervisor_shows_its_spans_and_explains_them(standalone, new_topic, v
     page.get_by_role("link", name="Query").click()
     expect(page.locator("pre")).to_have_count(4)
     printed = standalone.cli("status", supervisor.name).stdout
-    assert [
-        line for text in page.locator("pre").all_inner_texts() for line in text.splitlines() if line not in printed
-    ] == []
+    for line in "\n".join(page.locator("pre").all_inner_texts()).splitlines():
+        assert line in printed
 
 
 def test_a_backfill_shows_what_is_owed_and_its_breakers(standalone, new_topic, visit):
@@ -204,6 +206,17 @@ def test_the_log_is_live_filters_and_goes_back_in_time(standalone, new_topic, vi
     expect(state).not_to_contain_text(supervisor.name)
     press(page, "Go live")
     expect(state).to_contain_text("0=15")
+
+
+def test_dead_letters_are_listed_and_retried(standalone, new_topic, visit):
+    topic = new_topic()
+    topic.produce([Message(b"not a record")])
+    supervisor = standalone.supervise(topic)
+    page = visit(standalone, f"supervisors/{supervisor.name}/dead-letters")
+    expect(region(page, "Dead letters").locator("pre")).to_have_text("not a record")
+    press(page, "Retry")
+    press(page.get_by_role("dialog"), "Retry")
+    eventually(lambda: supervisor.events("retry-requested"), "the retry")
 
 
 def test_markup_in_records_columns_and_errors_stays_text(standalone, new_topic, visit):

@@ -15,9 +15,9 @@ def chromium() -> Iterator[Browser]:
     if program is None:
         raise FileNotFoundError(f"none of {', '.join(PROGRAMS)} is on PATH")
     # No name resolves, so the browser reaches nothing but loopback.
-    arguments = ["--disable-gpu", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    flags = ["--disable-gpu", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=program, args=arguments) as browser,
+        playwright.chromium.launch(executable_path=program, args=flags) as browser,
     ):
         yield browser
