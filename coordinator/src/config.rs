@@ -43,6 +43,9 @@ pub struct Config {
     pub insecure: bool,
     #[serde(default)]
     pub connections: Connections,
+    /// Set by `standalone`, whose address may change while it is the only member.
+    #[serde(skip)]
+    pub standalone: bool,
 }
 
 fn default_listen() -> String {

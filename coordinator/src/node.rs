@@ -287,10 +287,9 @@ async fn load_identity(config: &Config, parts: &Parts) -> anyhow::Result<Identit
 /// A member's directory at another address is a copy, for all that this node can tell.
 async fn check_address(config: &Config, id: u64, machine: &mut Machine) -> anyhow::Result<()> {
     let (_, members) = openraft::storage::RaftStateMachine::applied_state(machine).await?;
+    let may_move = config.standalone && members.nodes().count() == 1;
     match members.get_node(&id) {
-        Some(member)
-            if members.nodes().count() > 1 && member.address != config.address() && is_reachable(config.address()) =>
-        {
+        Some(member) if !may_move && member.address != config.address() && is_reachable(config.address()) => {
             bail!(
                 "the data directory {} belongs to the member at {}, not {}. A copied directory would vote twice; to move a \
              node, start an empty one, `stoplog cluster add` it and remove the old one",

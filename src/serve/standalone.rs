@@ -69,6 +69,7 @@ impl Standalone {
         };
         let mut coordinator = settings.read(&only(of_worker, of_coordinator), Coordinator::validate)?;
         let mut worker = settings.read(&only(of_coordinator, of_worker), Worker::validate)?;
+        coordinator.standalone = true;
         if !coordinator.tokens.0.is_empty() {
             let secret = Secret::new(format!("{:016x}{:016x}", System.random(), System.random()));
             coordinator.tokens.0.insert("~standalone".into(), Token { role: Role::Node, secret: secret.clone() });
