@@ -1,9 +1,13 @@
 //! The cluster as a command sees it: where it is, and how its answers are shown.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Error, Result};
+use clap::builder::TypedValueParser;
+use clap::error::ErrorKind;
+use clap::{Arg, Command};
 use serde::de::DeserializeOwned;
 use stoplog_client::{Call, Client, Http, Reply};
 use stoplog_model::connection::Secret;
@@ -17,7 +21,7 @@ use crate::output::{self, Page};
 pub struct Options {
     /// Coordinators to ask, separated by commas; any one that lives will do
     #[arg(long, global = true, env = "STOPLOG_SERVER", value_name = "ADDR", default_value = "127.0.0.1:7411")]
-    #[arg(value_delimiter = ',', value_parser = address, hide_env_values = true)]
+    #[arg(value_delimiter = ',', value_parser = Address, hide_env_values = true)]
     pub server: Vec<String>,
     /// Use TLS, and trust the authorities in this PEM file; an https:// server alone trusts the system's
     #[arg(long, global = true, env = "STOPLOG_CA", value_name = "FILE")]
@@ -27,14 +31,24 @@ pub struct Options {
     pub json: bool,
 }
 
-/// Reads `host:port`, or a URL.
-pub fn address(text: &str) -> Result<String, &'static str> {
-    let text = text.trim().trim_end_matches('/');
-    let known_scheme = text.split_once("://").is_none_or(|(scheme, _)| matches!(scheme, "http" | "https"));
-    if text.is_empty() || !known_scheme || text.contains(['@', ' ']) {
-        return Err("write it as host:port or https://host:port; a token goes in STOPLOG_TOKEN");
+/// Reads `host:port`, or a URL. Clap's own message would repeat the value, with any password in it.
+#[derive(Clone)]
+pub struct Address;
+
+impl TypedValueParser for Address {
+    type Value = String;
+
+    fn parse_ref(&self, command: &Command, arg: Option<&Arg>, value: &OsStr) -> Result<String, clap::Error> {
+        let text = value.to_str().unwrap_or_default().trim().trim_end_matches('/');
+        let known_scheme = text.split_once("://").is_none_or(|(scheme, _)| matches!(scheme, "http" | "https"));
+        if text.is_empty() || !known_scheme || text.contains(['@', ' ']) {
+            let place = arg.map_or("ADDR".into(), Arg::to_string);
+            let advice = "write it as host:port or https://host:port; a token goes in STOPLOG_TOKEN";
+            let problem = format!("invalid value for '{place}': {advice}");
+            return Err(command.clone().error(ErrorKind::ValueValidation, problem));
+        }
+        Ok(text.into())
     }
-    Ok(text.into())
 }
 
 #[derive(Clone)]

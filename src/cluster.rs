@@ -23,7 +23,7 @@ pub enum Command {
     /// Add a running coordinator, which votes once it has caught up
     #[command(after_help = "Example:\n  stoplog cluster add c4:7411")]
     Add {
-        #[arg(value_name = "ADDR", value_parser = api::address)]
+        #[arg(value_name = "ADDR", value_parser = api::Address)]
         address: String,
     },
     /// Remove a coordinator
@@ -45,7 +45,7 @@ pub struct Founding {
     #[arg(long, value_name = "URL")]
     pub warehouse: String,
     /// Every founding coordinator
-    #[arg(value_name = "ADDR", required = true, value_delimiter = ',', value_parser = api::address)]
+    #[arg(value_name = "ADDR", required = true, value_delimiter = ',', value_parser = api::Address)]
     pub addresses: Vec<String>,
 }
 
