@@ -9,8 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from harness.locations import REPOSITORY
-
-from measure import throughput
+from measure import consensus, disruption, freshness, history, report, scale, throughput
 from measure.lab import Lab
 from measure.results import Results
 
@@ -19,6 +18,15 @@ SCENARIOS: dict[str, Callable[[Lab], None]] = {
     "variants": throughput.variants,
     "backlog": throughput.long_backlog,
     "memory": throughput.memory,
+    "latency": freshness.latency,
+    "skip": freshness.skip,
+    "failover": consensus.failover,
+    "events": consensus.events,
+    "handover": disruption.handover,
+    "worker-loss": disruption.worker_loss,
+    "scale": scale.scale,
+    "replay": history.replay,
+    "commits": history.commits,
 }
 SYSTEMS = ["stoplog", "bare", "spark", "connect", "etcd"]
 
@@ -38,6 +46,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--samples", type=int, default=3, help="of each figure; 3 by default")
     parser.add_argument("--scale", type=float, default=1, help="multiplies sizes and durations, for a quick try")
     parser.add_argument("--results", type=Path, metavar="FILE", default=REPOSITORY / "target/bench/results.json")
+    parser.add_argument("--report", action="store_true", help="only write the figures so far into docs/performance.md")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.scenarios if name not in SCENARIOS]:
         parser.error(f"there is no scenario {unknown[0]}; choose from {', '.join(SCENARIOS)}")
@@ -55,6 +64,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     datasets = arguments.datasets or [name for name in throughput.ROWS if name != "input" or arguments.input]
     results, failed = Results(arguments.results), []
+    if arguments.report:
+        report.write(results.read())
+        return
     with ExitStack() as cleanup:
         file = arguments.input and arguments.input.resolve()
         lab = Lab(results, arguments.samples, arguments.scale, file, datasets, arguments.systems, cleanup)
@@ -65,6 +77,8 @@ def main() -> None:
             except Exception:
                 traceback.print_exc()
                 failed.append(name)
+    if not arguments.scenarios:
+        print(report.targets(results.read()))
     print(f"==> The figures are in {results.path}", file=sys.stderr)
     if failed:
         sys.exit(f"error: these scenarios failed: {', '.join(failed)}")

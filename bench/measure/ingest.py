@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from harness import Cluster, Supervisor
-
 from measure.lab import CORES, cluster, scratch, tool
 from measure.topics import Load, iceberg_table
 from measure.usage import Meter, Usage, run, wait
@@ -55,16 +54,18 @@ def checked_table(supervisor: Supervisor, load: Load) -> str:
 
 def stoplog(load: Load, coordinators: int = 1, worker: Mapping[str, object] | None = None, **table: object) -> Run:
     with cluster(coordinators, 1, **(worker or {})) as nodes:
+        term = nodes.api.get("/v1/cluster")["term"]
         everything, workers = Meter(nodes.nodes()), Meter(nodes.workers.values())
         tasks = {"count": min(CORES, load.topic.partitions), "publish_every": f"{COMMIT_SECONDS}s"}
         # The peers do not compact either.
         supervisor = supervise(nodes, load, source={"stop": "latest"}, table={"compact": False, **table}, tasks=tasks)
         wait(lambda: supervisor.status()["state"] in ("completed", "halted"), "the backlog's end", nodes.nodes())
         usage, share = everything.read(), workers.read()
+        elections = nodes.api.get("/v1/cluster")["term"] - term
         checked_table(supervisor, load)
         status = supervisor.status()
         more = {"worker_cpu_seconds": share.cpu_seconds, "worker_peak_mib": share.peak_mib}
-        return Run(load, usage, status["bytes"], {**more, "files": status["table"]["segments"]})
+        return Run(load, usage, status["bytes"], {**more, "elections": elections, "files": status["table"]["segments"]})
 
 
 def bare(load: Load) -> Run:

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from harness import Cluster, Kafka, KafkaServer
 from harness.locations import binary
-
 from measure.results import Results
 
 CORES = os.cpu_count() or 1

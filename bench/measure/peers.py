@@ -9,15 +9,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from harness import Api, Kafka, Topic, free_address
-from harness.locations import REPOSITORY, cache
-from harness.ports import HOST, is_listening
-from harness.process import Process
 from pyiceberg.partitioning import UNPARTITIONED_PARTITION_SPEC
 from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import new_table_metadata
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
+from harness import Api, Kafka, Topic, free_address
+from harness.locations import REPOSITORY, cache
+from harness.ports import HOST, is_listening
+from harness.process import Process
 from measure import columns
 from measure.ingest import COMMIT_SECONDS, Run
 from measure.lab import CORES, scratch
@@ -30,6 +30,7 @@ CONSUMER = {"max.poll.records": 10_000, "max.partition.fetch.bytes": 8 << 20, "i
 LOCAL_FILES = "org.apache.hadoop.fs.RawLocalFileSystem"
 # The collector with the least overhead, and the heap that Spark's own launcher gives.
 JAVA = ["java", "-XX:+UseParallelGC", "-Xmx1g", "-Djava.net.preferIPv4Stack=true"]
+CONNECT_TASK_FAILED = "Task threw an uncaught and unrecoverable exception"
 SPARK_OPENS = ["java.lang", "java.lang.invoke", "java.net", "java.nio", "java.util", "sun.nio.ch", "sun.util.calendar"]
 
 
@@ -61,8 +62,17 @@ class Table:
     def check(self) -> None:
         self.load.check(iceberg_table(self.current()), has_offsets=False)
 
+    def wait_full(self, process: Process) -> None:
+        def is_full() -> bool:
+            failed, why = process.log().partition(CONNECT_TASK_FAILED)[1:]
+            if failed:
+                raise RuntimeError(f"{process.name}: {failed}{why[:4000]}")
+            return self.rows() >= self.load.rows
+
+        wait(is_full, f"{process.name} has committed every row", [process])
+
     def filled_by(self, process: Process, meter: Meter) -> Run:
-        wait(lambda: self.rows() >= self.load.rows, f"{process.name} has read the backlog", [process])
+        self.wait_full(process)
         usage = meter.read()
         self.check()
         return Run(self.load, usage, int(self.summary()["total-files-size"]))

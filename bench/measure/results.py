@@ -7,7 +7,6 @@ import platform
 import re
 import statistics
 import sys
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -24,6 +23,23 @@ class Figure:
         return statistics.median(self.samples)
 
 
+class NotMeasured(KeyError):
+    pass
+
+
+class Figures(dict[str, Figure]):
+    def __missing__(self, name: str) -> Figure:
+        raise NotMeasured(name)
+
+    def median(self, name: str) -> float:
+        return self[name].median
+
+    def spread(self, name: str) -> str:
+        """The median, and the least and greatest samples where they differ."""
+        low, high = number(min(self[name].samples)), number(max(self[name].samples))
+        return low if low == high else f"{number(self.median(name))} ({low} to {high})"
+
+
 def machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
@@ -37,10 +53,10 @@ class Results:
         self.path = path
         self._begun: set[str] = set()
 
-    def read(self) -> dict[str, Figure]:
+    def read(self) -> Figures:
         with self.path.open() as file:
             fcntl.flock(file, fcntl.LOCK_SH)
-            return {name: Figure(**figure) for name, figure in json.loads(file.read() or "{}").items()}
+            return Figures({name: Figure(**figure) for name, figure in json.loads(file.read() or "{}").items()})
 
     def add(self, group: str, **measures: float) -> None:
         """Adds a sample to each figure `group/measure`. This run's first sample drops those of earlier runs."""
@@ -62,7 +78,3 @@ def number(value: float) -> str:
     """Three significant digits."""
     rounded = float(f"{value:.3g}")
     return f"{rounded:,.0f}" if abs(rounded) >= 100 else f"{rounded:g}"
-
-
-def percentile(values: Sequence[float], share: float) -> float:
-    return sorted(values)[min(len(values) - 1, int(len(values) * share))]

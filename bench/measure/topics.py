@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from harness import Topic, reader
-
 from measure import columns
 from measure.columns import Column
 from measure.lab import Lab, tool

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Kafka Connect with the Iceberg sink and a Hadoop catalog. -->
+<!-- Kafka Connect with the Iceberg sink, which does not start on Connect 4.4: it lacks `AppInfoParser`. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>stoplog</groupId>
@@ -11,17 +11,17 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>connect-runtime</artifactId>
-      <version>4.4.0</version>
+      <version>4.0.2</version>
     </dependency>
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>connect-json</artifactId>
-      <version>4.4.0</version>
+      <version>4.0.2</version>
     </dependency>
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka-clients</artifactId>
-      <version>4.4.0</version>
+      <version>4.0.2</version>
     </dependency>
     <dependency>
       <groupId>org.apache.iceberg</groupId>

@@ -1,0 +1,166 @@
+"""Fills the tables of docs/performance.md, between its `<!-- bench: NAME -->` and `<!-- end -->` lines."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from harness.locations import REPOSITORY
+from measure import chart
+from measure.results import Figures, number
+from measure.targets import TARGETS
+from measure.throughput import ROWS
+
+PAGE = REPOSITORY / "docs" / "performance.md"
+GIGABYTE = 1e9
+RATE = {"rows_per_cpu_second": "Rows per CPU-second"}
+COST = {**RATE, "peak_mib": "Peak MiB", "bytes_per_row": "Table bytes per row"}
+
+
+def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in [header, *rows]]
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
+
+
+def _table(figures: Figures, groups: Mapping[str, str], measures: Mapping[str, str]) -> str:
+    """A row for each group and a column for each measure."""
+
+    def row(group: str, label: str) -> list[str]:
+        names = [f"{group}/{measure}" for measure in measures]
+        present = [figures[name] for name in names if name in figures]
+        if not present:
+            return [label, "not measured", *[""] * (len(names) + 1)]
+        cells = [figures.spread(name) if name in figures else "" for name in names]
+        return [label, *cells, str(len(present[0].samples)), f"{max(figure.load for figure in present):.0f}"]
+
+    return _markdown(["", *measures.values(), "Samples", "Load"], (row(*group) for group in groups.items()))
+
+
+def _throughput(figures: Figures) -> str:
+    groups = {
+        f"throughput/{dataset}/{system}": f"{dataset}: {name}"
+        for dataset in ROWS
+        for system, name in chart.SYSTEMS.items()
+        if (dataset, system) != ("nested", "bare")
+    }
+    return _table(figures, groups, {"rows": "Rows", **COST})
+
+
+def _sizing(figures: Figures) -> str:
+    def row(dataset: str) -> list[str]:
+        record, rate, stored = (
+            figures.median(f"throughput/{dataset}/stoplog/{measure}")
+            for measure in ("record_bytes", "rows_per_cpu_second", "bytes_per_row")
+        )
+        rows = GIGABYTE / record
+        return [dataset, *map(number, (record, record * rate / 1e6, rows, rows / rate, rows * stored / 1e6))]
+
+    header = [
+        "Dataset",
+        "Bytes per record",
+        "MB per CPU-second",
+        "At 1 GB/s: rows a second",
+        "Busy cores",
+        "MB/s written",
+    ]
+    return _markdown(header, (row(name) for name in ROWS if f"throughput/{name}/stoplog/rows" in figures))
+
+
+def targets(figures: Figures) -> str:
+    return _markdown(["Measure", "Target", "Measured", ""], (target.row(figures) for target in TARGETS))
+
+
+def _sections(figures: Figures) -> dict[str, str]:
+    def table(prefix: str, groups: Mapping[str, str], **measures: str) -> str:
+        return _table(figures, {f"{prefix}{group}": label for group, label in groups.items()}, measures)
+
+    with_etcd = {"stoplog": "Stoplog", "etcd": "etcd"}
+    return {
+        "machine": f"Measured on {'; '.join(sorted({figure.machine for figure in figures.values()}))}.",
+        "targets": targets(figures),
+        "throughput": _throughput(figures),
+        "variants": table(
+            "variants/",
+            {
+                "declared": "JSON, declared",
+                "inferred": "JSON, inferred",
+                "avro": "Avro",
+                "three": "JSON, three coordinators",
+            },
+            **COST,
+        ),
+        "backlog": table(
+            "backlog/",
+            {"short": "Stoplog", "long": "Stoplog", "bare": "Bare loop"},
+            rows="Rows",
+            cpu_seconds="CPU-seconds",
+            **RATE,
+            peak_mib="Peak MiB",
+        ),
+        "memory": table(
+            "memory/",
+            {"8": "8 Kafka partitions", "1000": "1,000 Kafka partitions", "scattered": "2,000 table partitions"},
+            worker_peak_mib="Worker's peak MiB",
+            **RATE,
+            files="Files",
+        ),
+        "latency": table(
+            "", {"latency": "Half load"}, rows_per_second="Rows a second", p50="p50, s", p99="p99, s", worst="Worst, s"
+        ),
+        "skip": table(
+            "",
+            {"skip": "After a skip"},
+            worst="Worst, s",
+            owed="Rows owed at the first publish",
+            backfill_seconds="Backfill, s",
+        ),
+        "failover": table("failover/", with_etcd, seconds="Kill to commit, s"),
+        "events": table(
+            "events/", with_etcd, per_second="Writes a second", per_cpu_second="Per CPU-second", p99_ms="p99, ms"
+        ),
+        "handover": table(
+            "handover/",
+            {"leader": "Leader transfer", "rollover": "Rollover", "replica": "One of two replicas killed"},
+            gap="Longest time between publishes, s",
+        ),
+        "worker-loss": table(
+            "worker/",
+            {"stoplog": "Stoplog", "connect": "Kafka Connect"},
+            published="Kill to publish, s",
+            moved="Kill to new task, s",
+            exit="SIGTERM to exit, s",
+        ),
+        "scale": table(
+            "scale/",
+            {"small": "100 supervisors", "large": "1,000 supervisors"},
+            status_ms="Status, ms",
+            publish="Publish, s",
+            failover="Failover, s",
+            idle_coordinators="Idle coordinators, % of a core",
+            idle_workers="Idle workers, %",
+            peak_mib="Peak MiB",
+        ),
+        "replay": table(
+            "replay/",
+            {"short": "One million", "long": "Ten million"},
+            per_second="Events a second",
+            per_cpu_second="Per CPU-second",
+            peak_mib="Peak MiB",
+            state_kb="State, KB",
+        ),
+        "commits": table(
+            "",
+            {"commits": "10,000 publishes"},
+            files="Most data files",
+            metadata_kb="Largest metadata, KB",
+            slowdown="Last commits over the hundredth",
+        ),
+        "sizing": _sizing(figures),
+    }
+
+
+def write(figures: Figures) -> None:
+    sections = _sections(figures)
+    marked = re.compile(r"<!-- bench: ([\w-]+) -->\n.*?<!-- end -->", re.DOTALL)
+    PAGE.write_text(
+        marked.sub(lambda found: f"<!-- bench: {found[1]} -->\n{sections[found[1]]}\n<!-- end -->", PAGE.read_text())
+    )
+    PAGE.with_suffix(".svg").write_text(chart.draw(figures))

@@ -1,0 +1,172 @@
+"""Each target, with what was measured and whether that meets it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from measure.results import Figures, NotMeasured, number
+from measure.throughput import ROWS, WORKER_MIB
+
+PEERS = ("spark", "connect")
+
+# What was measured, and whether it meets the target.
+Finding = tuple[str, bool]
+
+
+@dataclass(frozen=True)
+class Target:
+    measure: str
+    wanted: str
+    find: Callable[[Figures], Finding]
+
+    def row(self, figures: Figures) -> list[str]:
+        try:
+            measured, met = self.find(figures)
+        except NotMeasured:
+            return [self.measure, self.wanted, "", "**not measured**"]
+        return [self.measure, self.wanted, measured, "met" if met else "**missed**"]
+
+
+def _below(name: str, limit: float, unit: str) -> Callable[[Figures], Finding]:
+    return lambda figures: (f"{figures.spread(name)} {unit}".strip(), figures.median(name) < limit)
+
+
+def _ratio(ours: str, theirs: str, holds: Callable[[float], bool]) -> Callable[[Figures], Finding]:
+    def find(figures: Figures) -> Finding:
+        ratio = figures.median(ours) / figures.median(theirs)
+        return f"{number(ratio)} times", holds(ratio)
+
+    return find
+
+
+def _against_peers(
+    measure: str, best: Callable[[list[float]], float], holds: Callable[[float], bool]
+) -> Callable[[Figures], Finding]:
+    def find(figures: Figures) -> Finding:
+        ratios = {}
+        for dataset in ROWS:
+            ours, *theirs = (f"throughput/{dataset}/{system}/{measure}" for system in ("stoplog", *PEERS))
+            if all(name in figures for name in (ours, *theirs)):
+                ratios[dataset] = figures.median(ours) / best([figures.median(name) for name in theirs])
+        if not ratios:
+            raise NotMeasured(measure)
+        return ", ".join(f"{name} {number(ratio)}" for name, ratio in ratios.items()) + " times", all(
+            map(holds, ratios.values())
+        )
+
+    return find
+
+
+def _none(name: str) -> Callable[[Figures], Finding]:
+    def find(figures: Figures) -> Finding:
+        samples = figures[name].samples
+        return f"{sum(samples):g} in {len(samples)} runs", not any(samples)
+
+    return find
+
+
+def _throughput() -> Iterator[Target]:
+    rate = "rows_per_cpu_second"
+    yield Target(
+        "Rows per CPU-second, against the faster peer", "7 times or more", _against_peers(rate, max, lambda x: x >= 7)
+    )
+    yield Target(
+        "Five million rows, against the bare loop",
+        "0.9 times or more",
+        _ratio(f"backlog/long/{rate}", f"backlog/bare/{rate}", lambda x: x >= 0.9),
+    )
+    yield Target(
+        "Avro, against JSON",
+        "1 or more",
+        _ratio(f"variants/avro/{rate}", f"variants/declared/{rate}", lambda x: x >= 1),
+    )
+    yield Target(
+        "Inferred columns, against declared",
+        "0.9 times or more",
+        _ratio(f"variants/inferred/{rate}", f"variants/declared/{rate}", lambda x: x >= 0.9),
+    )
+    yield Target(
+        "Bytes in the table, against the smaller peer's",
+        "1 or less",
+        _against_peers("bytes_per_row", min, lambda x: x <= 1),
+    )
+    yield Target(
+        "Peak memory, against the leaner peer", "0.2 times or less", _against_peers("peak_mib", min, lambda x: x <= 0.2)
+    )
+    for name, case in {
+        "8": "8 Kafka partitions",
+        "1000": "1,000 Kafka partitions",
+        "scattered": "2,000 table partitions",
+    }.items():
+        yield Target(
+            f"A worker's peak at {case}",
+            f"within its `memory`, {WORKER_MIB} MiB",
+            _below(f"memory/{name}/worker_peak_mib", WORKER_MIB, "MiB"),
+        )
+    yield Target(
+        "Ten times the backlog: CPU time",
+        "11 times or less",
+        _ratio("backlog/long/cpu_seconds", "backlog/short/cpu_seconds", lambda x: x <= 11),
+    )
+    yield Target(
+        "Ten times the backlog: memory",
+        "1.1 times or less",
+        _ratio("backlog/long/peak_mib", "backlog/short/peak_mib", lambda x: x <= 1.1),
+    )
+
+
+def _availability() -> Iterator[Target]:
+    yield Target("Produce to visible, p99, at half load", "under 1.5 s", _below("latency/p99", 1.5, "s"))
+    yield Target("Produce to visible after a skip, worst", "under 2 s", _below("skip/worst", 2, "s"))
+    yield Target(
+        "Leader killed to next commit, against etcd",
+        "1 or less",
+        _ratio("failover/stoplog/seconds", "failover/etcd/seconds", lambda x: x <= 1),
+    )
+    yield Target("Elections while ingesting a backlog", "none", _none("variants/three/elections"))
+    yield Target("Elections at the full rate of events", "none", _none("events/stoplog/elections"))
+    for name, case in {"leader": "a leader transfer", "rollover": "a rollover", "replica": "a killed replica"}.items():
+        yield Target(
+            f"Longest time between publishes at {case}",
+            "under 2 s, so none missed",
+            _below(f"handover/{name}/gap", 2, "s"),
+        )
+    yield Target("Worker killed to its task running elsewhere", "under 5 s", _below("worker/stoplog/moved", 5, "s"))
+    yield Target(
+        "Worker killed to next publish, against Connect",
+        "0.1 times or less",
+        _ratio("worker/stoplog/published", "worker/connect/published", lambda x: x <= 0.1),
+    )
+    yield Target("SIGTERM to a worker's exit", "under 2 s", _below("worker/stoplog/exit", 2, "s"))
+
+
+def _growth() -> Iterator[Target]:
+    yield Target(
+        "Durable events a second, against etcd",
+        "1 or more",
+        _ratio("events/stoplog/per_second", "events/etcd/per_second", lambda x: x >= 1),
+    )
+    for name, cost in {"status_ms": "status", "publish": "publishing", "failover": "failover"}.items():
+        yield Target(
+            f"1,000 supervisors against 100: {cost}",
+            "2 times or less",
+            _ratio(f"scale/large/{name}", f"scale/small/{name}", lambda x: x <= 2),
+        )
+    yield Target("1,000 idle supervisors, all processes", "under 5% of a core", _below("scale/large/idle", 5, "%"))
+    yield Target(
+        "Replay of ten million events",
+        "200,000 a second or more",
+        lambda figures: (figures.spread("replay/long/per_second"), figures.median("replay/long/per_second") >= 200_000),
+    )
+    yield Target(
+        "Ten times the history: replay's memory",
+        "2 times or less",
+        _ratio("replay/long/peak_mib", "replay/short/peak_mib", lambda x: x <= 2),
+    )
+    yield Target("10,000 publishes: data files", "under 100", _below("commits/files", 100, ""))
+    yield Target("10,000 publishes: current metadata", "under 1,000 KB", _below("commits/metadata_kb", 1_000, "KB"))
+    yield Target(
+        "10,000 publishes: last commits against the hundredth", "under 2 times", _below("commits/slowdown", 2, "times")
+    )
+
+
+TARGETS = [*_throughput(), *_availability(), *_growth()]
