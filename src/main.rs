@@ -118,7 +118,7 @@ async fn run(cli: Cli) -> Result<()> {
     }
 }
 
-fn main() -> ExitCode {
+fn main() {
     let cli = Cli::parse();
     #[allow(deprecated, reason = "the other provider needs aws-lc to be built")]
     rustls::crypto::ring::default_provider().install_default().expect("no provider is installed before this");
@@ -129,7 +129,15 @@ fn main() -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
-    outcome.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS)
+    exit_at_once(outcome.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS))
+}
+
+/// An ordinary exit destroys RocksDB's statics under the threads that still use them, and the process aborts.
+#[allow(unsafe_code, reason = "the standard library has no exit that skips C++ destructors")]
+fn exit_at_once(code: ExitCode) -> ! {
+    let _ = std::io::Write::flush(&mut std::io::stdout());
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { nix::libc::_exit(i32::from(code != ExitCode::SUCCESS)) }
 }
 
 #[cfg(test)]
