@@ -8,7 +8,7 @@ JOBS ?= 3
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build release dist demo lint lint-console lint-deploy lint-rust lint-scripts test test-rust test-cluster chaos kafka
+.PHONY: help build release dist demo lint lint-console lint-deploy lint-rust lint-scripts test test-rust test-cluster chaos bench kafka
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -49,7 +49,7 @@ lint-scripts:
 	$(PYTHON) ruff check
 	$(PYTHON) ruff format --check
 	$(PYTHON) mypy --strict deploy tests/cluster/harness tests/chaos $(if $(wildcard bench/*.py bench/*/*.py),bench)
-	$(PYTHON) shellcheck --external-sources .ci/run scripts/*
+	$(PYTHON) shellcheck --external-sources .ci/run scripts/* bench/with-peers
 
 test: test-rust test-cluster ## Run every test
 
@@ -64,6 +64,11 @@ test-cluster: ## Run the whole-cluster tests, JOBS at a time; ARGS go to pytest
 chaos: build ## Inject faults into real processes for MINUTES, drawn from SEED, and check the table
 	STOPLOG_BIN="$${STOPLOG_BIN:-$(BINARY)}" PYTHONPATH=tests:tests/cluster $(SERVERS) python -m chaos \
 		$(if $(MINUTES),--minutes $(MINUTES)) $(if $(SEED),--seed $(SEED)) $(ARGS)
+
+bench: ## Measure Stoplog and its peers; ARGS choose scenarios, and ARGS=--help lists them
+	$(CARGO) build --workspace --locked --release --bins --example many_commits
+	STOPLOG_BIN="$(BINARY:%/debug/stoplog=%/release/stoplog)" PYTHONPATH=tests/cluster:bench \
+		bench/with-peers python -m measure $(ARGS)
 
 kafka: ## Keep a test broker running, for many test runs to share
 	PYTHONPATH=tests/cluster $(SERVERS) python -m harness kafka $(ARGS)
