@@ -8,7 +8,7 @@ JOBS ?= 3
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build release dist demo lint lint-console lint-deploy lint-rust lint-scripts test test-rust test-cluster chaos bench kafka
+.PHONY: help build release dist demo lint lint-console lint-deploy lint-rust lint-scripts test test-rust test-cluster chaos bench sim sim-breaks kafka
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -48,7 +48,7 @@ lint-rust:
 lint-scripts:
 	$(PYTHON) ruff check
 	$(PYTHON) ruff format --check
-	$(PYTHON) mypy --strict deploy tests/cluster/harness tests/chaos $(if $(wildcard bench/*.py bench/*/*.py),bench)
+	$(PYTHON) mypy --strict deploy tests/cluster/harness tests/sim/breaks.py tests/chaos $(if $(wildcard bench/*.py bench/*/*.py),bench)
 	$(PYTHON) shellcheck --external-sources .ci/run scripts/* bench/with-peers
 
 test: test-rust test-cluster ## Run every test
@@ -69,6 +69,13 @@ bench: ## Measure Stoplog and its peers; ARGS choose scenarios, and ARGS=--help 
 	$(CARGO) build --workspace --locked --release --bins --example many_commits
 	STOPLOG_BIN="$(BINARY:%/debug/stoplog=%/release/stoplog)" PYTHONPATH=tests/cluster:bench \
 		bench/with-peers python -m measure $(ARGS)
+
+# The workspace's crates are optimised a little, and keep their assertions.
+sim: ## Simulate faults: SEED=n replays one run, SEEDS=a..b runs a range
+	SEED="$(SEED)" SEEDS="$(SEEDS)" $(CARGO) test --workspace --locked --test sim --config profile.dev.opt-level=1
+
+sim-breaks: ## Break a copy of the product in ten ways, and require the simulation to catch each
+	$(PYTHON) python tests/sim/breaks.py $(CARGO)
 
 kafka: ## Keep a test broker running, for many test runs to share
 	PYTHONPATH=tests/cluster $(SERVERS) python -m harness kafka $(ARGS)

@@ -1,0 +1,169 @@
+//! Watches the bucket: no file that the log or a table's metadata refers to is ever missing or changed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+use stoplog_model::event::Event;
+use stoplog_model::segment::{Segment, TableKind};
+use stoplog_model::{Hash, Record, Seq, codec};
+
+use super::table::{self, Row};
+use crate::run::fail;
+use crate::world::{count, require};
+
+const HINT: &str = "/metadata/version-hint.text";
+
+#[derive(Default)]
+pub struct Files {
+    stored: BTreeMap<String, Bytes>,
+    /// What each metadata file, manifest list and manifest names.
+    links: BTreeMap<String, Vec<String>>,
+    segments: BTreeSet<String>,
+    /// By directory.
+    tables: BTreeMap<String, Table>,
+    /// By the event that condemned each.
+    condemned: BTreeMap<String, Seq>,
+    archive: Vec<Record>,
+}
+
+#[derive(Default)]
+struct Table {
+    /// The last event that changed its segments, and the last that its metadata shows.
+    changed: Seq,
+    shown: Seq,
+    /// Each committed version's metadata file.
+    versions: BTreeMap<u64, String>,
+    hinted: u64,
+    /// All that the latest metadata leads to, and all that the hint does.
+    committed_files: BTreeSet<String>,
+    hinted_files: BTreeSet<String>,
+}
+
+/// A table's directory, from the path of any of its files.
+fn directory(path: &str) -> String {
+    path.split('/').take(2).collect::<Vec<_>>().join("/")
+}
+
+fn pointer(directory: &str, version: u64) -> String {
+    format!("{directory}/metadata/v{version}.metadata.json")
+}
+
+impl Files {
+    fn bytes(&self, path: &str) -> &Bytes {
+        self.stored.get(path).unwrap_or_else(|| fail("missing file", format_args!("{path} is referred to")))
+    }
+
+    fn table(&mut self, path: &str) -> &mut Table {
+        self.tables.entry(directory(path)).or_default()
+    }
+
+    /// The files of every snapshot of this metadata. All must exist.
+    fn reach(&mut self, metadata: &str) -> BTreeSet<String> {
+        let (mut reached, mut next) = (BTreeSet::new(), vec![metadata.to_owned()]);
+        while let Some(path) = next.pop() {
+            let bytes = self.bytes(&path).clone();
+            if reached.insert(path.clone()) {
+                next.extend_from_slice(self.links.entry(path).or_insert_with_key(|path| table::links(path, &bytes)));
+            }
+        }
+        reached
+    }
+
+    pub fn written(&mut self, path: &str, bytes: Bytes) {
+        let before = self.stored.insert(path.into(), bytes.clone());
+        if path.ends_with(HINT) {
+            let version = String::from_utf8_lossy(&bytes).parse().expect("a hint is a number");
+            let (copy, table) = (pointer(&directory(path), version), self.table(path));
+            require!(version >= table.hinted, "pointer", "{path} falls from {} to {version}", table.hinted);
+            let committed = table.versions.get(&version).cloned();
+            let is_committed = committed.is_some_and(|committed| self.bytes(&committed) == self.bytes(&copy));
+            require!(is_committed, "pointer", "{path} names {version}, which is not what the log committed");
+            let files = self.reach(&copy);
+            let table = self.table(path);
+            (table.hinted, table.hinted_files) = (version, files);
+        } else if let Some(before) = before {
+            require!(before == bytes, "changed file", "{path} was written again, with other bytes");
+        } else if path.starts_with("events/") {
+            let chunk = zstd::decode_all(&*bytes).expect("a chunk is compressed");
+            self.archive.extend(codec::decode::<Vec<Record>>(&chunk).expect("a chunk holds events"));
+        }
+    }
+
+    pub fn deleted(&mut self, path: &str) {
+        if self.stored.remove(path).is_none() || path.ends_with(".probe") {
+            return;
+        }
+        count("file deleted");
+        let table = self.table(path);
+        let is_in_table = table.committed_files.contains(path) || table.hinted_files.contains(path);
+        require!(!is_in_table && !self.segments.contains(path), "missing file", "{path} was deleted while in use");
+        let is_archived = self.condemned.get(path).is_some_and(|seq| *seq <= self.archive.len() as Seq);
+        require!(is_archived, "missing file", "{path} was deleted, and no archived event condemns it");
+    }
+
+    pub fn follow(&mut self, record: &Record) {
+        let mut swap = |removed: &[String], added: &[&[Segment]]| self.swap(record.seq, removed, &added.concat());
+        match &record.event {
+            Event::Published { segments, dead_letters, .. } => swap(&[], &[segments, dead_letters]),
+            Event::DeadLettersRetried { inputs, segments, dead_letters, .. } => swap(inputs, &[segments, dead_letters]),
+            Event::Compacted { merges, .. } => {
+                merges.iter().for_each(|merge| swap(&merge.inputs, &[std::slice::from_ref(&merge.output)]));
+            }
+            Event::SupervisorCreated { id, spec } => {
+                TableKind::ALL
+                    .iter()
+                    .for_each(|kind| self.table(&kind.directory(&spec.name, *id)).changed = record.seq);
+            }
+            Event::Projected { version, metadata, through, .. } => {
+                let files = self.reach(metadata);
+                let doomed = files.iter().find(|path| self.condemned.contains_key(*path));
+                require!(doomed.is_none(), "missing file", "{metadata} uses the condemned {doomed:?}");
+                let table = self.table(metadata);
+                table.versions.insert(*version, metadata.clone());
+                (table.shown, table.committed_files) = (*through, files);
+            }
+            Event::FilesCondemned { paths } => {
+                for path in paths {
+                    self.condemned.entry(path.clone()).or_insert(record.seq);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn swap(&mut self, seq: Seq, removed: &[String], added: &[Segment]) {
+        for path in removed {
+            require!(self.segments.remove(path), "duplicated", "{path} was replaced, and was not in the table");
+            self.table(path).changed = seq;
+        }
+        for Segment { path, checksum, .. } in added {
+            require!(Hash::of(&[self.bytes(path)]) == *checksum, "changed file", "{path} does not match its checksum");
+            require!(!self.condemned.contains_key(path), "missing file", "{path} is published, and is to be deleted");
+            require!(self.segments.insert(path.clone()), "duplicated", "{path} is added twice");
+            self.table(path).changed = seq;
+        }
+    }
+
+    pub(super) fn arrears(&self) -> Option<String> {
+        let is_behind =
+            |table: &Table| table.shown < table.changed || table.versions.keys().last() != Some(&table.hinted);
+        let (directory, _) = self.tables.iter().find(|(_, table)| is_behind(table))?;
+        Some(format!("the metadata or the hint of {directory} is behind"))
+    }
+
+    /// What a reader without a catalog finds.
+    pub(super) fn read_table(&self, directory: &str) -> Vec<Row> {
+        let metadata = self.bytes(&pointer(directory, self.tables[directory].hinted));
+        let manifests = table::current_list(metadata).into_iter().flat_map(|list| &self.links[&list]);
+        let segments = manifests.flat_map(|manifest| &self.links[manifest]);
+        segments.flat_map(|segment| table::rows(self.bytes(segment).clone())).collect()
+    }
+
+    pub fn archived(&self) -> Seq {
+        self.archive.len() as Seq
+    }
+
+    pub(super) fn check_archive(&self, records: &[Record]) {
+        require!(records.starts_with(&self.archive), "replay", "the archive is not the start of the history");
+    }
+}

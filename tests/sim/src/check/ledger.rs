@@ -1,0 +1,171 @@
+//! One supervisor's accounts: every offset from the start to the cursor is published, owed or a gap, once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use stoplog_model::api::SupervisorStatus;
+use stoplog_model::event::{Event, Flow, GapCause};
+use stoplog_model::{CountedSpan, Epoch, Offset, Offsets, Partition, Record, Seq};
+
+use super::table::Row;
+use crate::fake::Content;
+use crate::world::{require, world};
+
+#[derive(Default)]
+pub struct Ledger {
+    /// The table directories' last part.
+    directory: String,
+    now: Standing,
+    /// How it stood after each of its events.
+    past: Vec<(Seq, Standing)>,
+    owed: BTreeMap<Partition, Range<Offset>>,
+    /// The offsets that each finished epoch went over, and the current one's start.
+    epochs: Vec<(Offsets, Offsets)>,
+    start: Offsets,
+    gaps: Vec<(Epoch, Partition, Range<Offset>)>,
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct Standing {
+    spec_version: u32,
+    epoch: Epoch,
+    cursor: Offsets,
+    rows: u64,
+}
+
+impl Ledger {
+    pub fn enter(&mut self, record: &Record) {
+        let by_operator = record.actor == "anonymous";
+        match &record.event {
+            Event::SupervisorCreated { id, spec } => {
+                (self.directory, self.now.spec_version) = (format!("{}-{id}", spec.name), 1);
+            }
+            Event::SpecChanged { .. } => self.now.spec_version += 1,
+            Event::EpochOpened { epoch, start, .. } => {
+                require!(*epoch == self.now.epoch + 1, "cursor", "epoch {epoch} follows {}", self.now.epoch);
+                require!(*epoch == 1 || by_operator, "cursor", "no operator asked for epoch {epoch}");
+                require!(self.owed.is_empty(), "lost", "epoch {epoch} opens while {:?} is owed", self.owed);
+                let topic = world().topic.get();
+                let misses = start.iter().any(|(partition, start)| *start > topic.log(*partition).marks().low);
+                require!(by_operator || !misses, "lost", "it starts at {start:?}, after the earliest records");
+                let cursor = std::mem::replace(&mut self.now.cursor, start.clone());
+                self.epochs.push((std::mem::replace(&mut self.start, start.clone()), cursor));
+                self.now.epoch = *epoch;
+            }
+            Event::PartitionsAdded { start } => {
+                for (partition, offset) in start {
+                    let is_new = self.now.cursor.insert(*partition, *offset).is_none();
+                    require!(is_new && *offset == 0, "lost", "partition {partition} is added at {offset}");
+                }
+                self.start.extend(start);
+            }
+            Event::Published { flow, spans, .. } => {
+                for (partition, span) in spans {
+                    self.advance(*flow, *partition, span.start..span.end);
+                    check_counts(*partition, *span);
+                    self.now.rows += span.rows;
+                }
+            }
+            Event::GapRecorded { flow, partition, start, end, cause, .. } => {
+                let is_justified = match cause {
+                    GapCause::Retention => *end <= world().topic.get().log(*partition).marks().low,
+                    GapCause::Reset => by_operator,
+                };
+                require!(
+                    is_justified,
+                    "lost",
+                    "Kafka has these records, and nobody gave them up: {}",
+                    record.to_json()
+                );
+                self.advance(*flow, *partition, *start..*end);
+                self.gaps.push((self.now.epoch, *partition, *start..*end));
+            }
+            Event::Skipped { spans } => {
+                require!(self.owed.is_empty(), "lost", "it skips while {:?} is owed", self.owed);
+                for (partition, span) in spans {
+                    self.advance(Flow::Live, *partition, span.start..span.end);
+                    self.owed.insert(*partition, span.start..span.end);
+                }
+            }
+            Event::BackfillCompleted {} => {
+                require!(self.owed.is_empty(), "lost", "the backfill completes while {:?} is owed", self.owed);
+            }
+            _ => return,
+        }
+        self.past.push((record.seq, self.now.clone()));
+    }
+
+    fn advance(&mut self, flow: Flow, partition: Partition, span: Range<Offset>) {
+        let stable = world().topic.get().log(partition).marks().stable;
+        let (cursor, limit) = match flow {
+            Flow::Live => (self.now.cursor.get_mut(&partition), stable),
+            Flow::Backfill => self.owed.get_mut(&partition).map_or((None, 0), |owed| (Some(&mut owed.start), owed.end)),
+        };
+        let fits = cursor.as_deref() == Some(&span.start) && span.start < span.end && span.end <= limit;
+        require!(
+            fits,
+            "cursor",
+            "{flow} span {span:?} of partition {partition}: the cursor is {cursor:?}, the limit {limit}"
+        );
+        cursor.into_iter().for_each(|cursor| *cursor = span.end);
+        self.owed.retain(|_, owed| !owed.is_empty());
+    }
+
+    /// Whether the status shows it as it stood at event `since`, or at some later one.
+    pub fn has_stood_at(&self, status: &SupervisorStatus, since: Seq) -> bool {
+        let SupervisorStatus { spec_version, epoch, rows, .. } = *status;
+        let shown = Standing { spec_version, epoch, cursor: status.cursor.clone(), rows };
+        let first = self.past.partition_point(|(seq, _)| *seq <= since).saturating_sub(1);
+        self.past[first..].iter().any(|(_, standing)| *standing == shown)
+    }
+
+    pub fn arrears(&self) -> Option<String> {
+        let high: Offsets = (0..).zip(world().topic.get().logs.iter().map(|log| log.marks().high)).collect();
+        let (cursor, owed) = (&self.now.cursor, &self.owed);
+        (*cursor != high || !owed.is_empty())
+            .then(|| format!("the cursor is {cursor:?} of {high:?}, and {owed:?} is owed"))
+    }
+
+    /// Each record that an epoch went over, outside its gaps, is in one of the two tables once.
+    pub fn check_tables(&self) {
+        let (topic, mut rows, mut dead_letters) = (world().topic.get(), BTreeSet::new(), BTreeSet::new());
+        let current = (self.start.clone(), self.now.cursor.clone());
+        for (epoch, (start, cursor)) in (0..).zip(self.epochs.iter().chain([&current])) {
+            for (&partition, start) in start {
+                for (offset, entry) in topic.log(partition).records(*start..cursor[&partition]) {
+                    let row = |id| Row { epoch, partition, offset, id };
+                    match entry.content {
+                        _ if self
+                            .gaps
+                            .iter()
+                            .any(|gap| (gap.0, gap.1) == (epoch, partition) && gap.2.contains(&offset)) => {}
+                        Content::Row(id) => drop(rows.insert(row(Some(id)))),
+                        Content::Garbage => drop(dead_letters.insert(row(None))),
+                        Content::Tombstone | Content::Hole => {}
+                    }
+                }
+            }
+        }
+        for (kind, mut expected) in [("tables", rows), ("dead-letters", dead_letters)] {
+            let table = format!("{kind}/{}", self.directory);
+            let found = world().files.get().read_table(&table);
+            *world().tally.get().entry("row compared".into()).or_default() += found.len() as u64;
+            for row in found {
+                require!(expected.remove(&row), "duplicated", "{table} has {row:?} twice, or should not have it");
+            }
+            require!(expected.is_empty(), "lost", "{table} lacks {} rows from {:?}", expected.len(), expected.first());
+        }
+    }
+}
+
+fn check_counts(partition: Partition, span: CountedSpan) {
+    let mut produced = CountedSpan { start: span.start, end: span.end, ..CountedSpan::default() };
+    for (_, entry) in world().topic.get().log(partition).records(span.start..span.end) {
+        match entry.content {
+            Content::Row(_) => produced.rows += 1,
+            Content::Garbage => produced.dead_letters += 1,
+            _ => produced.tombstones += 1,
+        }
+    }
+    require!(span == produced, "lost", "partition {partition} published {span:?}, and Kafka had {produced:?}");
+}

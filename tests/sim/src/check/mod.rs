@@ -1,0 +1,10 @@
+//! The checker. It uses the product's types to read events, and none of its rules: it keeps its own accounts from
+//! the events, and holds them against what was produced, what is in the bucket and what the API answers.
+
+mod files;
+mod history;
+mod ledger;
+mod table;
+
+pub use files::Files;
+pub use history::History;

@@ -1,0 +1,75 @@
+//! Reads Iceberg files as plain JSON, Avro and Parquet, with none of the code that wrote them.
+
+use apache_avro::types::Value as Avro;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int32Type, Int64Type};
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+use serde_json::Value;
+use stoplog_model::{Epoch, Offset, Partition};
+
+use crate::fake::WAREHOUSE;
+
+/// The status of a manifest's entry whose file has left the table.
+const DELETED: Avro = Avro::Int(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Row {
+    pub epoch: Epoch,
+    pub partition: Partition,
+    pub offset: Offset,
+    /// None for a dead letter.
+    pub id: Option<i64>,
+}
+
+fn path(location: &str) -> String {
+    location.strip_prefix(WAREHOUSE).expect("a location in the warehouse").trim_start_matches('/').into()
+}
+
+fn field<'a>(record: &'a Avro, name: &str) -> Option<&'a Avro> {
+    let Avro::Record(fields) = record else { return None };
+    fields.iter().find(|(other, _)| other == name).map(|(_, value)| value)
+}
+
+/// Each snapshot's manifest list, and whether it is the current one's.
+fn lists(metadata: &[u8]) -> Vec<(String, bool)> {
+    let metadata: Value = serde_json::from_slice(metadata).expect("metadata is JSON");
+    let list = |snapshot: &Value| {
+        let location = snapshot["manifest-list"].as_str().expect("a snapshot has a list");
+        (path(location), snapshot["snapshot-id"] == metadata["current-snapshot-id"])
+    };
+    metadata["snapshots"].as_array().into_iter().flatten().map(list).collect()
+}
+
+pub fn current_list(metadata: &[u8]) -> Option<String> {
+    lists(metadata).into_iter().find_map(|(list, is_current)| is_current.then_some(list))
+}
+
+/// The files that a reader goes on to from this one.
+pub fn links(file: &str, bytes: &[u8]) -> Vec<String> {
+    let link = |entry: Result<Avro, _>| {
+        let entry = entry.expect("an Avro record");
+        let location = field(&entry, "manifest_path").or_else(|| field(field(&entry, "data_file")?, "file_path"));
+        let Some(Avro::String(location)) = location else { panic!("an entry of {file} names no file") };
+        (field(&entry, "status") != Some(&DELETED)).then(|| path(location))
+    };
+    match file.rsplit('.').next() {
+        Some("json") => lists(bytes).into_iter().map(|(list, _)| list).collect(),
+        Some("avro") => apache_avro::Reader::new(bytes).expect("an Avro file").filter_map(link).collect(),
+        _ => Vec::new(),
+    }
+}
+
+pub fn rows(segment: Bytes) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for batch in ParquetRecordBatchReader::try_new(segment, 1_024).expect("a Parquet file") {
+        let batch = batch.expect("a batch");
+        rows.extend((0..batch.num_rows()).map(|at| Row {
+            epoch: batch["_epoch"].as_primitive::<Int32Type>().value(at).cast_unsigned(),
+            partition: batch["_partition"].as_primitive::<Int32Type>().value(at),
+            offset: batch["_offset"].as_primitive::<Int64Type>().value(at),
+            id: batch.column_by_name("id").map(|ids| ids.as_primitive::<Int64Type>().value(at)),
+        }));
+    }
+    rows
+}

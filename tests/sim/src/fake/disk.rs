@@ -1,0 +1,102 @@
+//! A coordinator's disk, which loses unsynced writes in a crash.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::ops::Range;
+
+use async_trait::async_trait;
+use stoplog_log::{Disk, Write};
+
+use crate::world::{Alone, chance, count, draw, rest, strikes, world};
+
+type Values = BTreeMap<Vec<u8>, Vec<u8>>;
+
+#[derive(Default)]
+pub struct Drive(Alone<Platters>);
+
+#[derive(Default)]
+struct Platters {
+    visible: Values,
+    durable: Values,
+    unsynced: VecDeque<Vec<Write>>,
+    /// The batches that have left `unsynced`.
+    synced: usize,
+}
+
+fn apply(values: &mut Values, batch: Vec<Write>) {
+    for write in batch {
+        match write {
+            Write::Put(key, value) => drop(values.insert(key, value)),
+            Write::Delete(keys) => values.extract_if(keys, |_, _| true).for_each(drop),
+        }
+    }
+}
+
+impl Platters {
+    fn persist(&mut self, batches: usize) {
+        self.unsynced.drain(..batches).for_each(|batch| apply(&mut self.durable, batch));
+        self.synced += batches;
+    }
+}
+
+impl Drive {
+    /// Keeps some of the unsynced writes, oldest first, and loses the rest.
+    pub fn lose_power(&self) {
+        let mut platters = self.0.get();
+        let kept = if chance(0.5) { 0 } else { draw(0..platters.unsynced.len() as u64 + 1) };
+        platters.persist(kept as usize);
+        platters.unsynced.drain(..).for_each(|_| count("unsynced write lost"));
+        platters.visible = platters.durable.clone();
+    }
+
+    pub fn wipe(&self) {
+        *self.0.get() = Platters::default();
+    }
+}
+
+#[async_trait]
+impl Disk for Drive {
+    fn get(&self, key: &[u8]) -> io::Result<Option<Vec<u8>>> {
+        Ok(self.0.get().visible.get(key).cloned())
+    }
+
+    fn scan(&self, keys: Range<Vec<u8>>, bytes_max: usize) -> io::Result<Vec<Vec<u8>>> {
+        let mut bytes = 0;
+        let fits = |value: &&Vec<u8>| {
+            bytes += value.len();
+            bytes - value.len() < bytes_max
+        };
+        Ok(self.0.get().visible.range(keys).map(|(_, value)| value).take_while(fits).cloned().collect())
+    }
+
+    fn last(&self, keys: Range<Vec<u8>>) -> io::Result<Option<Vec<u8>>> {
+        Ok(self.0.get().visible.range(keys).next_back().map(|(_, value)| value.clone()))
+    }
+
+    /// The checker sees each event at the moment when a node applies it.
+    fn write(&self, batch: Vec<Write>) -> io::Result<()> {
+        for write in &batch {
+            if let Write::Put(key, value) = write
+                && key.starts_with(b"e")
+            {
+                world().history.get().applied(value);
+            }
+        }
+        let mut platters = self.0.get();
+        platters.unsynced.push_back(batch.clone());
+        apply(&mut platters.visible, batch);
+        Ok(())
+    }
+
+    async fn sync(&self) -> io::Result<()> {
+        let written = {
+            let platters = self.0.get();
+            platters.synced + platters.unsynced.len()
+        };
+        rest(if strikes("slow sync", world().profile.slow_syncs) { 20..300 } else { 0..3 }).await;
+        let mut platters = self.0.get();
+        let batches = written.saturating_sub(platters.synced);
+        platters.persist(batches);
+        Ok(())
+    }
+}

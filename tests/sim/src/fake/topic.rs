@@ -1,0 +1,113 @@
+//! The topic and its producers. It remembers what retention has dropped, which makes it the checker's truth.
+
+use std::ops::Range;
+
+use stoplog_model::observation::Watermarks;
+use stoplog_model::{Offset, Partition, Time};
+
+use crate::world::{chance, count, draw, true_time, world};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// Its value has an id that no other record has.
+    Row(i64),
+    Garbage,
+    Tombstone,
+    /// A transaction's marker, or a record of an aborted one.
+    Hole,
+}
+
+pub struct Entry {
+    pub content: Content,
+    pub time: Time,
+}
+
+#[derive(Default)]
+pub struct Log {
+    pub entries: Vec<Entry>,
+    low: Offset,
+    /// The offsets that the open transaction has written.
+    open: Vec<usize>,
+}
+
+pub struct Topic {
+    pub logs: Vec<Log>,
+    last_id: i64,
+}
+
+impl Content {
+    pub fn value(self) -> Option<Vec<u8>> {
+        match self {
+            // Now and then a record has a field that the table lacks.
+            Self::Row(id) if id % 97 == 0 => Some(format!(r#"{{"id":{id},"side":0,"extra{id}":true}}"#).into()),
+            Self::Row(id) => Some(format!(r#"{{"id":{id},"side":{}}}"#, id % 2).into()),
+            Self::Garbage => Some(b"{not json".into()),
+            Self::Tombstone | Self::Hole => None,
+        }
+    }
+}
+
+impl Log {
+    pub fn marks(&self) -> Watermarks {
+        let high = self.entries.len();
+        Watermarks { low: self.low, stable: *self.open.first().unwrap_or(&high) as Offset, high: high as Offset }
+    }
+
+    /// What a reader of committed records finds at these offsets, or would have found before they expired.
+    pub fn records(&self, offsets: Range<Offset>) -> impl Iterator<Item = (Offset, &Entry)> {
+        let entries = offsets.map(|offset| (offset, &self.entries[offset as usize]));
+        entries.filter(|(_, entry)| entry.content != Content::Hole)
+    }
+
+    fn push(&mut self, content: Content) {
+        self.entries.push(Entry { content, time: true_time() });
+    }
+
+    fn end_transaction(&mut self) {
+        if self.open.is_empty() {
+            return;
+        }
+        let aborts = chance(0.4);
+        count(if aborts { "transaction aborted" } else { "transaction committed" });
+        self.open.drain(..).filter(|_| aborts).for_each(|offset| self.entries[offset].content = Content::Hole);
+        self.push(Content::Hole);
+    }
+}
+
+impl Topic {
+    pub fn new(partitions: usize) -> Self {
+        Self { logs: (0..partitions).map(|_| Log::default()).collect(), last_id: 0 }
+    }
+
+    pub fn log(&self, partition: Partition) -> &Log {
+        &self.logs[partition as usize]
+    }
+
+    pub fn produce(&mut self, records: u64) {
+        let (partition, transactional) = (draw(0..self.logs.len() as u64), world().profile.transactions && chance(0.3));
+        let log = &mut self.logs[partition as usize];
+        for _ in 0..records {
+            self.last_id += 1;
+            log.open.extend(transactional.then_some(log.entries.len()));
+            log.push(match draw(0..60) {
+                0 => Content::Garbage,
+                1 => Content::Tombstone,
+                _ => Content::Row(self.last_id),
+            });
+        }
+        if chance(0.25) {
+            log.end_transaction();
+        }
+    }
+
+    pub fn end_transactions(&mut self) {
+        self.logs.iter_mut().for_each(Log::end_transaction);
+    }
+
+    /// Drops the front of a partition, read or not.
+    pub fn expire(&mut self) {
+        let partition = draw(0..self.logs.len() as u64);
+        let log = &mut self.logs[partition as usize];
+        log.low = log.low.max(log.marks().stable - draw(0..12) as Offset);
+    }
+}

@@ -1,0 +1,80 @@
+//! Deterministic simulation: the real coordinators, workers and client under seeded faults. `docs/reliability.md`
+//! describes it.
+//!
+//! `SEED=n` replays one run and tells its story, `SEEDS=a..b` runs a range, and neither runs the quick set.
+
+mod batch;
+mod breaks;
+mod check;
+mod entropy;
+mod fake;
+mod machine;
+mod nemesis;
+mod people;
+mod process;
+mod profile;
+mod run;
+mod world;
+
+use std::ops::Range;
+use std::process::ExitCode;
+
+use batch::{Totals, run_seed, run_seeds};
+
+const QUICK: Range<u64> = 0..12;
+/// These are run a second time, and must leave the same trace.
+const REPEATED: Range<u64> = 0..2;
+
+fn setting(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn number(text: &str) -> u64 {
+    text.parse().unwrap_or_else(|_| panic!("`{text}` is not a seed; write SEED=7 or SEEDS=0..100"))
+}
+
+fn main() -> ExitCode {
+    if let Some(child) = setting(batch::CHILD) {
+        let [seed, verbose, scratch] = child.splitn(3, ',').collect::<Vec<_>>()[..] else { panic!("{child}") };
+        run::run(number(seed), scratch.as_ref(), verbose == "true");
+    }
+    // `cargo test NAME` passes its filter to every test program.
+    if std::env::args()
+        .skip(1)
+        .any(|argument| argument == "--list" || !(argument.starts_with('-') || argument == "sim"))
+    {
+        return ExitCode::SUCCESS;
+    }
+    let totals = match (setting("SEED"), setting("SEEDS")) {
+        (Some(seed), _) => replay(number(&seed)),
+        (None, Some(seeds)) => {
+            let (first, end) = seeds.split_once("..").expect("SEEDS is a range like 0..100");
+            let totals = run_seeds(number(first)..number(end), setting("UNTIL_FAILURE").is_some());
+            totals.tally.iter().for_each(|(what, times)| println!("{times:>10} {what}"));
+            totals
+        }
+        (None, None) => quick(),
+    };
+    totals.show();
+    if totals.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn replay(seed: u64) -> Totals {
+    let (mut totals, verdict) = (Totals::default(), run_seed(seed, true));
+    println!("trace {:016x}", verdict.trace);
+    totals.add(seed, &verdict);
+    totals
+}
+
+fn quick() -> Totals {
+    breaks::check_that_they_apply();
+    let mut totals = Totals::default();
+    for seed in QUICK {
+        let verdict = run_seed(seed, false);
+        totals.add(seed, &verdict);
+        if REPEATED.contains(&seed) {
+            assert_eq!(run_seed(seed, false), verdict, "seed {seed} does not repeat");
+        }
+    }
+    totals
+}

@@ -1,0 +1,148 @@
+//! What operators do to supervisors, tasks and workers during the storm.
+
+use serde_json::json;
+use stoplog_client::{Call, Client};
+use stoplog_model::api::{SupervisorStatus, TaskStatus};
+use stoplog_model::{Offset, Offsets};
+
+use super::{read, send};
+use crate::fake::Place;
+use crate::world::{chance, count, draw, is_stormy, pick, require, rest, world};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Order {
+    Pause,
+    Stop,
+    SetEnds,
+    Reset,
+    Skip,
+    ChangeSpec,
+    Suspend,
+    Drain,
+    RetryDeadLetters,
+    Verdict,
+}
+
+impl Order {
+    pub const ALL: &[Self] = &[
+        Self::Pause,
+        Self::Stop,
+        Self::SetEnds,
+        Self::Reset,
+        Self::Skip,
+        Self::ChangeSpec,
+        Self::Suspend,
+        Self::Drain,
+        Self::RetryDeadLetters,
+        Self::Verdict,
+    ];
+}
+
+/// Text that no other call has, by which the checker knows this call's events.
+fn mark() -> String {
+    format!("mark-{}", draw(0..u64::MAX))
+}
+
+pub fn apply(name: &str) -> Call {
+    apply_marked(name, &mark())
+}
+
+fn apply_marked(name: &str, mark: &str) -> Call {
+    let spec = json!({
+        "source": {
+            "brokers": "kafka:9092",
+            "topic": "topic",
+            "on_data_loss": pick(&["halt", "record-gap"]),
+            "consumer_group": mark,
+        },
+        "table": {
+            "partition_by": if chance(0.2) { vec!["side"] } else { Vec::new() },
+            "target_file_size": pick(&[6 << 10, 12 << 10, 1 << 20]),
+            "keep_snapshots": pick(&["0s", "2s", "1h"]),
+            "delete_after": pick(&["0s", "1s", "3s"]),
+        },
+        "tasks": {
+            "count": draw(1..3),
+            "replicas": draw(1..3),
+            "publish_every": pick(&["700ms", "1500ms", "3s"]),
+            "duration": pick(&["3s", "8s", "1h", "1h"]),
+            "max_rows_per_second": chance(0.2).then(|| draw(40..100)),
+            "stall_after": pick(&["3s", "1h"]),
+        },
+        "backfill": {
+            "lag_offsets": chance(0.3).then(|| draw(10..60)),
+            "lag_time": chance(0.1).then_some("3s"),
+            "count": draw(1..3),
+            "max_rows_per_second": chance(0.4).then(|| draw(20..60)),
+        },
+    });
+    Call::put(&["supervisors", name]).json(&spec)
+}
+
+pub fn reset(name: &str, to: &str) -> Call {
+    Call::post(&["supervisors", name, "reset"]).json(&json!({ "to": to, "reason": mark(), "yes": true }))
+}
+
+pub async fn give(client: &Client) {
+    let profile = &world().profile;
+    while is_stormy() && !profile.orders.is_empty() {
+        rest(0..4 * profile.order_every).await;
+        let status = read(client, &["supervisors", pick(profile.supervisors)]).await;
+        if let Some(status) = status.filter(|_| is_stormy()) {
+            carry_out(client, pick(&profile.orders), &status).await;
+        }
+    }
+}
+
+async fn carry_out(client: &Client, order: Order, status: &SupervisorStatus) {
+    let (name, mark) = (status.name.as_str(), mark());
+    let tasks: Vec<_> = status.tasks.iter().chain(&status.jobs).collect();
+    let task = (!tasks.is_empty()).then(|| pick(&tasks));
+    let id = task.map(|task| task.id.to_string()).unwrap_or_default();
+    let of_supervisor = |path: &[&str]| Call::post(&[&["supervisors", name], path].concat());
+    let of_task = |path: &[&str]| Call::post(&[&["tasks", id.as_str()], path].concat());
+    let worker = Place::Worker(draw(0..world().profile.workers as u64) as usize).to_string();
+    let calls = match (order, task) {
+        (Order::Pause | Order::Stop | Order::SetEnds, None) => return,
+        (Order::Pause, _) if chance(0.4) => vec![of_task(&["pause"]).query("timeout", Some(draw(0..3_000)))],
+        (Order::Pause, _) => vec![of_task(&["pause"]), of_task(&["resume"])],
+        (Order::Stop, _) => vec![of_task(&["stop"]).query("publish", Some(chance(0.6)))],
+        (Order::SetEnds, Some(task)) => {
+            let set = of_task(&["offsets", "end"]).query("finish", Some(chance(0.5))).json(&ends_near(task));
+            [of_task(&["pause"]), set, of_task(&["resume"])].into_iter().skip(draw(0..2) as usize).collect()
+        }
+        (Order::Reset, _) => {
+            let near = |(partition, cursor): (_, &Offset)| format!("{partition}={}", near(*cursor));
+            let offsets = status.cursor.iter().map(near).collect::<Vec<_>>().join(",");
+            vec![reset(name, pick(&["earliest", "latest", if offsets.is_empty() { "latest" } else { &offsets }]))]
+        }
+        (Order::Skip, _) => {
+            let breaker = pick(&["resume", "resume", "pause"]);
+            vec![of_supervisor(&["backfill", breaker]), of_supervisor(&["backfill", "skip"])]
+        }
+        (Order::ChangeSpec, _) => vec![apply_marked(name, &mark)],
+        (Order::Suspend, _) => vec![of_supervisor(&["suspend"]), of_supervisor(&["resume"])],
+        (Order::Drain, _) => ["drain", "undrain"].map(|verb| Call::post(&["workers", &worker, verb])).into(),
+        (Order::RetryDeadLetters, _) => vec![of_supervisor(&["dead-letters", "retry"])],
+        (Order::Verdict, _) => {
+            let head = world().history.get().head();
+            vec![Call::post(&["verifications"]).json(&json!({ "head": head, "scope": mark }))]
+        }
+    };
+    count(&format!("order {order:?}"));
+    for call in calls {
+        if send(client, call).await.is_ok() && matches!(order, Order::ChangeSpec | Order::Verdict) {
+            require!(world().history.get().has_mark(&mark), "acknowledged", "{order:?} {mark} is not in the log");
+        }
+        rest(0..800).await;
+    }
+}
+
+fn near(offset: Offset) -> Offset {
+    (offset + draw(0..9) as Offset - 4).max(0)
+}
+
+fn ends_near(task: &TaskStatus) -> Offsets {
+    let around = if chance(0.5) { &task.current } else { &task.end };
+    around.iter().map(|(partition, offset)| (*partition, if chance(0.5) { near(*offset) } else { *offset })).collect()
+}

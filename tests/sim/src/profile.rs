@@ -1,0 +1,73 @@
+//! The workload and the fault rates that a seed draws. Each seed leaves some kinds of fault out altogether, since
+//! a storm of everything hides the bugs that need one thing to go on working.
+
+use rand::Rng;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+
+use crate::nemesis::Fault;
+use crate::people::Order;
+use crate::world::Millis;
+
+#[derive(Debug)]
+pub struct Profile {
+    pub workers: usize,
+    pub supervisors: &'static [&'static str],
+    pub partitions: usize,
+    /// The chance of a write to the topic in each tick.
+    pub writes: f64,
+    pub transactions: bool,
+    pub snapshot_every: u64,
+    pub lease: &'static str,
+    /// Whether faults begin before the cluster is founded.
+    pub stormy_founding: bool,
+    pub storm: Millis,
+    pub latency_max: Millis,
+    /// The chances for each message, warehouse request and sync.
+    pub lost: f64,
+    pub late: f64,
+    pub repeated: f64,
+    pub warehouse_errors: f64,
+    pub slow_syncs: f64,
+    pub faults: Vec<Fault>,
+    pub fault_every: Millis,
+    pub orders: Vec<Order>,
+    pub order_every: Millis,
+    pub changes_members: bool,
+}
+
+fn one_of<T: Copy>(dice: &mut StdRng, among: &[T]) -> T {
+    *among.choose(dice).expect("there is a choice")
+}
+
+fn some_of<T: Copy>(dice: &mut StdRng, among: &[T]) -> Vec<T> {
+    let share = one_of(dice, &[0.2, 0.5, 0.8]);
+    among.iter().copied().filter(|_| dice.random_bool(share)).collect()
+}
+
+impl Profile {
+    pub fn draw(dice: &mut StdRng) -> Self {
+        Self {
+            workers: dice.random_range(2..=3),
+            supervisors: if dice.random_bool(0.15) { &["a", "b"] } else { &["a"] },
+            partitions: dice.random_range(1..=3),
+            writes: one_of(dice, &[0.02, 0.1, 0.3]),
+            transactions: dice.random_bool(0.5),
+            snapshot_every: one_of(dice, &[5, 30, 5_000]),
+            lease: one_of(dice, &["1s", "2s", "3500ms"]),
+            stormy_founding: dice.random_bool(0.1),
+            storm: dice.random_range(10_000..25_000),
+            latency_max: one_of(dice, &[0, 0, 10, 30]),
+            lost: one_of(dice, &[0.0, 0.0, 0.003, 0.02]),
+            late: one_of(dice, &[0.0, 0.0, 0.003, 0.02]),
+            repeated: one_of(dice, &[0.0, 0.01, 0.1]),
+            warehouse_errors: one_of(dice, &[0.0, 0.0, 0.01, 0.08]),
+            slow_syncs: one_of(dice, &[0.0, 0.02, 0.2]),
+            faults: some_of(dice, Fault::ALL),
+            fault_every: one_of(dice, &[700, 1_500, 4_000]),
+            orders: some_of(dice, Order::ALL),
+            order_every: one_of(dice, &[300, 1_000, 3_000]),
+            changes_members: dice.random_bool(0.3),
+        }
+    }
+}
