@@ -29,9 +29,10 @@ def _kind(request: bytes) -> str:
 
 
 class Proxy:
-    def __init__(self, target: str) -> None:
+    def __init__(self, target: str, wake_interval: float = WAKE_INTERVAL) -> None:
         self.address = free_address()
         self.target = target
+        self._wake_interval = wake_interval
         # By kind of request, like `POST /vN/tasks/tN/stop`.
         self.cuts: Counter[str] = Counter()
         self.refusals = 0
@@ -69,6 +70,15 @@ class Proxy:
         """Keeps connections open, and delivers nothing until `heal`."""
         self._holding = True
 
+    def hold_from(self, pattern: str) -> None:
+        """Starts to `hold` with the first request that matches, before the server sees it."""
+
+        def rule(request: bytes) -> None:
+            if re.match(pattern.encode(), request):
+                self.hold()
+
+        self._rule = rule
+
     def refuse(self) -> None:
         """Closes every connection, open or new, until `heal`."""
         self._refusing = True
@@ -87,7 +97,7 @@ class Proxy:
 
     def _accept(self) -> None:
         while not self._closed:
-            if select.select([self._listener], [], [], WAKE_INTERVAL)[0]:
+            if select.select([self._listener], [], [], self._wake_interval)[0]:
                 with suppress(ConnectionError):
                     threading.Thread(target=self._serve, args=(self._listener.accept()[0],), daemon=True).start()
 
@@ -110,19 +120,19 @@ class Proxy:
             with self._lock:
                 self.holds += 1
         while self._holding and self._is_open():
-            select.select([], [], [], WAKE_INTERVAL)
+            select.select([], [], [], self._wake_interval)
 
     def _relay(self, client: socket.socket, server: socket.socket) -> None:
         answered, cut, kind = True, None, ""
         while self._is_open():
-            for source in select.select([client, server], [], [], WAKE_INTERVAL)[0]:
+            for source in select.select([client, server], [], [], self._wake_interval)[0]:
                 data = source.recv(CHUNK_BYTES)
+                if data and source is client and answered:
+                    with self._lock:
+                        cut, kind = self._rule(data), _kind(data)
                 self._wait_while_held()
                 if not data or not self._is_open():
                     return
-                if source is client and answered:
-                    with self._lock:
-                        cut, kind = self._rule(data), _kind(data)
                 answered = source is server
                 if cut in (Cut.BEFORE, Cut.DURING) or (cut is Cut.AFTER and answered):
                     if cut is Cut.DURING:

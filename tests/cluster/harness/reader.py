@@ -42,7 +42,12 @@ def assert_exactly_once(
     sql = "SELECT _partition, _offset, id, epoch_us(time), page, delta FROM segments"
     if epoch is not None:
         sql += f" WHERE _epoch = {epoch}"
-    found = [((row[0], row[1]), Row(*row[2:])) for row in (query(paths, sql, bucket) if paths else [])]
+    assert_same(query(paths, sql, bucket) if paths else [], expected)
+
+
+def assert_same(rows: Sequence[Sequence[Any]], expected: Mapping[Place, Row]) -> None:
+    """`rows`, each a place followed by a row's values, are just the expected ones."""
+    found = [((row[0], row[1]), Row(*row[2:])) for row in rows]
     counts = Counter(place for place, _ in found)
     problems: dict[str, Sequence[object]] = {
         "lost": sorted(expected.keys() - counts.keys()),

@@ -1,0 +1,36 @@
+"""`make chaos MINUTES=30 SEED=1`."""
+
+import argparse
+import random
+import shutil
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+from chaos.run import run
+from harness import KafkaServer
+from harness.minio import MinioServer
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="chaos", description="Injects faults into a real cluster, and checks it.")
+    parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--seed", type=int, default=random.randrange(2**32))
+    parser.add_argument("--keep", action="store_true", help="keep the logs and samples of a run that passes")
+    arguments = parser.parse_args()
+    # Unwinds, so that no server outlives the run.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
+
+    directory = Path(tempfile.mkdtemp(prefix="stoplog-chaos-"))
+    print(f"SEED={arguments.seed}; logs are in {directory}", flush=True)
+    with KafkaServer(directory / "kafka") as broker, MinioServer(directory / "minio") as s3:
+        report = run(directory / "cluster", broker, s3.minio.create_bucket(), arguments.seed, arguments.minutes * 60)
+    print(report)
+    if report.problems:
+        sys.exit(1)
+    if not arguments.keep:
+        shutil.rmtree(directory)
+
+
+main()

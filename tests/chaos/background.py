@@ -1,0 +1,24 @@
+"""Work that repeats beside the faults."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+
+@contextmanager
+def repeating(step: Callable[[], None], seconds: float) -> Iterator[None]:
+    """Calls `step` at this interval for the length of the block, and raises what it raised at the end."""
+    done = threading.Event()
+
+    def repeat() -> None:
+        while not done.wait(seconds):
+            step()
+
+    with ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(repeat)
+        try:
+            yield
+        finally:
+            done.set()
+        outcome.result()

@@ -1,0 +1,123 @@
+"""One run: rounds of faults with a check for recovery after each, and then the comparison."""
+
+import time
+from collections import Counter
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+
+from chaos import faults, growth, load, staleness
+from chaos.background import repeating
+from chaos.rig import SURVIVORS, Rig
+from harness import Bucket, KafkaServer, Supervisor, Topic, spec_for
+from harness.lake import DEAD_LETTERS, Lake
+
+PARTITIONS = 6
+# Enough for the questions that pile up in front of frozen coordinators.
+THREADS = 128
+STALL_SECONDS = 90
+RECOVERY_POLL_SECONDS = 0.5
+
+TASKS = {"count": 2, "replicas": 2, "publish_every": "1s", "duration": "1m"}
+TABLE = {"keep_snapshots": "5s", "delete_after": "10s"}
+
+
+@dataclass
+class Report:
+    faults: Counter[str] = field(default_factory=Counter)
+    events: Counter[str] = field(default_factory=Counter)
+    figures: dict[str, object] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        counted = {
+            name: f"{counts.total()}: " + ", ".join(f"{count} {kind}" for kind, count in counts.most_common())
+            for name, counts in (("faults", self.faults), ("events", self.events))
+        }
+        lines = [f"{name}: {value}" for name, value in {**counted, **self.figures}.items()]
+        return "\n".join([*lines, *(f"FAILED: {problem}" for problem in self.problems)] + ["PASSED"] * (not self.problems))
+
+
+def run(directory: Path, broker: KafkaServer, bucket: Bucket, seed: int, seconds: float) -> Report:
+    """Goes on for this long, and until every kind of fault has happened. A stall or a wrong table raises."""
+    report = Report()
+    topic = Topic(broker.kafka, seed, PARTITIONS)
+    topic.create()
+    with ExitStack() as stack:
+        rig = Rig(stack, directory, broker, bucket)
+        cluster = rig.cluster
+        supervisor = cluster.supervise(topic, tasks=TASKS, table=TABLE)
+        marker = Supervisor(cluster.api, topic, {**spec_for(topic), "name": "marker"})
+        marker.apply()
+        marker.suspend()
+
+        producer = load.Load(topic)
+        usage = growth.Growth([rig.nodes[name] for name in SURVIVORS], directory / "usage.csv")
+        with ThreadPoolExecutor(THREADS) as pool:
+            reads = staleness.Staleness(cluster, supervisor, marker, pool)
+            with (
+                repeating(producer.step, load.STEP_SECONDS),
+                repeating(usage.step, growth.STEP_SECONDS),
+                repeating(reads.ask, staleness.STEP_SECONDS),
+                repeating(reads.change, 2 * staleness.STEP_SECONDS),
+            ):
+                _inflict(rig, supervisor, producer, pool, seed, seconds, report)
+        producer.finish()
+        report.figures["status answers checked"] = f"{reads.answers}, and {reads.unanswered} refused or unanswered"
+        report.figures |= usage.figures()
+        report.problems += reads.problems + usage.problems()
+        _compare(rig, supervisor, producer, report)
+    return report
+
+
+def _inflict(
+    rig: Rig, supervisor: Supervisor, producer: load.Load, pool: Executor, seed: int, seconds: float, report: Report
+) -> None:
+    start, recoveries = time.monotonic(), []
+    schedule = faults.rounds(seed, list(rig.nodes))
+    while time.monotonic() - start < seconds or report.faults.keys() != faults.KINDS.keys():
+        dealt = next(schedule)
+        print(f"{time.monotonic() - start:5.0f}s  leader {rig.cluster.leader().name}:", *dealt, sep=" | ", flush=True)
+        for healed in [pool.submit(fault.inflict, rig) for fault in dealt]:
+            healed.result()
+        report.faults.update(fault.kind for fault in dealt)
+        recoveries.append(_recover(rig, supervisor, producer))
+        print(f"        recovered in {recoveries[-1]:.1f}s", flush=True)
+    report.figures["rounds"] = f"{len(recoveries)} in {time.monotonic() - start:.0f} s"
+    report.figures["recovery"] = f"median {median(recoveries):.1f} s, longest {max(recoveries):.1f} s"
+
+
+def _recover(rig: Rig, supervisor: Supervisor, producer: load.Load) -> float:
+    """Seconds until, on every partition, a record that was acknowledged after the healing is in the Iceberg table."""
+    start, ends = time.monotonic(), dict(producer.ends)
+    projections: set[int] = set()
+    while True:
+        for node in rig.nodes.values():
+            assert node.running, f"{node.name} exited by itself with {node.child.returncode}:\n{node.log()[-2000:]}"
+        status = supervisor.status()
+        if all(status["cursor"].get(str(partition), 0) > end for partition, end in ends.items()):
+            # The next projection may have begun before the cursors got there. The one after it has not.
+            projections.add(status["table"]["projected"])
+            if status["table"]["behind"] == 0 or len(projections) > 2:
+                return time.monotonic() - start
+        assert time.monotonic() - start < STALL_SECONDS, f"stall: not past {ends} after {STALL_SECONDS} s: {status}"
+        time.sleep(RECOVERY_POLL_SECONDS)
+
+
+def _compare(rig: Rig, supervisor: Supervisor, producer: load.Load, report: Report) -> None:
+    cluster = rig.cluster
+    lake = Lake(cluster, supervisor)
+    lake.assert_exactly_once()
+    letters = [(letter["_partition"], letter["_offset"]) for letter in lake.records(DEAD_LETTERS)]
+    assert letters == sorted(producer.dead_letters), "the dead letters are not the malformed records"
+    status = supervisor.status()
+    assert (status["tombstones"], status["gaps"]) == (producer.tombstones, []), status
+    cluster.cli("verify")
+    report.events.update(event["type"] for event in cluster.api.events())
+    report.figures["task outcomes"] = dict(Counter(supervisor.outcomes()))
+    report.figures["found once each"] = (
+        f"{len(supervisor.topic.rows)} rows in {status['table']['segments']} files,"
+        f" {len(letters)} dead letters, {producer.tombstones} tombstones"
+    )

@@ -1,0 +1,24 @@
+"""A short fault run, and the parts of a long one that a short one does not reach."""
+
+from itertools import islice
+
+from chaos import faults, growth
+from chaos.run import run
+
+NODES = ["c1", "c2", "c3", "w1", "w2", "w3"]
+
+
+def test_every_kind_of_fault_once(tmp_path, private_kafka, bucket, seed):
+    report = run(tmp_path / "cluster", private_kafka, bucket, seed, seconds=0)
+    assert report.problems == []
+    assert report.faults.keys() == faults.KINDS.keys()
+
+
+def test_a_seed_gives_one_schedule():
+    first, again, other = (list(islice(faults.rounds(seed, NODES), 50)) for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_a_leak_is_growth_and_warming_up_is_not():
+    assert growth.grows([100 + sample // 20 for sample in range(900)], slack=4)
+    assert not growth.grows([min(sample, 300) + sample % 7 for sample in range(900)], slack=4)
