@@ -50,6 +50,8 @@ class Rig:
         for process in self.nodes.values():
             process.command = [*_IGNORING_XFSZ, *process.command]
             process.restart()
-        cluster.cli("cluster", "init", "--warehouse", bucket.url, *(self.links[c][0].address for c in cluster.coordinators))
+        cluster.cli(
+            "cluster", "init", "--warehouse", bucket.url, *(self.links[c][0].address for c in cluster.coordinators)
+        )
         for name in cluster.workers:
             cluster.wait_joined(name)

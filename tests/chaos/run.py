@@ -37,7 +37,9 @@ class Report:
             for name, counts in (("faults", self.faults), ("events", self.events))
         }
         lines = [f"{name}: {value}" for name, value in {**counted, **self.figures}.items()]
-        return "\n".join([*lines, *(f"FAILED: {problem}" for problem in self.problems)] + ["PASSED"] * (not self.problems))
+        return "\n".join(
+            [*lines, *(f"FAILED: {problem}" for problem in self.problems)] + ["PASSED"] * (not self.problems)
+        )
 
 
 def run(directory: Path, broker: KafkaServer, bucket: Bucket, seed: int, seconds: float) -> Report:
