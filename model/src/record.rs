@@ -25,7 +25,7 @@ pub struct RequestKey {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub seq: Seq,
-    /// The leader's clock. It never steps back within a log.
+    /// The leader's clock.
     pub time: Time,
     /// Who asked.
     pub actor: String,

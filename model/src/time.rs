@@ -15,7 +15,15 @@ use crate::text::readable_as_text;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(pub i64);
 
+/// Clocks that agree differ by less than this.
+const SKEW_MAX: Duration = Duration::from_secs(1);
+
 impl Time {
+    /// Whether this lies so far after `now` that one of the two clocks was wrong.
+    pub fn is_far_after(self, now: Time) -> bool {
+        self.since(now) > SKEW_MAX
+    }
+
     /// How long after `earlier` this is; zero if it is not after it.
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))

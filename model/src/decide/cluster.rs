@@ -22,7 +22,8 @@ impl Decision<'_> {
     }
 
     pub(super) fn note_members(&mut self, members: &[String], format: u32) {
-        if members != self.state.members {
+        // A new leader may have noted an operator's change first. The call's key still needs an event to be kept in.
+        if members != self.state.members || self.context.request.is_some() {
             self.emit_for_cluster(Event::MembersChanged { members: members.to_vec() });
         }
         if format > self.state.format {

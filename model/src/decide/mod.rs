@@ -94,8 +94,11 @@ impl Decision<'_> {
         Ok(Reply::Done)
     }
 
+    /// The leader's clock, held still across a small step back. After a larger one it is believed, since a log
+    /// that kept to a time far in the future would stop every timer.
     pub fn now(&self) -> Time {
-        self.context.now.max(self.state.time)
+        let now = self.context.now;
+        if self.state.time.is_far_after(now) { now } else { now.max(self.state.time) }
     }
 
     /// The supervisor as it is now. The caller has established that it exists.

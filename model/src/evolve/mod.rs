@@ -16,6 +16,8 @@ use crate::{Record, Time};
 /// How long an `Idempotency-Key` is recognised, unless more than [`REQUESTS_MAX`] follow it.
 const REQUESTS_KEPT: Duration = Duration::from_secs(24 * 60 * 60);
 const REQUESTS_MAX: usize = 100_000;
+/// The latest keys stay however old they look, so that a clock which jumps ahead lets no retry through.
+const REQUESTS_MIN: usize = 1_000;
 
 /// How long an ended task stays in the state, unless more than [`ENDED_TASKS_MAX`] follow it.
 const ENDED_TASKS_KEPT: Duration = Duration::from_secs(6 * 60 * 60);
@@ -32,7 +34,9 @@ pub fn evolve(state: &mut State, record: &Record) {
         Some(name) => supervisor::evolve(state, name, record),
         None => evolve_cluster(state, record),
     }
-    while let Some(key) = pop_expired(&mut state.request_order, record.time - REQUESTS_KEPT, REQUESTS_MAX) {
+    while state.request_order.len() > REQUESTS_MIN
+        && let Some(key) = pop_expired(&mut state.request_order, record.time - REQUESTS_KEPT, REQUESTS_MAX)
+    {
         state.requests.remove(&key);
     }
     while let Some(task) = pop_expired(&mut state.ended, record.time - ENDED_TASKS_KEPT, ENDED_TASKS_MAX) {

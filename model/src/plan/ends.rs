@@ -22,17 +22,18 @@ impl Supervisor {
 }
 
 /// Whether the leader would set the group's ends now, if there were new data.
-pub(super) fn is_due(supervisor: &Supervisor, group: &Group, seen: &Observation) -> bool {
+pub(super) fn is_due(supervisor: &Supervisor, group: &Group, seen: &Observation, now: Time) -> bool {
     match group.then {
         AtEnd::Continue => true,
-        AtEnd::Pause => group.flow == Flow::Backfill || supervisor.tick_of(seen.time) > group.cut_at,
+        AtEnd::Pause if group.flow == Flow::Backfill => true,
+        AtEnd::Pause => supervisor.tick_of(seen.time) > group.cut_at || group.cut_at.is_far_after(now),
         AtEnd::Hold | AtEnd::Finish => false,
     }
 }
 
 pub(super) fn cut(decision: &mut Decision, name: &str, seen: &Observation) {
-    let supervisor = decision.supervisor(name);
-    for group in supervisor.groups.values().filter(|group| is_due(&supervisor, group, seen)) {
+    let (supervisor, now) = (decision.supervisor(name), decision.now());
+    for group in supervisor.groups.values().filter(|group| is_due(&supervisor, group, seen, now)) {
         cut_group(decision, name, group.id, seen);
     }
 }

@@ -36,7 +36,7 @@ pub(super) fn skip_if_behind(decision: &mut Decision, name: &str, seen: &Observa
         let too_many = thresholds.lag_offsets.is_some_and(|most| unread.values().any(|span| span.len() > most));
         let left_alone = groups.iter().any(|group| decision.is_steered(group) || decision.is_stopping(group));
         if (too_many || starts_below(&unread, &seen.overdue_below)) && !left_alone {
-            due |= groups.last().is_none_or(|group| ends::is_due(&supervisor, group, seen));
+            due |= groups.last().is_none_or(|group| ends::is_due(&supervisor, group, seen, decision.now()));
             spans.extend(unread);
         }
     }

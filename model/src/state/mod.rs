@@ -14,7 +14,7 @@ pub use supervisor::{Backfill, Counts, Failures, Gap, Group, Halt, Supervisor};
 pub use table::{Condemned, StoredSegment, Table};
 pub use task::{PauseRequest, Phase, Task};
 
-use crate::{ClusterId, Code, GroupId, Hash, Head, Incarnation, Refusal, TaskId, Time, codec};
+use crate::{ClusterId, Code, GroupId, Hash, Head, Incarnation, Refusal, RequestKey, TaskId, Time, codec};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
@@ -87,6 +87,11 @@ impl State {
             None => Ok(task),
             Some(outcome) => Err(Code::TaskEnded.because(format!("task {id} has ended {outcome}"))),
         }
+    }
+
+    /// Whether a call with this key has taken effect.
+    pub fn has_answered(&self, request: Option<RequestKey>) -> bool {
+        request.is_some_and(|request| self.requests.contains_key(&request.key))
     }
 
     pub fn has_assigned(&self, id: TaskId) -> bool {

@@ -146,7 +146,7 @@ pub struct Failures {
 impl Failures {
     pub fn allow_retry(&self, now: Time) -> bool {
         let wait = || BACKOFF_FIRST.saturating_mul(2u32.saturating_pow(self.count - 1)).min(BACKOFF_MAX);
-        self.count == 0 || now >= self.at + wait()
+        self.count == 0 || now >= self.at + wait() || self.at.is_far_after(now)
     }
 }
 

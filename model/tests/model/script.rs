@@ -1,0 +1,328 @@
+//! Runs the transcripts. Each is a script, a line of `---`, and what the script makes happen. A line that starts
+//! with a dot only sets the scene, and its events are not shown.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use stoplog_model::api::SupervisorStatus;
+use stoplog_model::command::{Command, Projected, Reply, SupervisorCommand as Of, TaskCommand, WorkerCommand};
+use stoplog_model::observation::Watermarks;
+use stoplog_model::protocol::{Assignment, Duty, Ending, Offer, Report, TaskAsk};
+use stoplog_model::schema::Field;
+use stoplog_model::segment::{Segment, TableKind, Writer};
+use stoplog_model::spec::Position;
+use stoplog_model::status::Soft;
+use stoplog_model::{ClusterId, Hash, Offsets, Partition, Period, Record, RequestKey, Span, TaskId};
+
+use crate::world::{CLUSTER, Outcome, World};
+
+pub struct Script {
+    pub world: World,
+    /// The supervisor that commands are about.
+    name: String,
+    offers: BTreeMap<TaskId, Offer>,
+}
+
+fn parse<T: std::str::FromStr>(word: &str) -> T {
+    word.parse().unwrap_or_else(|_| panic!("cannot read `{word}`"))
+}
+
+/// The words like `0:40..90`.
+fn spans(words: &[&str]) -> BTreeMap<Partition, Span> {
+    let span = |word: &&str| {
+        let (partition, range) = word.split_once(':')?;
+        let (start, end) = range.split_once("..")?;
+        Some((parse(partition), Span { start: parse(start), end: parse(end) }))
+    };
+    words.iter().filter_map(span).collect()
+}
+
+fn offsets(word: &str) -> Offsets {
+    let Position::Offsets(offsets) = parse(word) else { panic!("`{word}` is not offsets") };
+    offsets
+}
+
+impl Script {
+    fn run(&mut self, words: &[&str]) -> Outcome {
+        let (world, name) = (&mut self.world, self.name.as_str());
+        match words {
+            ["key", key, rest @ ..] => {
+                world.request = Some(RequestKey {
+                    key: Hash::of(&[key.as_bytes()]),
+                    content: Hash::of(&[rest.concat().as_bytes()]),
+                });
+                self.run(rest)
+            }
+            ["use", other] => {
+                self.name = (*other).into();
+                Ok(Reply::Done)
+            }
+            ["after", period] => {
+                world.now = world.now + parse::<Period>(period).0;
+                world.plan(name)
+            }
+            ["back", period] => {
+                world.now = world.now - parse::<Period>(period).0;
+                world.plan(name)
+            }
+            ["topic", rest @ ..] => {
+                let marks = |(partition, span): (_, Span)| {
+                    (partition, Watermarks { low: span.start, stable: span.end, high: span.end })
+                };
+                world.topic = spans(rest).into_iter().map(marks).collect();
+                if rest.contains(&"recreated") {
+                    world.topic_id.push('B');
+                }
+                Ok(Reply::Done)
+            }
+            ["expiring", below] => {
+                world.expiring_below = offsets(below);
+                Ok(Reply::Done)
+            }
+            ["join", worker, slots @ ..] => world.join(worker, slots.first().map_or(8, |slots| parse(slots))),
+            ["expire", worker] => world.worker(worker, WorkerCommand::Expire),
+            ["leave", worker] => world.worker(worker, WorkerCommand::Leave),
+            [verb @ ("drain" | "undrain"), worker] => {
+                world.run(Command::Drain { worker: (*worker).into(), drained: *verb == "drain" })
+            }
+            ["spread"] => world.run(Command::Spread),
+            ["members", format, members @ ..] => world.run(Command::NoteMembers {
+                members: members.iter().map(ToString::to_string).collect(),
+                format: parse(format),
+            }),
+            ["verified"] => world.run(Command::RecordVerdict {
+                through: 1,
+                head: Hash::default(),
+                scope: "all".into(),
+                fault: None,
+            }),
+            ["restore"] => world.run(Command::Found { cluster: ClusterId(2), warehouse: "/lake".into() }),
+            ["apply", settings @ ..] => world.apply(name, &settings.join("\n")),
+            ["plan"] => world.plan(name),
+            [_, task, ..] if task.parse::<TaskId>().is_ok() => self.run_for_task(parse(task), words),
+            _ => {
+                let command = self.supervisor_command(words);
+                self.world.supervisor(&self.name, command)
+            }
+        }
+    }
+
+    fn supervisor_command(&mut self, words: &[&str]) -> Of {
+        let (observation, supervisor) = (self.world.look(&self.name), &self.world.state.supervisors[&self.name]);
+        let (table, directory) = (&supervisor.rows, supervisor.directory(TableKind::Rows));
+        match words {
+            ["suspend"] => Of::Suspend,
+            ["resume"] => Of::Resume,
+            ["delete"] => Of::Delete,
+            ["upkeep"] => Of::Upkeep,
+            ["retry"] => Of::RetryDeadLetters,
+            ["skip"] => Of::Skip { observation, max_backfills: 1 },
+            ["backfill", verb] => Of::PauseBackfill(*verb == "pause"),
+            ["reset", to, rest @ ..] => Of::Reset {
+                to: parse(to),
+                reason: "why".into(),
+                confirmed: rest == ["yes"],
+                dry_run: rest == ["dry-run"],
+                observation,
+            },
+            ["project", version, parent @ ..] => {
+                let file = |version: &str| {
+                    format!("{}{}.json", Writer::Projection(CLUSTER, parse(version)).prefix(&directory), parent.len())
+                };
+                Of::Project(Projected {
+                    table: TableKind::Rows,
+                    version: parse(version),
+                    parent: if parent == ["outdated"] { None } else { table.metadata.clone() },
+                    metadata: file(version),
+                    through: self.world.state.head.seq,
+                    complete_through: Some(self.world.now),
+                    next_expiry: None,
+                })
+            }
+            ["condemn", files @ ..] => {
+                let paths = files
+                    .iter()
+                    .map(|file| format!("{directory}/{}", file.replace('*', &CLUSTER.to_string())))
+                    .chain(table.segments.keys().cloned());
+                Of::Condemn {
+                    table: TableKind::Rows,
+                    metadata: table.metadata.clone().unwrap_or_default(),
+                    paths: paths.collect(),
+                }
+            }
+            ["deleted"] => Of::NoteDeleted { supervisor: supervisor.id, through: self.world.state.head.seq },
+            _ => panic!("no such command: {words:?}"),
+        }
+    }
+
+    fn run_for_task(&mut self, task: TaskId, words: &[&str]) -> Outcome {
+        let world = &mut self.world;
+        let (recorded, duty) = (
+            world.state.tasks.get(&task).cloned(),
+            Assignment::of(&world.state, task).map(|assignment| assignment.duty),
+        );
+        let (verb, rest, number) = (words[0], &words[2..], world.number());
+        let report = |report| TaskAsk::Report { number, report };
+        let mut control = |command| world.run(Command::Task(task, command));
+        let ask = match (verb, rest) {
+            ("pause", _) => {
+                return control(TaskCommand::Pause { timeout: rest.first().map(|timeout| parse::<Period>(timeout).0) });
+            }
+            ("resume", _) => return control(TaskCommand::Resume),
+            ("stop", _) => return control(TaskCommand::Stop { publish: rest == ["publish"] }),
+            ("stall", _) => return control(TaskCommand::Stalled),
+            ("set-end", [ends, mode @ ..]) => {
+                let stable = world.topic.iter().map(|(partition, marks)| (*partition, marks.stable)).collect();
+                return world.run(Command::Task(
+                    task,
+                    TaskCommand::SetEnds { ends: offsets(ends), finish: mode != ["hold"], stable },
+                ));
+            }
+            ("start", _) => report(Report::Started(recorded.map(|task| task.offsets.clone()).unwrap_or_default())),
+            ("paused", [reason, at, late @ ..]) => {
+                let obeys = recorded.and_then(|task| task.pause).map(|pause| pause.since - late.len() as u64);
+                report(Report::Paused {
+                    reason: serde_json::from_value((*reason).into()).expect("a reason"),
+                    offsets: offsets(at),
+                    obeys,
+                })
+            }
+            ("publishing", [at]) => report(Report::Publishing(offsets(at))),
+            ("fail", _) => report(Report::Ended(Ending::Failed("disk full".into()))),
+            ("halt", _) => report(Report::Ended(Ending::Halt("a bad record".into()))),
+            ("miss", _) => report(Report::Ended(Ending::OffsetsMissing("offsets are missing".into()))),
+            ("propose", [name, ty]) => TaskAsk::Propose(vec![Field::inferred(name, parse(ty))]),
+            ("publish", ["again"]) => TaskAsk::Publish(self.offers[&task].clone()),
+            ("publish", _) => {
+                let mut offer = world.offer(task, &spans(rest), rest.contains(&"bad").into(), rest.contains(&"last"));
+                if rest.contains(&"foreign") {
+                    offer.segments[0].path = "tables/other-9/data/x.parquet".into();
+                }
+                offer
+                    .segments
+                    .iter_mut()
+                    .filter(|_| rest.contains(&"old"))
+                    .for_each(|segment| segment.partition.until = Some(world.now));
+                self.offers.insert(task, offer.clone());
+                TaskAsk::Publish(offer)
+            }
+            ("finish", _) => {
+                let rows = |inputs: &[Segment]| inputs.iter().map(|input| input.rows).sum::<u64>() - rest.len() as u64;
+                match duty.expect("an unfinished job") {
+                    Duty::Compact { table, inputs } => TaskAsk::Compacted(
+                        inputs.iter().flat_map(|inputs| world.segment(task, table, rows(inputs))).collect(),
+                    ),
+                    Duty::Retry { inputs } => TaskAsk::Retried {
+                        segments: world.segment(task, TableKind::Rows, rows(&inputs)),
+                        dead_letters: Vec::new(),
+                    },
+                    Duty::Read(_) => panic!("{task} is not a job"),
+                }
+            }
+            _ => panic!("no such command: {words:?}"),
+        };
+        world.ask(task, ask)
+    }
+
+    fn status(&self) -> String {
+        let (state, soft) = (
+            &self.world.state,
+            Soft { now: self.world.now, seen: Some(self.world.look(&self.name)), ..Soft::default() },
+        );
+        let status = serde_json::json!(SupervisorStatus::of(state, &state.supervisors[&self.name], &soft));
+        ["state", "error", "waiting_on", "breakers", "cursor", "lag", "rows", "dead_letters"]
+            .iter()
+            .filter_map(|key| show(key, &status[key]))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+}
+
+/// A key and its value in few words, or None if there is nothing to say.
+fn show(key: &str, value: &Value) -> Option<String> {
+    let span = |(partition, value): (&String, &Value)| match value.get("start") {
+        Some(start) => format!("{partition}:{start}..{}", value["end"]),
+        None => format!("{partition}={value}"),
+    };
+    let shown = match (key, value) {
+        (
+            "seq" | "time" | "actor" | "hash" | "request" | "supervisor" | "spec" | "layout" | "report" | "block"
+            | "incarnation" | "version" | "tasks",
+            _,
+        ) => return None,
+        (_, Value::Null) => return None,
+        (_, Value::Array(items)) if items.is_empty() => return None,
+        ("type" | "task" | "group" | "worker" | "outcome" | "state", Value::String(word)) => return Some(word.clone()),
+        ("segments" | "dead_letters" | "merges" | "inputs", Value::Array(files)) => files.len().to_string(),
+        ("schema", _) => value["fields"]
+            .as_array()?
+            .iter()
+            .map(|field| format!("{}#{}", field["name"], field["id"]))
+            .collect::<Vec<_>>()
+            .join(","),
+        ("work", Value::Object(work)) => work
+            .iter()
+            .map(|(kind, work)| format!("{kind} {}", work.get("group").or(work.get("table")).unwrap_or(&"".into())))
+            .collect(),
+        (_, Value::Object(offsets)) => offsets.iter().map(span).collect::<Vec<_>>().join(","),
+        _ => value.to_string(),
+    };
+    Some(format!("{key}({})", shown.replace(&CLUSTER.to_string(), "*").replace(['"', '[', ']', '\\'], "").trim()))
+}
+
+fn describe(record: &Record) -> String {
+    let json = record.to_json();
+    let about_group = json.get("group").is_some();
+    let keys = json.as_object().into_iter().flatten().filter(|(key, _)| !(about_group && *key == "task"));
+    keys.filter_map(|(key, value)| show(key, value)).collect::<Vec<_>>().join(" ")
+}
+
+/// Runs the script of a transcript, and returns the whole transcript as it should be.
+pub fn play(path: &Path) -> (Script, String) {
+    let text = std::fs::read_to_string(path).expect("a transcript");
+    let lines = text.split("---\n").next().unwrap_or_default();
+    let (mut script, mut out) =
+        (Script { world: World::new(), name: "edits".into(), offers: BTreeMap::new() }, format!("{lines}---\n"));
+    for line in lines.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+        let (before, words) =
+            (script.world.log.len(), line.trim_start_matches('.').split_whitespace().collect::<Vec<_>>());
+        let ending = match if words == ["status"] { Err(None) } else { script.run(&words).map_err(Some) } {
+            Err(None) => Some(script.status()),
+            Err(Some(refusal)) => Some(format!("refused {}: {}", refusal.code, refusal.message)),
+            Ok(Reply::Verdict(verdict)) => Some(verdict.to_string()),
+            Ok(Reply::Repeated) => Some("repeated".into()),
+            Ok(_) => None,
+        };
+        if line.starts_with('.') {
+            assert!(
+                ending.as_deref().is_none_or(|ending| ending == "accepted"),
+                "{}: `{line}` gave {ending:?}",
+                path.display()
+            );
+            continue;
+        }
+        writeln!(out, "> {line}").expect("a string takes text");
+        for happened in script.world.log[before..].iter().map(describe).chain(ending) {
+            writeln!(out, "  {happened}").expect("a string takes text");
+        }
+    }
+    (script, out)
+}
+
+pub fn transcripts() -> Vec<PathBuf> {
+    let directory = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/model/transcripts"))
+        .expect("the transcripts");
+    let mut paths: Vec<_> = directory.map(|entry| entry.expect("an entry").path()).collect();
+    paths.sort();
+    paths
+}
+
+#[test]
+fn transcripts_tell_what_happens() {
+    assert!(!transcripts().is_empty());
+    for path in transcripts() {
+        crate::assert_file(&path, &play(&path).1);
+    }
+}
