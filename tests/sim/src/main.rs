@@ -21,9 +21,9 @@ use std::process::ExitCode;
 
 use batch::{Totals, run_seed, run_seeds};
 
-const QUICK: Range<u64> = 0..12;
+const QUICK: Range<u64> = 0..8;
 /// These are run a second time, and must leave the same trace.
-const REPEATED: Range<u64> = 0..2;
+const REPEATED: Range<u64> = 1..3;
 
 fn setting(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())

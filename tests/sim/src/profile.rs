@@ -26,6 +26,7 @@ pub struct Profile {
     /// The chances for each message, warehouse request and sync.
     pub lost: f64,
     pub late: f64,
+    pub late_offers: f64,
     pub repeated: f64,
     pub warehouse_errors: f64,
     pub slow_syncs: f64,
@@ -60,6 +61,7 @@ impl Profile {
             latency_max: one_of(dice, &[0, 0, 10, 30]),
             lost: one_of(dice, &[0.0, 0.0, 0.003, 0.02]),
             late: one_of(dice, &[0.0, 0.0, 0.003, 0.02]),
+            late_offers: one_of(dice, &[0.0, 0.0, 0.2, 0.7]),
             repeated: one_of(dice, &[0.0, 0.01, 0.1]),
             warehouse_errors: one_of(dice, &[0.0, 0.0, 0.01, 0.08]),
             slow_syncs: one_of(dice, &[0.0, 0.02, 0.2]),

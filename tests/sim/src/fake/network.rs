@@ -9,6 +9,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use http::{Request, Response};
 use stoplog_client::Transport;
+use stoplog_model::codec;
+use stoplog_model::protocol::{Ask, TaskAsk, WORKER_ROUTE, WorkerCall};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio_util::sync::CancellationToken;
 
@@ -181,6 +183,11 @@ pub struct Incoming {
     pub hung_up: CancellationToken,
 }
 
+fn is_offer(request: &Request<Bytes>) -> bool {
+    request.uri().path() == WORKER_ROUTE
+        && matches!(codec::decode(request.body()), Ok(WorkerCall { ask: Ask::Task(_, TaskAsk::Publish(_)), .. }))
+}
+
 /// The transport of the node at a place.
 pub struct Wire(pub Place);
 
@@ -190,7 +197,9 @@ impl Transport for Wire {
         let (to, hung_up) = (Place::coordinator(address).ok_or("no such host")?, CancellationToken::new());
         let _hanging_up = chance(0.5).then(|| hung_up.clone().drop_guard());
         trace(request.body().len());
-        call((self.0, to), 0, move |answerer| {
+        // A block's offer is the message that matters most, and too rare to be left to the common rate.
+        let is_late = is_offer(&request) && strikes("offer late", world().profile.late_offers);
+        call((self.0, to), if is_late { draw(0..LATE_MAX) } else { 0 }, move |answerer| {
             let listener = world().network.get().listeners.get(&to).cloned();
             let incoming = Incoming { request: request.clone(), answerer, hung_up: hung_up.clone() };
             drop(listener.map(|listener| listener.send(incoming)));
