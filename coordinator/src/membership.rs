@@ -1,13 +1,16 @@
 //! Adding and removing coordinators, and moving leadership.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use openraft::{ChangeMembers, RaftMetrics};
 use stoplog_log::{Member, Types};
 use stoplog_model::api::{ClusterStatus, MemberStatus, NodeStatus, WorkerStatus};
 use stoplog_model::command::Command;
-use stoplog_model::{Code, Refusal};
+use stoplog_model::event::Event;
+use stoplog_model::state::State;
+use stoplog_model::{Code, Record, Refusal};
 use tokio::time::timeout;
 use tracing::info;
 
@@ -114,6 +117,9 @@ impl Node {
     pub(crate) async fn add_member(&self, asker: &Asker, address: &str) -> Result<(), Refusal> {
         let _alone = self.changing_members.lock().await;
         let state = self.current().await?;
+        if state.has_answered(asker.request) {
+            return Ok(());
+        }
         let (node, member) = self.meet(address).await?;
         let conflict = |problem: String| Err(Code::Conflict.because(problem));
         for Seat { id, member: known, .. } in self.seats() {
@@ -157,10 +163,16 @@ impl Node {
     pub(crate) async fn remove_member(&self, asker: &Asker, name: &str) -> Result<(), Refusal> {
         let _alone = self.changing_members.lock().await;
         let state = self.current().await?;
-        if asker.request.is_some_and(|request| state.requests.contains_key(&request.key)) {
+        if state.has_answered(asker.request) {
             return Ok(());
         }
-        let (seat, answers) = (self.seat(name)?, self.probe_members().await);
+        let answers = self.probe_members().await;
+        let seat = match self.seat(name) {
+            Err(_) if self.has_left_unanswered(name, &state).await? => {
+                return self.submit(asker, self.members_note(&answers)).await.map(drop);
+            }
+            seat => seat?,
+        };
         let staying: Vec<_> = self.seats().into_iter().filter(|other| other.voter && other.id != seat.id).collect();
         let up = staying.iter().filter(|other| answers.contains_key(&other.id)).count();
         if up * 2 <= staying.len() {
@@ -180,6 +192,25 @@ impl Node {
         };
         within_time(self.raft.change_membership(change, false)).await?;
         self.submit(asker, self.members_note(&answers)).await.map(drop)
+    }
+
+    /// Whether a voter that Raft no longer has was removed by a call that got no further than that, and so left no
+    /// key for its retry to be recognised by.
+    async fn has_left_unanswered(&self, name: &str, state: &State) -> Result<bool, Refusal> {
+        let has = |members: &[String]| members.iter().any(|member| member == name);
+        if has(&state.members) {
+            return Ok(true);
+        }
+        let (mut was_member, mut unanswered) = (false, false);
+        let follow = |record: Record| {
+            if let Event::MembersChanged { members } = &record.event {
+                unanswered = (was_member || unanswered) && record.request.is_none();
+                was_member = has(members);
+            }
+            ControlFlow::Continue(())
+        };
+        self.scan(0, state.head.seq, follow).await?;
+        Ok(unanswered)
     }
 
     /// Succeeds only on the named node, so the request is passed on to it once it leads.

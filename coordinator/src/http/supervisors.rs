@@ -209,7 +209,7 @@ async fn delete(
     Path(name): Path<String>,
 ) -> Answer<Option<SupervisorStatus>> {
     let mut last = None;
-    if !is_repeat(&*node.current().await?, &asker) {
+    if !node.current().await?.has_answered(asker.request) {
         let keyless = Asker { request: None, ..asker.clone() };
         node.submit(&keyless, Command::Supervisor(name.clone(), SupervisorCommand::Suspend)).await?;
         node.await_state(WIND_DOWN_TIMEOUT, |state| is_wound_down(state, &name)).await;
@@ -217,10 +217,6 @@ async fn delete(
     }
     node.submit(&asker, Command::Supervisor(name, SupervisorCommand::Delete)).await?;
     Ok(Json(last))
-}
-
-fn is_repeat(state: &state::State, asker: &Asker) -> bool {
-    asker.request.is_some_and(|request| state.requests.contains_key(&request.key))
 }
 
 async fn spec(State(node): Shared, Path(name): Path<String>) -> Answer<Spec> {
@@ -256,7 +252,7 @@ async fn dead_letters(
 /// A repeat is recognised whether or not Kafka answers, so it gets an empty look.
 pub(super) async fn look(node: &Node, asker: &Asker, name: &str, extras: Extras) -> Result<Arc<Observation>, Refusal> {
     let state = node.current().await?;
-    if is_repeat(&state, asker) {
+    if state.has_answered(asker.request) {
         return Ok(Arc::default());
     }
     let seen = node.look(state.supervisor(name)?, state.head.seq, extras).await;
