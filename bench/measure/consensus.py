@@ -28,7 +28,7 @@ KILLS_PER_SAMPLE = 3
 
 
 def _write(lab: Lab, server: str, address: str, processes: Iterable[Process], sample: int) -> int:
-    meter, seconds = Meter(processes), WRITING_SECONDS * lab.scale
+    meter, seconds = Meter(processes), lab.scaled(WRITING_SECONDS)
     command = ["clients", server, address, f"--clients={CLIENTS}", f"--seconds={seconds}", f"--run={sample}"]
     done = json.loads(run([tool(), *command])[0])
     lab.results.add(

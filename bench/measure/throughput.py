@@ -9,8 +9,7 @@ from measure.lab import CORES, Lab
 from measure.peers import Connect, Spark
 from measure.topics import Dataset, Load, backlog
 
-# Each is about a gigabyte of JSON.
-ROWS = {"flat": 2_000_000, "wide": 400_000, "nested": 2_000_000, "input": 2_000_000}
+ROWS = {"flat": 2_000_000, "wide": 250_000, "nested": 1_000_000, "input": 2_000_000}
 LONG_BACKLOG = 5_000_000
 WORKER_MIB = 256
 

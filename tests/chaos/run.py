@@ -5,6 +5,7 @@ from collections import Counter
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
 from statistics import median
 
@@ -78,15 +79,21 @@ def _inflict(
     rig: Rig, supervisor: Supervisor, producer: load.Load, pool: Executor, seed: int, seconds: float, report: Report
 ) -> None:
     start, recoveries = time.monotonic(), []
-    schedule = faults.rounds(seed, list(rig.nodes))
+    schedule, turns = faults.rounds(seed, list(rig.nodes)), cycle(rig.cluster.coordinators)
+    on_leader: Counter[str] = Counter()
     while time.monotonic() - start < seconds or report.faults.keys() != faults.KINDS.keys():
         dealt = next(schedule)
-        print(f"{time.monotonic() - start:5.0f}s  leader {rig.cluster.leader().name}:", *dealt, sep=" | ", flush=True)
+        # Left alone, the lead would settle on the coordinator that is never killed. A refusal only leaves it there.
+        rig.cluster.cli("cluster", "transfer-leader", next(turns), status=None)
+        leader = rig.cluster.leader().name
+        on_leader.update(fault.kind for fault in dealt if fault.target == leader)
+        print(f"{time.monotonic() - start:5.0f}s  leader {leader}:", *dealt, sep=" | ", flush=True)
         for healed in [pool.submit(fault.inflict, rig) for fault in dealt]:
             healed.result()
         report.faults.update(fault.kind for fault in dealt)
         recoveries.append(_recover(rig, supervisor, producer))
         print(f"        recovered in {recoveries[-1]:.1f}s", flush=True)
+    report.figures["faults on the leader"] = dict(on_leader)
     report.figures["rounds"] = f"{len(recoveries)} in {time.monotonic() - start:.0f} s"
     report.figures["recovery"] = f"median {median(recoveries):.1f} s, longest {max(recoveries):.1f} s"
 
