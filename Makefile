@@ -56,9 +56,7 @@ test: test-rust test-cluster ## Run every test
 test-rust: ## Run the Rust tests
 	$(CARGO) test --workspace --locked
 
-# --all-targets selects the features that `cargo test` does, so that no dependency is built twice.
-test-cluster: ## Run the whole-cluster tests, JOBS at a time; ARGS go to pytest
-	$(CARGO) build --workspace --all-targets --locked
+test-cluster: build ## Run the whole-cluster tests, JOBS at a time; ARGS go to pytest
 	STOPLOG_BIN="$${STOPLOG_BIN:-$(BINARY)}" $(SERVERS) pytest -n $(JOBS) $(ARGS)
 
 chaos: build ## Inject faults into real processes for MINUTES, drawn from SEED, and check the table
@@ -70,9 +68,8 @@ bench: ## Measure Stoplog and its peers; ARGS choose scenarios, and ARGS=--help 
 	STOPLOG_BIN="$(BINARY:%/debug/stoplog=%/release/stoplog)" PYTHONPATH=tests/cluster:bench \
 		bench/with-peers python -m measure $(ARGS)
 
-# The workspace's crates are optimised a little, and keep their assertions.
 sim: ## Simulate faults: SEED=n replays one run, SEEDS=a..b runs a range
-	SEED="$(SEED)" SEEDS="$(SEEDS)" $(CARGO) test --workspace --locked --test sim --config profile.dev.opt-level=1
+	SEED="$(SEED)" SEEDS="$(SEEDS)" $(CARGO) test --workspace --locked --release --test sim
 
 sim-breaks: ## Break a copy of the product in ten ways, and require the simulation to catch each
 	$(PYTHON) python tests/sim/breaks.py $(CARGO)

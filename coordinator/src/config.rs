@@ -61,7 +61,7 @@ fn default_lease() -> Period {
 }
 
 fn default_election_timeout() -> Period {
-    Period(Duration::from_millis(500))
+    Period(Duration::from_millis(400))
 }
 
 fn default_archive_every() -> Period {

@@ -109,6 +109,8 @@ class KafkaServer:
         before = starts()
         self._process.start()
         self._process.wait_until(lambda: starts() > before, "to start")
+        # A client that reconnected while the broker was starting has cached its topics without their partitions.
+        vars(self.kafka).pop("admin", None)
 
     def stop(self) -> None:
         self._process.terminate()

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
+use std::sync::mpsc::channel;
+use std::thread::available_parallelism;
 
 use crate::run::Verdict;
 
@@ -51,15 +54,26 @@ impl Totals {
     }
 }
 
+/// Runs a seed on each core at a time.
 pub fn run_seeds(seeds: Range<u64>, until_failure: bool) -> Totals {
-    let mut totals = Totals::default();
-    for seed in seeds {
-        totals.add(seed, &run_seed(seed, false));
-        if until_failure && totals.failed > 0 {
-            break;
-        } else if totals.seeds % PROGRESS_EVERY == 0 {
-            totals.show();
+    let (seeds, (sender, verdicts), mut totals) = (&Mutex::new(seeds), channel(), Totals::default());
+    let next = || seeds.lock().expect("no thread panics with it").next();
+    std::thread::scope(|threads| {
+        for sender in vec![sender; available_parallelism().map_or(1, usize::from)] {
+            threads.spawn(move || {
+                while let Some(seed) = next()
+                    && sender.send((seed, run_seed(seed, false))).is_ok()
+                {}
+            });
         }
-    }
+        for (seed, verdict) in verdicts {
+            totals.add(seed, &verdict);
+            if until_failure && totals.failed > 0 {
+                break;
+            } else if totals.seeds % PROGRESS_EVERY == 0 {
+                totals.show();
+            }
+        }
+    });
     totals
 }

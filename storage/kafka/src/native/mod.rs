@@ -1,4 +1,4 @@
-//! The librdkafka calls that the `rdkafka` crate does not wrap. All of the project's `unsafe` is here.
+//! The librdkafka calls that the `rdkafka` crate does not wrap. All of the read path's `unsafe` is here.
 #![allow(unsafe_code)]
 
 mod admin;
