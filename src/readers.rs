@@ -43,7 +43,7 @@ pub fn settings(page: &mut Page, status: &SupervisorStatus, api: &Api) {
         &[
             Some("spark.sql.catalog.lake=org.apache.iceberg.spark.SparkCatalog".into()),
             Some("spark.sql.catalog.lake.type=rest".into()),
-            Some(format!("spark.sql.catalog.lake.uri={uri}")),
+            Some(format!("spark.sql.catalog.lake.uri={uri}/spark")),
             secured(format!("spark.sql.catalog.lake.token={TOKEN}")),
             Some(format!("# SELECT * FROM lake.{rows}.`{name}`")),
         ],

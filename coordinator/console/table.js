@@ -61,7 +61,7 @@ function snippets({ name, table: { location: directory } }) {
     "Spark, in spark-defaults.conf": [
       "spark.sql.catalog.lake=org.apache.iceberg.spark.SparkCatalog",
       "spark.sql.catalog.lake.type=rest",
-      `spark.sql.catalog.lake.uri=${uri}`,
+      `spark.sql.catalog.lake.uri=${uri}/spark`,
       secured && `spark.sql.catalog.lake.token=${TOKEN}`,
       `# SELECT * FROM lake.stoplog.\`${name}\``,
     ],

@@ -4,6 +4,7 @@ import json
 from datetime import datetime
 
 import pytest
+from pyiceberg.catalog import load_catalog
 from pyiceberg.exceptions import NoSuchTableError
 
 from harness import Message, eventually, reader
@@ -124,6 +125,21 @@ def test_an_idle_table_makes_no_snapshots(standalone, new_topic):
         see_time_pass()
     assert lake.table().metadata_location == before
     assert len(lake.table().snapshots()) == 1
+
+
+def test_sparks_catalog_renames_the_columns_that_spark_reserves(standalone, new_topic):
+    topic = new_topic()
+    topic.produce([Message(b'{"_deleted": true, "_pos": 1, "_pos_": 2, "inner": {"_file": "a"}}')])
+    supervisor = standalone.supervise(topic, table={"columns": None})
+    lake = Lake(standalone, supervisor)
+    lake.wait_current()
+    catalog = load_catalog("spark", uri=f"http://{standalone.leader().address}/iceberg/spark")
+
+    [plain], [renamed] = lake.records(), catalog.load_table(("stoplog", supervisor.name)).scan().to_arrow().to_pylist()
+
+    names = {"_partition": "_partition_", "_deleted": "_deleted_", "_pos": "_pos__"}
+    assert names.keys() < plain.keys()
+    assert renamed == {names.get(name, name): value for name, value in plain.items()}
 
 
 def test_the_settings_that_status_prints_work(standalone, new_topic):

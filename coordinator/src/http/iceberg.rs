@@ -8,7 +8,6 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use stoplog_model::Refusal;
 use stoplog_model::segment::TableKind;
@@ -51,18 +50,27 @@ impl IntoResponse for Error {
     }
 }
 
+/// Iceberg's metadata columns. Spark refuses to read a table's own column if it has one of these names.
+const RESERVED_IN_SPARK: [&str; 7] =
+    ["_partition", "_file", "_pos", "_deleted", "_spec_id", "_row_id", "_last_updated_sequence_number"];
+
 pub(super) fn router() -> Router<Arc<Node>> {
+    catalog("/iceberg", &[]).merge(catalog("/iceberg/spark", &RESERVED_IN_SPARK))
+}
+
+fn catalog(base: &str, reserved: &'static [&str]) -> Router<Arc<Node>> {
+    let load = async move |node, path| load(node, path, reserved).await;
     let config = async || Json(json!({ "defaults": {}, "overrides": {}, "endpoints": ENDPOINTS }));
     let namespace =
         async |Path(name): Path<String>| kind(&name).map(|_| Json(json!({ "namespace": [name], "properties": {} })));
     let namespace_exists = async |Path(name): Path<String>| kind(&name).map(|_| StatusCode::NO_CONTENT);
-    let table_exists = async |node, path| load(node, path).await.map(|_| StatusCode::NO_CONTENT);
+    let table_exists = async move |node, path| load(node, path).await.map(|_| StatusCode::NO_CONTENT);
     Router::new()
-        .route("/iceberg/v1/config", get(config))
-        .route("/iceberg/v1/namespaces", get(namespaces))
-        .route("/iceberg/v1/namespaces/{namespace}", get(namespace).head(namespace_exists))
-        .route("/iceberg/v1/namespaces/{namespace}/tables", get(tables))
-        .route("/iceberg/v1/namespaces/{namespace}/tables/{table}", get(load).head(table_exists))
+        .route(&format!("{base}/v1/config"), get(config))
+        .route(&format!("{base}/v1/namespaces"), get(namespaces))
+        .route(&format!("{base}/v1/namespaces/{{namespace}}"), get(namespace).head(namespace_exists))
+        .route(&format!("{base}/v1/namespaces/{{namespace}}/tables"), get(tables))
+        .route(&format!("{base}/v1/namespaces/{{namespace}}/tables/{{table}}"), get(load).head(table_exists))
         .method_not_allowed_fallback(async || {
             Error::Catalog(
                 StatusCode::METHOD_NOT_ALLOWED,
@@ -106,11 +114,15 @@ async fn tables(State(node): Shared, Path(namespace): Path<String>) -> Result<Js
 #[serde(rename_all = "kebab-case")]
 struct Loaded {
     metadata_location: String,
-    metadata: Box<RawValue>,
+    metadata: Value,
     config: Value,
 }
 
-async fn load(State(node): Shared, Path((namespace, name)): Path<(String, String)>) -> Result<Json<Loaded>, Error> {
+async fn load(
+    State(node): Shared,
+    Path((namespace, name)): Path<(String, String)>,
+    reserved: &[&str],
+) -> Result<Json<Loaded>, Error> {
     let state = node.current().await?;
     let path = kind(&namespace).ok().and_then(|kind| state.supervisors.get(&name)?.table(kind).metadata.as_ref());
     let path = path.ok_or_else(|| {
@@ -121,7 +133,22 @@ async fn load(State(node): Shared, Path((namespace, name)): Path<(String, String
         )
     })?;
     let bytes = node.store()?.warehouse.get(path).await.map_err(warehouse_unavailable)?;
-    let metadata = serde_json::from_slice(&bytes)
+    let mut metadata = serde_json::from_slice(&bytes)
         .map_err(|cause| warehouse_unavailable(format!("{path} is not JSON: {cause}")))?;
+    rename(&mut metadata, reserved);
     Ok(Json(Loaded { metadata_location: state.location(path), metadata, config: json!({}) }))
+}
+
+/// Appends underscores to the columns with reserved names. Files are read by field id, so they need no change.
+fn rename(metadata: &mut Value, reserved: &[&str]) {
+    let schemas = metadata.get_mut("schemas").and_then(Value::as_array_mut).into_iter().flatten();
+    for fields in schemas.filter_map(|schema| schema.get_mut("fields")?.as_array_mut()) {
+        for name in reserved {
+            let find = |name: &str| fields.iter().position(|field| field["name"] == name);
+            let mut names = (1..).map(|count| format!("{name}{}", "_".repeat(count)));
+            if let Some((at, free)) = find(name).zip(names.find(|name| find(name).is_none())) {
+                fields[at]["name"] = free.into();
+            }
+        }
+    }
 }

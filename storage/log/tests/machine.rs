@@ -24,12 +24,18 @@ fn proposal(state: &State) -> Proposal {
         Some(_) => Command::NoteMembers { members: vec![format!("c{}", state.head.seq)], format: 1 },
     };
     let context = Context { now: Time(1), actor: "test".into(), request: None };
-    Proposal::Events { after: state.head.hash, records: decide(state, &context, &command).expect("it is decided").records }
+    Proposal::Events {
+        after: state.head.hash,
+        records: decide(state, &context, &command).expect("it is decided").records,
+    }
 }
 
 async fn apply(machine: &mut Machine, proposal: Proposal) {
     let index = machine.applied_state().await.expect("it is known").0.map_or(0, |applied| applied.index + 1);
-    let entry = EntryOf::<Types> { log_id: openraft::testing::log_id::<Types>(1, 1, index), payload: EntryPayload::Normal(proposal) };
+    let entry = EntryOf::<Types> {
+        log_id: openraft::testing::log_id::<Types>(1, 1, index),
+        payload: EntryPayload::Normal(proposal),
+    };
     machine.apply(futures::stream::iter([Ok((entry, None))])).await.expect("it applies");
 }
 

@@ -90,9 +90,9 @@ class Registry:
             case "POST", ["subjects", subject, "versions"]:
                 return self._register(subject, json.loads(body))
             case "POST", ["subjects", subject]:
-                for version, number in enumerate(self._subjects.get(subject, []), 1):
-                    if self._schemas[number - 1]["schema"] == json.loads(body)["schema"]:
-                        return self._version(subject, version)
+                for position, schema_id in enumerate(self._subjects.get(subject, []), 1):
+                    if self._schemas[schema_id - 1]["schema"] == json.loads(body)["schema"]:
+                        return self._version(subject, position)
                 return _error(404, 40403, "Schema not found")
         return _error(404, 404, "HTTP 404 Not Found")
 
