@@ -6,9 +6,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-/// Parses JSON if the text is an object, and TOML otherwise.
+/// Parses JSON if the text starts like an object or like a comment of JavaScript's, and TOML otherwise.
 pub fn parse(text: &str) -> Result<Value, String> {
-    if text.trim_start().starts_with('{') {
+    if text.trim_start().starts_with(['{', '/']) {
         return serde_json::from_str(text).map_err(|cause| format!("invalid JSON: {cause}"));
     }
     // TOML's own message quotes the line, which in a config file may hold a secret.

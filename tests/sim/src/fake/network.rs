@@ -202,7 +202,9 @@ impl Transport for Wire {
         call((self.0, to), if is_late { draw(0..LATE_MAX) } else { 0 }, move |answerer| {
             let listener = world().network.get().listeners.get(&to).cloned();
             let incoming = Incoming { request: request.clone(), answerer, hung_up: hung_up.clone() };
-            drop(listener.map(|listener| listener.send(incoming)));
+            if let Some(listener) = listener {
+                drop(listener.send(incoming));
+            }
         })
         .await
     }
