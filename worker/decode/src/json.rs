@@ -1,4 +1,4 @@
-//! JSON as an `Input`. Punctuation, predicted keys, plain strings and small integers are recognised in place,
+//! JSON as an `Input`. Punctuation, predicted keys, plain strings and small numbers are recognised in place,
 //! since they are nearly all of a record. jiter reads everything else.
 
 use jiter::{Jiter, JiterError, Peek};
@@ -9,6 +9,11 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// Digits that always fit an `i64`.
 const SMALL_DIGITS_MAX: usize = 18;
+
+/// Digits that a double holds exactly, as it does each of these. Their quotient is then the nearest double.
+const EXACT_DIGITS_MAX: usize = 15;
+const POWERS_OF_TEN: [f64; EXACT_DIGITS_MAX] =
+    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
 
 /// Buffers for unescaping, kept from one record to the next.
 #[derive(Default)]
@@ -132,19 +137,36 @@ fn unspaced(bytes: &[u8]) -> &[u8] {
     }
 }
 
-/// The integer that `bytes` start with, and what follows it.
+/// Appends to `value` the digits that `bytes` start with, and gives their number and what follows them.
 #[inline(always)]
-fn small_integer(bytes: &[u8]) -> Option<(i64, &[u8])> {
-    let negative = bytes.first() == Some(&b'-');
-    let digits = &bytes[usize::from(negative)..];
-    let (mut value, mut rest) = (0_i64, digits);
+fn digits<'a>(value: &mut i64, bytes: &'a [u8]) -> (usize, &'a [u8]) {
+    let mut rest = bytes;
     while let [digit @ b'0'..=b'9', after @ ..] = rest {
-        (value, rest) = (value.wrapping_mul(10).wrapping_add((digit - b'0').into()), after);
+        (*value, rest) = (value.wrapping_mul(10).wrapping_add((digit - b'0').into()), after);
     }
-    let length = digits.len() - rest.len();
-    let odd_zero = digits.first() == Some(&b'0') && (negative || length > 1);
-    let whole = (1..=SMALL_DIGITS_MAX).contains(&length) && !odd_zero && !matches!(rest, [b'.' | b'e' | b'E', ..]);
-    whole.then(|| (if negative { -value } else { value }, rest))
+    (bytes.len() - rest.len(), rest)
+}
+
+/// The number of few digits and no exponent that `bytes` start with, and what follows it.
+#[inline(always)]
+fn small_number(bytes: &[u8]) -> Option<(Plain<'_>, &[u8])> {
+    let negative = bytes.first() == Some(&b'-');
+    let (unsigned, mut value) = (&bytes[usize::from(negative)..], 0);
+    let (whole, rest) = digits(&mut value, unsigned);
+    if !(1..=SMALL_DIGITS_MAX).contains(&whole) || (whole > 1 && unsigned[0] == b'0') {
+        return None;
+    }
+    match rest {
+        [b'.', rest @ ..] => {
+            let (fraction, rest) = digits(&mut value, rest);
+            let is_exact = fraction > 0 && whole + fraction <= EXACT_DIGITS_MAX && !matches!(rest, [b'e' | b'E', ..]);
+            let magnitude = is_exact.then(|| value as f64 / POWERS_OF_TEN[fraction])?;
+            Some((Plain::Double(if negative { -magnitude } else { magnitude }), rest))
+        }
+        [b'e' | b'E', ..] => None,
+        _ if negative => (value != 0).then_some((Plain::Integer(-value), rest)),
+        _ => Some((Plain::Integer(value), rest)),
+    }
 }
 
 /// The bytes before the first quote, backslash or control character, looking at eight at a time.
@@ -181,7 +203,7 @@ impl Input for Json<'_> {
             rest @ [b'n', ..] => (Plain::Null, rest.strip_prefix(b"null")?),
             rest @ [b't', ..] => (Plain::Boolean(true), rest.strip_prefix(b"true")?),
             rest @ [b'f', ..] => (Plain::Boolean(false), rest.strip_prefix(b"false")?),
-            rest => small_integer(rest).map(|(integer, rest)| (Plain::Integer(integer), rest))?,
+            rest => small_number(rest)?,
         };
         self.at = self.text.len() - rest.len();
         Some(plain)
@@ -190,7 +212,8 @@ impl Input for Json<'_> {
     #[inline]
     fn read(&mut self, node: usize) -> Result<Token<'_, Started>, Stop> {
         self.at = node;
-        let scalar = match self.peek() {
+        let (first, start) = (self.peek(), self.at);
+        let scalar = match first {
             Some(b'"') => match self.plain_string() {
                 Some(text) => Scalar::Text(text),
                 None => {
@@ -198,12 +221,16 @@ impl Input for Json<'_> {
                     Scalar::Text(&self.scratch.text)
                 }
             },
-            Some(first @ (b'n' | b't' | b'f' | b'0'..=b'9' | b'-' | b'N' | b'I')) => match self.plain(self.at) {
+            Some(first @ (b'n' | b't' | b'f' | b'0'..=b'9' | b'-' | b'N' | b'I')) => match self.plain(start) {
                 Some(Plain::Null) => return Ok(Token::Null),
                 Some(Plain::Boolean(boolean)) => Scalar::Boolean(boolean),
                 Some(Plain::Integer(integer)) => Scalar::Integer(integer),
                 _ if first.is_ascii_lowercase() => return Err(self.expected("a value")),
-                _ => Scalar::Number(self.number(first)?),
+                _ => {
+                    // A fraction stays as it is spelled, for the columns that are not doubles.
+                    self.at = start;
+                    Scalar::Number(self.number(first)?)
+                }
             },
             Some(bracket @ (b'{' | b'[')) => {
                 self.at += 1;

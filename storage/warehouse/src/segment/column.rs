@@ -29,6 +29,9 @@ const ARRAY_OVERHEAD_BYTES: usize = 256;
 /// The window of zstd at level 1. A longer page would compress no better.
 const PAGE_BYTES_MAX: usize = 512 << 10;
 
+/// A wide table's row groups are so short that sampling each would cost as much as encoding it.
+const ROW_GROUPS_PER_CHOICE: usize = 16;
+
 /// How many times smaller rows are guessed to become, until they are encoded.
 const COMPRESSION_GUESS: usize = 8;
 
@@ -53,9 +56,9 @@ impl ColumnType {
     }
 
     /// Parquet makes encoders only for a whole file, so this describes a file that has just this column.
-    fn encoders(&self, sample: &[ArrayRef]) -> Result<Vec<ArrowColumnWriter>> {
+    fn encoders(&self, choices: &[Choice]) -> Result<Vec<ArrowColumnWriter>> {
         let mut properties = properties()?.set_dictionary_enabled(false);
-        for (leaf, choice) in self.parquet.columns().iter().zip(encoding::choose(sample)) {
+        for (leaf, choice) in self.parquet.columns().iter().zip(choices) {
             properties = match choice {
                 Choice::Plain => properties,
                 Choice::Dictionary => properties.set_column_dictionary_enabled(leaf.path().clone(), true),
@@ -73,6 +76,8 @@ pub struct Column {
     waiting_bytes: usize,
     /// One for each leaf, or none yet.
     encoders: Vec<ArrowColumnWriter>,
+    choices: Vec<Choice>,
+    row_groups: usize,
 }
 
 impl Column {
@@ -87,7 +92,11 @@ impl Column {
 
     fn encode(&mut self, ty: &ColumnType) -> Result<()> {
         if self.encoders.is_empty() {
-            self.encoders = ty.encoders(&self.waiting)?;
+            if self.row_groups.is_multiple_of(ROW_GROUPS_PER_CHOICE) {
+                self.choices = encoding::choose(&self.waiting);
+            }
+            self.encoders = ty.encoders(&self.choices)?;
+            self.row_groups += 1;
         }
         for array in self.waiting.drain(..) {
             for (encoder, leaf) in self.encoders.iter_mut().zip(compute_leaves(&ty.field, &array)?) {

@@ -3,12 +3,13 @@
 //! Only three are used, because every Iceberg reader knows them: plain, dictionary, and delta for integers.
 
 use std::collections::HashSet;
-use std::hash::{BuildHasherDefault, DefaultHasher, Hash};
+use std::hash::Hash;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Date32Type, Float32Type, Float64Type, Int32Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType};
 use arrow_schema::DataType;
+use foldhash::fast::FixedState;
 
 /// Values that settle the choice for most columns.
 const SHORT_SAMPLE: usize = 1_024;
@@ -62,7 +63,7 @@ fn by_repeats<T: Hash + Eq>(values: impl Iterator<Item = T>) -> Choice {
 
 /// The distinct values in a sample, if it repeats enough for a dictionary to pay.
 fn dictionary_entries<T: Hash + Eq>(values: impl Iterator<Item = T>) -> Option<usize> {
-    let mut distinct = HashSet::<T, BuildHasherDefault<DefaultHasher>>::default();
+    let mut distinct = HashSet::with_capacity_and_hasher(SHORT_SAMPLE, FixedState::default());
     let mut seen = 0;
     for value in values.take(LONG_SAMPLE) {
         distinct.insert(value);

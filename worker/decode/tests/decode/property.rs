@@ -32,6 +32,14 @@ fn random_text(random: &mut StdRng) -> String {
     (0..random.random_range(0..6)).map(|_| *pieces.choose(random).unwrap()).collect()
 }
 
+/// A number as people write it, with more and fewer digits than a double holds.
+fn random_decimal(random: &mut StdRng) -> String {
+    let (sign, exponent) = (["", "-"].choose(random).unwrap(), ["", "", "", "e2", "E-3"].choose(random).unwrap());
+    let whole = random.random::<u32>() >> random.random_range(0..32);
+    let fraction: String = (0..random.random_range(1..18)).map(|_| random.random_range('0'..='9')).collect();
+    format!("{sign}{whole}.{fraction}{exponent}")
+}
+
 /// JSON text of this type, with nulls, repeated and missing keys, and white space.
 fn random_json(random: &mut StdRng, ty: &Type) -> String {
     let mut space = || *["", "", "", " ", "\r\n\t"].choose(random).unwrap();
@@ -43,6 +51,7 @@ fn random_json(random: &mut StdRng, ty: &Type) -> String {
         _ if random.random_ratio(1, 8) => "null".into(),
         Type::Boolean => random.random::<bool>().to_string(),
         Type::Long => (random.random::<i64>() >> random.random_range(0..64)).to_string(),
+        Type::Double if random.random() => random_decimal(random),
         Type::Double => json!(f64::from_bits(random.random())).to_string(),
         Type::List { element, .. } => format!("[{}]", join((0..count).map(|_| random_json(random, element)).collect())),
         Type::Map { value, .. } => {
