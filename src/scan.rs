@@ -33,9 +33,8 @@ pub enum Step {
 }
 
 impl Scan {
-    pub fn open(kafka: &Brokers, topic: &Topic, start: &Offsets) -> Result<Self> {
-        let reader = SpanReader::open(kafka, topic, start, MEMORY_BYTES).map_err(Error::msg)?;
-        Ok(Self { reader, moved: Instant::now() })
+    pub fn open(kafka: &Brokers, topic: &Topic, start: &Offsets) -> Self {
+        Self { reader: SpanReader::open(kafka, topic, start, MEMORY_BYTES), moved: Instant::now() }
     }
 
     /// Hands `take` some records below `ends`, those of one partition at a time. It may block.
@@ -68,7 +67,7 @@ impl Scan {
             (self.reader.position(), seen.partitions.get(&partition).map_or(0, |marks| marks.low));
         let wanted = position.insert(partition, low).unwrap_or(low);
         ensure!(wanted < low, "partition {partition} of {} no longer reaches offset {wanted}", topic.name);
-        *self = Self::open(kafka, topic, &position)?;
+        *self = Self::open(kafka, topic, &position);
         Ok(low)
     }
 }

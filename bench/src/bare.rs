@@ -58,8 +58,7 @@ impl Args {
             (Int32Builder::new(), Int64Builder::new(), TimestampMicrosecondBuilder::new().with_timezone("+00:00"));
         let connection = Connection { brokers: self.brokers.clone(), ..Connection::default() };
         let topic = Topic { connection, name: self.topic.clone() };
-        let mut feed =
-            Brokers::default().feed(&topic, self.partitions as usize, PREFETCH_BYTES).map_err(anyhow::Error::msg)?;
+        let mut feed = Brokers::default().feed(&topic, self.partitions as usize, PREFETCH_BYTES);
         feed.start(&(0..self.partitions).map(|partition| (partition, 0)).collect()).map_err(anyhow::Error::msg)?;
         let (mut rows, mut writer) = (0, None);
         while rows < self.rows {

@@ -83,7 +83,7 @@ impl Args {
         let start = seen.partitions.iter().map(|(p, marks)| (*p, from(p).max(marks.low))).collect();
         let mut ends: Offsets = seen.partitions.iter().map(|(p, marks)| (*p, marks.stable)).collect();
         let mut wanted: BTreeMap<_, _> = ends.keys().map(|partition| (*partition, share)).collect();
-        let mut scan = Scan::open(&kafka, topic, &start)?;
+        let mut scan = Scan::open(&kafka, topic, &start);
         loop {
             let step = scan.step(&ends, |messages| {
                 let Some(left) = messages.first().and_then(|first| wanted.get_mut(&first.partition)) else {

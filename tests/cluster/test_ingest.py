@@ -1,6 +1,8 @@
 """A topic becomes a table: values, dead letters, where to start and stop, and the commands that show it."""
 
 import json
+from contextlib import suppress
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -40,6 +42,25 @@ def test_a_task_reads_publishes_and_pauses_until_there_is_more(standalone, new_t
     spans = [event["spans"]["0"] for event in supervisor.events("published")]
     assert [span["start"] for span in spans] == [0, *(span["end"] for span in spans[:-1])]
     assert sum(span["rows"] for span in spans) == 150
+
+
+def test_an_idle_task_closes_its_kafka_client_and_opens_one_when_there_is_more(cluster, new_topic):
+    cluster.start(1, 1)
+    (worker,) = cluster.workers.values()
+
+    def clients():
+        with suppress(OSError):
+            return [name.read_text() for name in threads.glob("*/comm")].count("rdk:main\n")
+
+    threads = Path(f"/proc/{worker.child.pid}/task")
+    topic = new_topic(rows=100)
+    supervisor = cluster.supervise(topic)
+    task = supervisor.task()
+    task.wait_paused_at({"0": 100})
+    eventually(lambda: clients() == 2, "the worker has only the two clients that its tasks share for look-ups")
+    topic.fill(50)
+    task.wait_paused_at({"0": 150})
+    supervisor.assert_exactly_once()
 
 
 def test_segments_are_zstd_parquet_with_field_ids_and_kafkas_timestamps(standalone, new_topic):

@@ -119,7 +119,7 @@ impl<'a> Comparison<'a> {
         if start.is_empty() {
             return Ok(());
         }
-        let mut scan = Scan::open(&self.kafka, &self.topic, &start)?;
+        let mut scan = Scan::open(&self.kafka, &self.topic, &start);
         loop {
             let compare = |messages: &[Message]| {
                 progress.add(messages.len() as u64);

@@ -276,7 +276,7 @@ impl Kafka for Brokers {
         let (source, offsets) = (topic.clone(), offsets.clone());
         self.look_up(topic, move |_, _| {
             let (mut feed, began, mut times) =
-                (BrokerFeed::new(&source, offsets.len(), 0)?, Instant::now(), BTreeMap::new());
+                (BrokerFeed::new(&source, offsets.len(), 0), Instant::now(), BTreeMap::new());
             feed.start(&offsets)?;
             while times.len() < offsets.len() && began.elapsed() < TIMEOUT {
                 let mut found = Vec::new();
@@ -300,7 +300,7 @@ impl Kafka for Brokers {
         self.look_up(topic, move |clients, topic| clients.commit(topic, &group, &offsets)).await
     }
 
-    fn feed(&self, topic: &Topic, partitions: usize, memory: usize) -> Result<Box<dyn Feed>, String> {
-        Ok(Box::new(BrokerFeed::new(topic, partitions, memory)?))
+    fn feed(&self, topic: &Topic, partitions: usize, memory: usize) -> Box<dyn Feed> {
+        Box::new(BrokerFeed::new(topic, partitions, memory))
     }
 }

@@ -1,7 +1,7 @@
 //! A feed from real brokers.
 
 use rdkafka::consumer::Consumer;
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use stoplog_model::{Offsets, Partition};
 
 use crate::config::{client_config, describe};
@@ -18,11 +18,13 @@ const FETCH_BYTES_MAX: usize = 8 << 20;
 
 pub(crate) struct BrokerFeed {
     topic: String,
-    batches: Batches,
+    config: ClientConfig,
+    /// A client costs threads and wake-ups, so there is none until something is to be fetched.
+    batches: Option<Batches>,
 }
 
 impl BrokerFeed {
-    pub fn new(topic: &Topic, partitions: usize, memory: usize) -> Result<Self, String> {
+    pub fn new(topic: &Topic, partitions: usize, memory: usize) -> Self {
         // Half of the memory is the queue, and half is the fetch that may overfill it.
         let queue = memory / 2;
         let fetch = (queue / INFLATION).clamp(64 << 10, FETCH_BYTES_MAX);
@@ -36,8 +38,7 @@ impl BrokerFeed {
             ("message.max.bytes", 1_000),
             ("receive.message.max.bytes", 1 << 30),
         ];
-        let consumer = client_config(&topic.connection, &tuning).create().map_err(describe)?;
-        Ok(Self { topic: topic.name.clone(), batches: Batches::new(consumer) })
+        Self { topic: topic.name.clone(), config: client_config(&topic.connection, &tuning), batches: None }
     }
 }
 
@@ -58,15 +59,19 @@ pub(crate) fn offset_list(topic: &str, offsets: &Offsets) -> Result<TopicPartiti
 
 impl Feed for BrokerFeed {
     fn start(&mut self, from: &Offsets) -> Result<(), String> {
-        self.batches.consumer().incremental_assign(&offset_list(&self.topic, from)?).map_err(describe)
+        let batches = match &mut self.batches {
+            Some(batches) => batches,
+            none => none.insert(Batches::new(self.config.create().map_err(describe)?)),
+        };
+        batches.consumer().incremental_assign(&offset_list(&self.topic, from)?).map_err(describe)
     }
 
     fn stop(&mut self, partitions: &[Partition]) -> Result<(), String> {
         let list = partition_list(&self.topic, partitions.iter().map(|partition| (*partition, Offset::Invalid)))?;
-        self.batches.consumer().incremental_unassign(&list).map_err(describe)
+        self.batches.iter().try_for_each(|batches| batches.consumer().incremental_unassign(&list).map_err(describe))
     }
 
     fn poll(&mut self) -> Fetched<'_> {
-        self.batches.next()
+        self.batches.as_mut().map(Batches::next).unwrap_or_default()
     }
 }

@@ -66,7 +66,7 @@ pub trait Kafka: Send + Sync {
     async fn commit(&self, topic: &Topic, group: &str, offsets: &Offsets) -> Result<(), String>;
 
     /// A feed that fetches nothing yet, and will hold about `memory` bytes for up to `partitions` partitions.
-    fn feed(&self, topic: &Topic, partitions: usize, memory: usize) -> Result<Box<dyn Feed>, String>;
+    fn feed(&self, topic: &Topic, partitions: usize, memory: usize) -> Box<dyn Feed>;
 }
 
 /// Committed records of some partitions, each partition in order.

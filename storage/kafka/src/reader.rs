@@ -51,8 +51,8 @@ pub enum Read {
 }
 
 impl SpanReader {
-    pub fn open(kafka: &dyn Kafka, topic: &Topic, start: &Offsets, memory: usize) -> Result<Self, String> {
-        Ok(Self::over(kafka.feed(topic, start.len(), memory / 3 * 2)?, start, memory / 3))
+    pub fn open(kafka: &dyn Kafka, topic: &Topic, start: &Offsets, memory: usize) -> Self {
+        Self::over(kafka.feed(topic, start.len(), memory / 3 * 2), start, memory / 3)
     }
 
     pub fn over(feed: Box<dyn Feed>, start: &Offsets, kept_bytes_max: usize) -> Self {
@@ -63,6 +63,10 @@ impl SpanReader {
 
     pub fn position(&self) -> Offsets {
         self.lanes.iter().map(|(partition, lane)| (*partition, lane.position)).collect()
+    }
+
+    pub fn is_fetching(&self) -> bool {
+        self.lanes.values().any(|lane| lane.fetching)
     }
 
     /// The last error since a record arrived.

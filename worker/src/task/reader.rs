@@ -26,6 +26,10 @@ const SHOW_POSITION_EVERY: Duration = Duration::from_millis(50);
 /// The client rides out a broker's errors by itself. They are worth showing once nothing has arrived for this long.
 const STARVED_MAX: Duration = Duration::from_secs(2);
 
+/// A client polls its brokers even when nothing comes. It is closed after this many idle intervals, and this long.
+const IDLE_INTERVALS_MAX: u32 = 3;
+const IDLE_MIN: Duration = Duration::from_secs(5);
+
 pub(super) struct Reader {
     task: Arc<Task>,
     spans: SpanReader,
@@ -69,7 +73,7 @@ impl Engine for Reader {
 }
 
 fn open(task: &Task, start: &Offsets) -> Result<SpanReader, String> {
-    SpanReader::open(&*task.site.parts.kafka, &task.topic()?, start, task.memory().prefetch)
+    Ok(SpanReader::open(&*task.site.parts.kafka, &task.topic()?, start, task.memory().prefetch))
 }
 
 impl Reader {
@@ -123,10 +127,10 @@ impl Reader {
             if !orders.has_last {
                 self.seal(true)?;
             }
-            return Ok(self.stand(Stand::Through));
+            return self.stand(Stand::Through);
         }
         if let Some(request) = reading.pause {
-            return Ok(self.stand(Stand::Paused(request)));
+            return self.stand(Stand::Paused(request));
         }
         let target = match self.target.take().filter(|(_, under)| Arc::ptr_eq(under, &orders.assignment)) {
             Some((target, _)) => target,
@@ -161,7 +165,7 @@ impl Reader {
         }
         Ok(match reading.boundaries.iter().find(|ends| !reaches(&position, ends)) {
             Some(ends) => Ok(ends.clone()),
-            None => Err(self.stand(Stand::Through)),
+            None => Err(self.stand(Stand::Through)?),
         })
     }
 
@@ -278,7 +282,7 @@ impl Reader {
         Ok(())
     }
 
-    fn stand(&mut self, stand: Stand) -> Step {
+    fn stand(&mut self, stand: Stand) -> Result<Step, String> {
         let position = self.spans.position();
         self.task.desk.send_if_modified(|desk| {
             let news = desk.generation == self.generation && (desk.stand, &desk.position) != (Some(stand), &position);
@@ -288,7 +292,19 @@ impl Reader {
             }
             news
         });
-        Step::Idle
+        self.rest()
+    }
+
+    fn rest(&mut self) -> Result<Step, String> {
+        if self.spans.is_fetching() {
+            let idle_max = self.task.assignment().spec.tasks.publish_every.0.saturating_mul(IDLE_INTERVALS_MAX);
+            let left = idle_max.max(IDLE_MIN).saturating_sub(self.moved_at.elapsed());
+            if !left.is_zero() {
+                return Ok(Step::Sleep(left));
+            }
+            self.spans = open(&self.task, &self.spans.position())?;
+        }
+        Ok(Step::Idle)
     }
 
     fn end(&mut self, ending: Ending) -> Step {

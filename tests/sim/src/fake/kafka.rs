@@ -69,8 +69,8 @@ impl Kafka for Broker {
         self.ask(|_| ()).await
     }
 
-    fn feed(&self, _: &Topic, _: usize, _: usize) -> Result<Box<dyn Feed>, String> {
-        Ok(Box::new(Fetcher { place: self.0, next: Offsets::new(), lent: Vec::new() }))
+    fn feed(&self, _: &Topic, _: usize, _: usize) -> Box<dyn Feed> {
+        Box::new(Fetcher { place: self.0, next: Offsets::new(), lent: Vec::new() })
     }
 }
 
