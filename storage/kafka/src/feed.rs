@@ -16,6 +16,9 @@ const RECORD_OVERHEAD: usize = 512;
 
 const FETCH_BYTES_MAX: usize = 8 << 20;
 
+/// Of the batches that exceed a partition's share of a fetch, a broker sends only one, so shares must not be small.
+const SHARES_MAX: usize = 8;
+
 pub(crate) struct BrokerFeed {
     topic: String,
     config: ClientConfig,
@@ -32,8 +35,8 @@ impl BrokerFeed {
             ("queued.max.messages.kbytes", (queue / 2 / 1024).clamp(64, 1 << 20)),
             ("queued.min.messages", (queue / 2 / RECORD_OVERHEAD).clamp(1_000, 1_000_000)),
             ("fetch.max.bytes", fetch),
-            // Partitions that advance together reach a boundary together. A broker sends a larger batch whole.
-            ("max.partition.fetch.bytes", (fetch / partitions.max(1)).max(16 << 10)),
+            // Partitions that advance together reach a boundary together.
+            ("max.partition.fetch.bytes", fetch / partitions.clamp(1, SHARES_MAX)),
             // It limits producing only, but librdkafka refuses a `fetch.max.bytes` below it.
             ("message.max.bytes", 1_000),
             ("receive.message.max.bytes", 1 << 30),
