@@ -28,8 +28,10 @@ SOURCES = REPOSITORY / "bench" / "peers"
 CONSUMER = {"max.poll.records": 10_000, "max.partition.fetch.bytes": 8 << 20, "isolation.level": "read_committed"}
 # Hadoop's default for local files also writes a checksum file for each.
 LOCAL_FILES = "org.apache.hadoop.fs.RawLocalFileSystem"
-# The collector with the least overhead, and the heap that Spark's own launcher gives.
-JAVA = ["java", "-XX:+UseParallelGC", "-Xmx1g", "-Djava.net.preferIPv4Stack=true"]
+# The collector with the least overhead.
+JAVA = ["java", "-XX:+UseParallelGC", "-Djava.net.preferIPv4Stack=true"]
+# What Spark's own launcher gives. On wide records Spark runs out of that.
+HEAP, WIDE_HEAP = "-Xmx1g", "-Xmx2g"
 CONNECT_TASK_FAILED = "Task threw an uncaught and unrecoverable exception"
 SPARK_OPENS = ["java.lang", "java.lang.invoke", "java.net", "java.nio", "java.util", "sun.nio.ch", "sun.util.calendar"]
 
@@ -100,7 +102,7 @@ class Spark:
 
     @staticmethod
     @contextmanager
-    def start() -> Iterator["Spark"]:
+    def start(heap: str) -> Iterator["Spark"]:
         with scratch() as directory:
             jars = cache() / "spark" / "*"
             subprocess.run(
@@ -121,6 +123,7 @@ class Spark:
             }
             command = [
                 *JAVA,
+                heap,
                 *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in SPARK_OPENS),
                 *(f"-Dspark.{key}={value}" for key, value in settings.items()),
                 *("-cp", f"{directory}:{jars}", "SparkJobs"),
@@ -154,7 +157,7 @@ class Connect:
 
     @staticmethod
     @contextmanager
-    def start(kafka: Kafka, group: str | None = None) -> Iterator["Connect"]:
+    def start(kafka: Kafka, group: str | None = None, heap: str = HEAP) -> Iterator["Connect"]:
         """A standalone worker, or with `group` a member of a distributed cluster."""
         with scratch() as directory:
             address = free_address()
@@ -165,6 +168,8 @@ class Connect:
                 "key.converter": "org.apache.kafka.connect.converters.ByteArrayConverter",
                 "value.converter": "org.apache.kafka.connect.json.JsonConverter",
                 "value.converter.schemas.enable": "false",
+                # The sink hears of a commit only between polls, and with no records a poll lasts this long.
+                "offset.flush.interval.ms": 250,
                 **{f"consumer.{key}": value for key, value in CONSUMER.items()},
             }
             if group:
@@ -176,6 +181,7 @@ class Connect:
                 settings["offset.storage.file.filename"] = directory / "offsets"
             command: list[str | Path] = [
                 *JAVA,
+                heap,
                 "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
                 *("-cp", cache() / "connect" / "*"),
                 f"org.apache.kafka.connect.cli.Connect{'Distributed' if group else 'Standalone'}",

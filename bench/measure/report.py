@@ -27,11 +27,11 @@ def _table(figures: Figures, groups: Mapping[str, str], measures: Mapping[str, s
         names = [f"{group}/{measure}" for measure in measures]
         present = [figures[name] for name in names if name in figures]
         if not present:
-            return [label, "not measured", *[""] * (len(names) + 1)]
+            return [label, "not measured", *[""] * len(names)]
         cells = [figures.spread(name) if name in figures else "" for name in names]
-        return [label, *cells, str(len(present[0].samples)), f"{max(figure.load for figure in present):.0f}"]
+        return [label, *cells, str(len(present[0].samples))]
 
-    return _markdown(["", *measures.values(), "Samples", "Load"], (row(*group) for group in groups.items()))
+    return _markdown(["", *measures.values(), "Samples"], (row(*group) for group in groups.items()))
 
 
 def _throughput(figures: Figures) -> str:

@@ -14,8 +14,6 @@ from pathlib import Path
 @dataclass(frozen=True)
 class Figure:
     samples: list[float]
-    # The machine's one-minute load average when the last sample ended.
-    load: float
     machine: str
 
     @property
@@ -66,7 +64,7 @@ class Results:
             for measure, value in measures.items():
                 name = f"{group}/{measure}"
                 earlier = stored[name]["samples"] if name in self._begun else []
-                stored[name] = asdict(Figure([*earlier, value], os.getloadavg()[0], machine()))
+                stored[name] = asdict(Figure([*earlier, value], machine()))
                 self._begun.add(name)
             file.seek(0)
             file.truncate()

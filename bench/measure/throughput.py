@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from measure import ingest
 from measure.ingest import Run
 from measure.lab import CORES, Lab
-from measure.peers import Connect, Spark
+from measure.peers import HEAP, WIDE_HEAP, Connect, Spark
 from measure.topics import Dataset, Load, backlog
 
 ROWS = {"flat": 2_000_000, "wide": 250_000, "nested": 1_000_000, "input": 2_000_000}
@@ -24,7 +24,8 @@ def _ready(lab: Lab, system: str, load: Load) -> Iterator[Callable[[Load], Run]]
     if system in ("stoplog", "bare"):
         yield ingest.stoplog if system == "stoplog" else ingest.bare
         return
-    with Spark.start() if system == "spark" else Connect.start(lab.kafka) as peer:
+    heap = WIDE_HEAP if load.dataset.name == "wide" else HEAP
+    with Spark.start(heap) if system == "spark" else Connect.start(lab.kafka, heap=heap) as peer:
         peer.ingest(load)
         yield peer.ingest
 
