@@ -18,6 +18,7 @@ const FETCH_BYTES_MAX: usize = 8 << 20;
 
 /// Of the batches that exceed a partition's share of a fetch, a broker sends only one, so shares must not be small.
 const SHARES_MAX: usize = 8;
+const SHARE_BYTES_MIN: usize = 16 << 10;
 
 pub(crate) struct BrokerFeed {
     topic: String,
@@ -36,7 +37,7 @@ impl BrokerFeed {
             ("queued.min.messages", (queue / 2 / RECORD_OVERHEAD).clamp(1_000, 1_000_000)),
             ("fetch.max.bytes", fetch),
             // Partitions that advance together reach a boundary together.
-            ("max.partition.fetch.bytes", fetch / partitions.clamp(1, SHARES_MAX)),
+            ("max.partition.fetch.bytes", (fetch / partitions.clamp(1, SHARES_MAX)).max(SHARE_BYTES_MIN)),
             // It limits producing only, but librdkafka refuses a `fetch.max.bytes` below it.
             ("message.max.bytes", 1_000),
             ("receive.message.max.bytes", 1 << 30),
