@@ -17,7 +17,7 @@ build: ## Build the dev binary
 	$(CARGO) build --workspace --locked
 
 release: ## Build the optimised binary
-	$(CARGO) build --workspace --locked --release
+	$(CARGO) build --package stoplog --locked --release
 
 dist: release ## Pack the optimised binary into a tarball in dist/
 	scripts/dist "$(or $(CARGO_TARGET_DIR),target)/release/stoplog" dist

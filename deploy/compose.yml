@@ -22,7 +22,7 @@ services:
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: "1"
 
   stoplog:
-    image: stoplog:0.1.0
+    image: stoplog:0.2.0
     build: { context: .., dockerfile: deploy/Dockerfile }
     command: [standalone, --data-dir, /var/lib/stoplog, --listen, "0.0.0.0:7411"]
     depends_on: [kafka]

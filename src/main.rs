@@ -1,33 +1,24 @@
 //! The `stoplog` command: its grammar, and the way from each command to its module.
 
-mod api;
-mod apply;
-mod audit;
-mod backfill;
-mod cluster;
+mod commands;
 mod demo;
 mod druid;
-mod failure;
-mod host;
-mod lines;
-mod logging;
+mod input;
 mod output;
 mod preview;
-mod progress;
-mod readers;
-mod scan;
+mod process;
 mod serve;
-mod spec_file;
-mod status;
-mod supervisor;
-mod table;
-mod task;
-mod wait;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::commands::{
+    api, apply, backfill, cluster, events, explain, replay, status, supervisor, table, task, verify, wait,
+};
+use crate::output::failure;
+use crate::process::logging;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -78,10 +69,10 @@ enum Command {
     /// List the records that did not decode, or decode them again
     #[command(subcommand)]
     DeadLetters(table::DeadLetters),
-    Events(audit::events::Args),
-    Replay(audit::replay::Args),
-    Explain(audit::explain::Args),
-    Verify(audit::verify::Args),
+    Events(events::Args),
+    Replay(replay::Args),
+    Explain(explain::Args),
+    Verify(verify::Args),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  stoplog completions bash > ~/.local/share/bash-completion/completions/stoplog")]
     Completions {

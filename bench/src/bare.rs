@@ -19,8 +19,8 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::properties::WriterProperties;
 use serde_json::{Value, json};
+use stoplog_config::connection::Connection;
 use stoplog_kafka::{Brokers, Kafka, Topic};
-use stoplog_model::connection::Connection;
 
 const BATCH_ROWS: u64 = 8_192;
 const ROW_GROUP_ROWS: usize = 262_144;

@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use serde_json::{Value, json};
-use stoplog_model::command::{Command, Context, Projected, SupervisorCommand, WorkerCommand};
+use stoplog_model::command::{Command, Context, Projected, SourceCommand, TableCommand, WorkerCommand};
 use stoplog_model::event::{PauseReason, Work};
+use stoplog_model::format::{FORMAT, Format, FramedState, worker_version};
 use stoplog_model::observation::{Observation, Watermarks};
 use stoplog_model::protocol::{Offer, Report, TaskAsk};
 use stoplog_model::segment::{Segment, TableKind, TablePartition, Writer};
 use stoplog_model::spec::Spec;
 use stoplog_model::state::{Phase, State, Task};
-use stoplog_model::{ClusterId, CountedSpan, Hash, Incarnation, Record, TaskId, Time, VERSION, codec, decide};
+use stoplog_model::{ClusterId, CountedSpan, Hash, Incarnation, Record, TaskId, Time, codec, decide};
 use stoplog_warehouse::{Archive, Warehouse};
 
 const CLUSTER: ClusterId = ClusterId(1);
@@ -30,6 +31,8 @@ pub struct Args {
     /// Write at least this many
     #[arg(long)]
     events: u64,
+    #[arg(long, default_value_t = FORMAT)]
+    format: Format,
 }
 
 struct Story {
@@ -42,8 +45,8 @@ impl Args {
     pub async fn run(self) -> Result<Value> {
         let archive = Archive::new(Warehouse::open(&self.warehouse)?);
         let mut story = Story { state: State::default(), now: Time(1_774_915_200_000), unarchived: Vec::new() };
-        story.ask(Command::Found { cluster: CLUSTER, warehouse: self.warehouse })?;
-        story.as_worker(WorkerCommand::Join { slots: 4 * SUPERVISORS, version: VERSION.into(), again: false })?;
+        story.ask(Command::Found { cluster: CLUSTER, warehouse: self.warehouse, format: self.format })?;
+        story.as_worker(WorkerCommand::Join { slots: 4 * SUPERVISORS, version: worker_version(), again: false })?;
         let names: Vec<_> = (0..SUPERVISORS).map(|number| format!("topic_{number}")).collect();
         for name in &names {
             let document = json!({ "name": name, "source": { "brokers": "localhost:9092", "topic": name } });
@@ -60,8 +63,8 @@ impl Args {
             }
         }
         let state = story.state;
-        let rows: u64 = state.supervisors.values().map(|supervisor| supervisor.counts.rows).sum();
-        let state_bytes = codec::encode(&state).len();
+        let rows: u64 = state.supervisors.values().map(|supervisor| supervisor.table.counts.rows).sum();
+        let state_bytes = codec::encode(2, &FramedState::<2>(Arc::new(state.clone()))).len();
         Ok(json!({ "events": state.head.seq, "digest": state.digest(), "rows": rows, "state_bytes": state_bytes }))
     }
 }
@@ -76,32 +79,35 @@ impl Story {
             partitions: (0..PARTITIONS).map(|number| (number, Watermarks { low: 0, stable: end, high: end })).collect(),
             ..Observation::default()
         };
-        self.as_leader(name, SupervisorCommand::Plan { observation: Some(Arc::new(observation)), max_backfills: 0 })?;
-        for group in self.state.supervisors[name].groups.clone().values() {
+        self.ask(Command::Source(
+            name.into(),
+            SourceCommand::Plan { observation: Some(Arc::new(observation)), max_backfills: 0 },
+        ))?;
+        for group in self.state.supervisors[name].source.groups.clone().values() {
             group.tasks.iter().try_for_each(|task| self.read(&self.state.tasks[task].clone()))?;
         }
-        self.as_leader(name, SupervisorCommand::Upkeep)?;
-        if let Some(job) = self.state.supervisors[name].job {
+        self.for_table(name, TableCommand::Upkeep)?;
+        if let Some(job) = self.state.supervisors[name].table.job {
             self.compact(&self.state.tasks[&job].clone())?;
         }
         let supervisor = &self.state.supervisors[name];
-        let version = supervisor.rows.version + 1;
-        let prefix = Writer::Projection(CLUSTER, version).prefix(&supervisor.directory(TableKind::Rows));
+        let version = supervisor.table.rows.version + 1;
+        let prefix = Writer::Projection(CLUSTER, version).prefix(&supervisor.table.directory(TableKind::Rows));
         let projected = Projected {
             table: TableKind::Rows,
             version,
-            parent: supervisor.rows.metadata.clone(),
+            parent: supervisor.table.rows.metadata.clone(),
             metadata: format!("{prefix}{:016x}.metadata.json", self.state.head.hash.short()),
             through: self.state.head.seq,
             complete_through: Some(self.now),
             next_expiry: None,
         };
-        self.as_leader(name, SupervisorCommand::Project(projected))
+        self.for_table(name, TableCommand::Project(projected))
     }
 
     fn read(&mut self, task: &Task) -> Result<()> {
         let Some(group) = self.state.group_of(task).cloned() else { return Ok(()) };
-        let cursor = self.state.supervisors[&task.supervisor].cursor.clone();
+        let cursor = self.state.supervisors[&task.supervisor].source.cursor.clone();
         let begun = if task.phase == Phase::NotStarted { Report::Started(cursor.clone()) } else { Report::Reading };
         self.as_task(task.id, TaskAsk::Report { number: task.last_report + 1, report: begun })?;
         let span = |(partition, &end): (&i32, &i64)| {
@@ -129,21 +135,21 @@ impl Story {
 
     fn compact(&mut self, job: &Task) -> Result<()> {
         let Work::Compact { inputs, .. } = &job.work else { unreachable!("no retry was asked for") };
-        let segments = &self.state.supervisors[&job.supervisor].rows.segments;
+        let segments = &self.state.supervisors[&job.supervisor].table.rows.segments;
         let rows = |paths: &Vec<String>| paths.iter().map(|path| segments[path].segment.rows).sum();
         let outputs = (0..).zip(inputs).map(|(number, paths)| self.segment(job, number, rows(paths))).collect();
         self.as_task(job.id, TaskAsk::Compacted(outputs))
     }
 
     fn segment(&self, task: &Task, number: u64, rows: u64) -> Segment {
-        let directory = self.state.supervisors[&task.supervisor].directory(TableKind::Rows);
+        let directory = self.state.supervisors[&task.supervisor].table.directory(TableKind::Rows);
         let path = format!("{}{number}.parquet", Writer::Task(CLUSTER, task.id).prefix(&directory));
         let checksum = Hash::of(&[path.as_bytes()]);
         Segment { path, rows, bytes: rows * BYTES_PER_ROW, checksum, partition: TablePartition::default() }
     }
 
-    fn as_leader(&mut self, name: &str, command: SupervisorCommand) -> Result<()> {
-        self.ask(Command::Supervisor(name.into(), command))
+    fn for_table(&mut self, name: &str, command: TableCommand) -> Result<()> {
+        self.ask(Command::Table(name.into(), command))
     }
 
     fn as_task(&mut self, task: TaskId, ask: TaskAsk) -> Result<()> {

@@ -8,7 +8,8 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use stoplog_model::connection::Secret;
+use stoplog_config::Secret;
+use stoplog_model::format::FormatError;
 use stoplog_model::{Code, Refusal, codec};
 
 use crate::{Error, IDEMPOTENCY_KEY};
@@ -50,10 +51,14 @@ impl Call {
         Self::api(Method::DELETE, segments)
     }
 
-    /// A call between nodes, in bincode.
+    /// A call between nodes, in a frame of version 1.
     pub fn internal(route: &str, message: &impl Serialize) -> Self {
-        let body = Some(("application/octet-stream", codec::encode(message).into()));
-        Self { target: route.into(), body, ..Self::post(&[]) }
+        Self::framed(route, codec::encode(1, message))
+    }
+
+    /// A call between nodes that is in its frame already.
+    pub fn framed(route: &str, frame: Vec<u8>) -> Self {
+        Self { target: route.into(), body: Some(("application/octet-stream", frame.into())), ..Self::post(&[]) }
     }
 
     /// Adds a query parameter, unless it is None.
@@ -109,7 +114,12 @@ impl Reply {
 
     /// The answer to a [`Call::internal`].
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        codec::decode(self.0.body()).map_err(|cause| Error::Garbled(cause.to_string()))
+        self.unframe(|frame| codec::decode(1, frame))
+    }
+
+    /// The answer to a [`Call::framed`].
+    pub fn unframe<T>(&self, decode: impl FnOnce(&[u8]) -> Result<T, FormatError>) -> Result<T, Error> {
+        decode(self.0.body()).map_err(|cause| Error::Garbled(cause.to_string()))
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {

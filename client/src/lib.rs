@@ -11,9 +11,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use stoplog_config::Secret;
+use stoplog_host::Host;
 use stoplog_model::api::ErrorBody;
-use stoplog_model::connection::Secret;
-use stoplog_model::host::Host;
 use stoplog_model::{Code, Refusal};
 use tokio::time::{Instant, sleep, timeout};
 

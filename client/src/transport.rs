@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use stoplog_model::trust::Tls;
+use stoplog_config::trust::Tls;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -31,7 +31,7 @@ impl Http {
             Some(Some(file)) => {
                 let problem = |cause: String| format!("cannot read the authorities in {}: {cause}", file.display());
                 let pem = std::fs::read(file).map_err(|cause| problem(cause.to_string()))?;
-                let pem = stoplog_model::text::decode(&pem).map_err(problem)?;
+                let pem = stoplog_config::text::decode(&pem).map_err(problem)?;
                 let authorities = reqwest::Certificate::from_pem_bundle(pem.as_bytes())
                     .map_err(|cause| problem(root_cause(&cause)))?;
                 if authorities.is_empty() {

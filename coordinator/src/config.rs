@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
+use stoplog_config::Secret;
+use stoplog_config::connection::Connections;
+use stoplog_config::trust::{Tls, Tokens};
 use stoplog_model::Period;
-use stoplog_model::connection::{Connections, Secret};
 use stoplog_model::spec::check_name;
-use stoplog_model::trust::{Tls, Tokens};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -1,24 +1,25 @@
 //! The Raft node, the decider, the leader's duties and the HTTP API.
 
 mod config;
-mod dead_letters;
+mod consensus;
 mod decider;
-mod explain;
-mod founding;
-mod history;
+mod event_log;
 mod http;
 mod leader;
-mod membership;
+mod members;
 mod network;
 mod node;
-mod segments;
+mod refusals;
+mod store;
+mod topics;
+mod watchdog;
 
 use std::sync::Arc;
 
 use stoplog_client::Transport;
+use stoplog_host::Host;
 use stoplog_kafka::Kafka;
 use stoplog_log::Disk;
-use stoplog_model::host::Host;
 use stoplog_warehouse::Warehouse;
 
 pub use config::Config;

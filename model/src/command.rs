@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::RequestKey;
-use crate::api::{Applied, Reset};
+use crate::api::{Applied, NodeStatus, Reset};
+use crate::format::Format;
 use crate::observation::Observation;
 use crate::protocol::{TaskAsk, Verdict};
 use crate::segment::TableKind;
@@ -25,11 +26,16 @@ pub enum Command {
     Found {
         cluster: ClusterId,
         warehouse: String,
+        /// The newest format that every founder supports.
+        format: Format,
     },
-    /// The leader's view of the coordinators, and the newest format that all of them support.
+    /// The leader's view of the voting coordinators.
     NoteMembers {
         members: Vec<String>,
-        format: u32,
+    },
+    /// Raises the format to this release's. It names every coordinator, with its status if it answered.
+    Upgrade {
+        coordinators: Vec<(String, Option<NodeStatus>)>,
     },
     Drain {
         worker: String,
@@ -53,6 +59,10 @@ pub enum Command {
         dry_run: bool,
     },
     Supervisor(String, SupervisorCommand),
+    /// About the source of the supervisor with this name.
+    Source(String, SourceCommand),
+    /// About its table.
+    Table(String, TableCommand),
     Task(TaskId, TaskCommand),
 }
 
@@ -74,6 +84,10 @@ pub enum SupervisorCommand {
     Suspend,
     Resume,
     Delete,
+}
+
+#[derive(Clone, Debug)]
+pub enum SourceCommand {
     Reset {
         to: Position,
         reason: String,
@@ -86,12 +100,16 @@ pub enum SupervisorCommand {
         observation: Arc<Observation>,
         max_backfills: usize,
     },
-    RetryDeadLetters,
     /// Starts, rolls over and sets the ends of its reading tasks.
     Plan {
         observation: Option<Arc<Observation>>,
         max_backfills: usize,
     },
+}
+
+#[derive(Clone, Debug)]
+pub enum TableCommand {
+    RetryDeadLetters,
     /// Starts a compaction or a retry, and drops expired partitions.
     Upkeep,
     Project(Projected),

@@ -1,5 +1,5 @@
-//! What can happen. Events are stored positionally: a released variant never changes, and a new one goes at
-//! the end with the format version that introduces it.
+//! What can happen. A stored event keeps its meaning for ever, so a variant or a field is only ever added; see
+//! [`crate::format`].
 
 use std::collections::BTreeMap;
 
@@ -11,9 +11,6 @@ use crate::spec::StoredSpec;
 use crate::{
     ClusterId, CountedSpan, Epoch, GroupId, Hash, Incarnation, Offset, Offsets, Partition, Seq, Span, TaskId, Time,
 };
-
-/// The newest format version that this release reads and writes.
-pub const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -223,12 +220,9 @@ impl Event {
         serde_aux::serde_introspection::serde_introspect::<Self>()
     }
 
-    /// The format version that the cluster must have reached before this event may be written.
-    pub fn format(&self) -> u32 {
-        match self {
-            Self::ClusterCreated { .. } => 0,
-            _ => 1,
-        }
+    /// Its `type`.
+    pub fn kind(&self) -> &'static str {
+        serde_variant::to_variant_name(self).expect("an event is an enum")
     }
 
     /// The tasks that this event is about.

@@ -8,13 +8,11 @@
 pub mod api;
 pub mod codec;
 pub mod command;
-pub mod connection;
 mod decide;
-pub mod document;
 pub mod event;
 mod evolve;
+pub mod format;
 mod hash;
-pub mod host;
 mod ids;
 pub mod message;
 pub mod observation;
@@ -22,24 +20,26 @@ mod plan;
 pub mod protocol;
 mod record;
 mod refusal;
+mod released_paths;
 pub mod schema;
 pub mod segment;
 pub mod span;
 pub mod spec;
 pub mod state;
 pub mod status;
-pub mod text;
-mod time;
-pub mod trust;
+mod text;
+pub mod wording;
 
 pub use decide::{Decided, decide, replaced};
-pub use evolve::evolve;
+pub use evolve::{BrokenInvariant, evolve, try_evolve};
 pub use hash::Hash;
 pub use ids::{ClusterId, Epoch, GroupId, Incarnation, Seq, TaskId};
-pub use record::{Head, Record, RequestKey};
+pub use record::{Content, Head, Record, RequestKey};
 pub use refusal::{Code, Refusal};
+#[doc(hidden)]
+pub use released_paths::{connection, host, trust};
 pub use span::{CountedSpan, Offset, Offsets, Partition, Span};
-pub use time::{Period, Time};
+pub use stoplog_host::{Period, Time};
 
 /// This release.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -60,20 +60,22 @@ impl Observation {
 
     /// Whether the topic is another one than the supervisor's epoch reads.
     pub fn is_recreated(&self, supervisor: &Supervisor) -> bool {
-        !self.topic_id.is_empty() && !supervisor.topic_id.is_empty() && self.topic_id != supervisor.topic_id
+        !self.topic_id.is_empty()
+            && !supervisor.source.topic_id.is_empty()
+            && self.topic_id != supervisor.source.topic_id
     }
 }
 
 impl Supervisor {
     pub fn subject(&self) -> Subject {
-        Subject { supervisor: self.id, spec_version: self.spec_version, epoch: self.epoch }
+        Subject { supervisor: self.id, spec_version: self.spec_version, epoch: self.source.epoch }
     }
 
     /// The spec's `start` and `stop` times that are still to be turned into offsets, once they have come.
     pub fn times_to_look_up(&self, now: Time) -> Vec<Time> {
         let source = &self.spec.source;
-        let start = Some(&source.start).filter(|_| self.epoch == 0);
-        let stop = source.stop.as_ref().filter(|_| self.stop.is_none());
+        let start = Some(&source.start).filter(|_| self.source.epoch == 0);
+        let stop = source.stop.as_ref().filter(|_| self.source.stop.is_none());
         let come = |position: &Position| match position {
             Position::Time(time) if *time <= now => Some(*time),
             _ => None,

@@ -10,9 +10,13 @@ use crate::schema::{Field, Layout, Schema};
 use crate::segment::{Segment, TableKind};
 use crate::spec::StoredSpec;
 use crate::state::{Phase, State};
-use crate::{ClusterId, CountedSpan, Epoch, Incarnation, Offsets, Partition, Seq, TaskId};
+use crate::{ClusterId, Code, CountedSpan, Epoch, Incarnation, Offsets, Partition, Seq, TaskId};
 
 pub const WORKER_ROUTE: &str = "/internal/worker";
+
+/// Refuses a call whose version is older than the cluster's format, from a worker that can say it again in a later one.
+/// The codes are part of format 1, and no worker's call has this one for any other reason.
+pub const CALL_TOO_OLD: Code = Code::IncompatibleChange;
 
 /// The most files that one block may bring.
 pub const SEGMENTS_PER_PUBLISH_MAX: usize = 20_480;
@@ -203,10 +207,10 @@ impl Assignment {
                 boundaries.dedup();
                 Duty::Read(Reading {
                     flow: *flow,
-                    floor: supervisor.floor(group),
+                    floor: supervisor.source.floor(group),
                     boundaries,
                     then: group.then,
-                    follows: supervisor.has_predecessors(group),
+                    follows: supervisor.source.has_predecessors(group),
                     recorded: task.offsets.clone(),
                     pause: task.pause.map(|pause| pause.since),
                     stop: task.stop_requested,
@@ -214,21 +218,21 @@ impl Assignment {
             }
             Work::Compact { table, inputs } => {
                 let inputs =
-                    inputs.iter().map(|paths| supervisor.table(*table).current(paths)).collect::<Option<_>>()?;
+                    inputs.iter().map(|paths| supervisor.table.files(*table).current(paths)).collect::<Option<_>>()?;
                 Duty::Compact { table: *table, inputs }
             }
-            Work::Retry { inputs } => Duty::Retry { inputs: supervisor.dead_letters.current(inputs)? },
+            Work::Retry { inputs } => Duty::Retry { inputs: supervisor.table.dead_letters.current(inputs)? },
         };
         Some(Self {
             task: id,
             seq: state.head.seq,
             supervisor_id: supervisor.id,
-            epoch: supervisor.epoch,
-            topic_id: supervisor.topic_id.clone(),
+            epoch: supervisor.source.epoch,
+            topic_id: supervisor.source.topic_id.clone(),
             spec: group.map_or(&supervisor.spec, |group| &group.spec).clone(),
             spec_version: task.spec_version,
-            schema: supervisor.schema.clone(),
-            layout: supervisor.current_layout().clone(),
+            schema: supervisor.table.schema.clone(),
+            layout: supervisor.table.current_layout().clone(),
             phase: task.phase,
             duty,
         })

@@ -42,15 +42,15 @@ impl SupervisorStatus {
         let status = |task: &Arc<Task>| TaskStatus::of(state, task, soft.heard.get(&task.id));
         let seen = soft.seen.as_deref().filter(|seen| !seen.is_recreated(supervisor));
         let partitions: Vec<_> =
-            supervisor.cursor.iter().map(|(p, cursor)| partition(supervisor, *p, *cursor, seen, soft)).collect();
+            supervisor.source.cursor.iter().map(|(p, cursor)| partition(supervisor, *p, *cursor, seen, soft)).collect();
         let troubles: Vec<_> =
             soft.troubles.iter().chain(soft.heard.values().flat_map(|heard| &heard.trouble)).collect();
         let (condition, error) = condition(supervisor, &troubles);
-        let mut breakers = supervisor.breakers.clone();
-        if supervisor.backfill_paused && !breakers.contains(&Breaker::Pause) {
+        let mut breakers = supervisor.source.breakers.clone();
+        if supervisor.source.backfill_paused && !breakers.contains(&Breaker::Pause) {
             breakers.insert(0, Breaker::Pause);
         }
-        let (counts, table) = (supervisor.counts, &supervisor.rows);
+        let (counts, table) = (supervisor.table.counts, &supervisor.table.rows);
         Self {
             name: supervisor.name().into(),
             id: supervisor.id,
@@ -59,33 +59,38 @@ impl SupervisorStatus {
             error,
             waiting_on: waiting_on(supervisor, &partitions, &troubles, soft.now),
             spec_version: supervisor.spec_version,
-            epoch: supervisor.epoch,
-            lag: partitions.iter().map(|partition| partition.lag).sum::<Option<u64>>().filter(|_| supervisor.epoch > 0),
+            epoch: supervisor.source.epoch,
+            lag: partitions
+                .iter()
+                .map(|partition| partition.lag)
+                .sum::<Option<u64>>()
+                .filter(|_| supervisor.source.epoch > 0),
             lag_seconds: partitions.iter().filter_map(|partition| partition.lag_seconds).reduce(f64::max),
             observed_at: seen.map(|seen| seen.time),
-            cursor: supervisor.cursor.clone(),
+            cursor: supervisor.source.cursor.clone(),
             partitions,
             rows: counts.rows - counts.expired,
             dead_letters: counts.dead_letters - counts.repaired,
-            tombstones: counts.tombstones,
+            tombstones: supervisor.source.counts.tombstones,
             bytes: counts.bytes,
-            published_at: counts.published_at,
+            published_at: supervisor.source.counts.published_at,
             complete_through: soft.complete_through.max(table.complete_through),
-            tasks: state.tasks_of(supervisor.task_ids()).map(status).collect(),
-            jobs: state.tasks_of(&supervisor.job).map(status).collect(),
-            retrying_dead_letters: supervisor.retry_through.is_some(),
+            tasks: state.tasks_of(supervisor.source.task_ids()).map(status).collect(),
+            jobs: state.tasks_of(&supervisor.table.job).map(status).collect(),
+            retrying_dead_letters: supervisor.table.retry_through.is_some(),
             backfills: backfill(supervisor, soft.now).into_iter().collect(),
-            backfill_paused: supervisor.backfill_paused,
+            backfill_paused: supervisor.source.backfill_paused,
             breakers,
-            gaps: supervisor.gaps.iter().cloned().collect(),
+            gaps: supervisor.source.gaps.iter().cloned().collect(),
             columns: supervisor
+                .table
                 .schema
                 .fields
                 .iter()
                 .map(|field| ColumnStatus { name: field.name.clone(), ty: field.ty.to_string() })
                 .collect(),
             table: TableStatus {
-                location: state.location(&supervisor.directory(TableKind::Rows)),
+                location: state.location(&supervisor.table.directory(TableKind::Rows)),
                 metadata: table.metadata.as_ref().map(|path| state.location(path)),
                 segments: table.segments.len(),
                 projected: table.projected,
@@ -103,8 +108,9 @@ fn partition(
     soft: &Soft,
 ) -> PartitionStatus {
     let marks = seen.and_then(|seen| seen.partitions.get(&partition));
-    let limit = supervisor.limit_of(Flow::Live, partition).unwrap_or(Offset::MAX);
+    let limit = supervisor.source.limit_of(Flow::Live, partition).unwrap_or(Offset::MAX);
     let assigned = supervisor
+        .source
         .groups_of(Flow::Live)
         .filter_map(|group| group.ends.get(&partition).copied())
         .max()
@@ -113,7 +119,7 @@ fn partition(
     let waited = || soft.unread_since.get(&partition).map(|since| soft.now.since(*since).as_secs_f64());
     PartitionStatus {
         partition,
-        start: supervisor.start.get(&partition).copied().unwrap_or(cursor),
+        start: supervisor.source.start.get(&partition).copied().unwrap_or(cursor),
         cursor,
         assigned,
         low_watermark: marks.map(|marks| marks.low),
@@ -125,20 +131,21 @@ fn partition(
 }
 
 fn condition(supervisor: &Supervisor, troubles: &[&(Wait, String)]) -> (SupervisorState, Option<String>) {
-    let failures = supervisor.groups.values().map(|group| &group.failures).chain([&supervisor.job_failures]);
+    let failures =
+        supervisor.source.groups.values().map(|group| &group.failures).chain([&supervisor.table.job_failures]);
     let failing =
         failures.filter(|failures| failures.count >= FAILURES_UNHEALTHY).max_by_key(|failures| failures.count);
     let failing = failing.map(|failures| format!("{} tasks in a row have failed: {}", failures.count, failures.reason));
-    let shown = TableKind::ALL.iter().all(|kind| supervisor.table(*kind).shows_all_rows());
-    if let Some(halt) = &supervisor.halt {
-        (SupervisorState::Halted, Some(halt.error.clone()))
+    let shown = TableKind::ALL.iter().all(|kind| supervisor.table.files(*kind).shows_all_rows());
+    if let Some(reason) = supervisor.halt_reason() {
+        (SupervisorState::Halted, Some(reason))
     } else if supervisor.suspended {
         (SupervisorState::Suspended, None)
-    } else if supervisor.has_read_to_stop() && shown {
+    } else if supervisor.source.has_read_to_stop() && shown {
         (SupervisorState::Completed, None)
     } else if let Some(error) = troubles.first().map(|(_, error)| error.clone()).or(failing) {
         (SupervisorState::Unhealthy, Some(error))
-    } else if supervisor.task_ids().next().is_none() && supervisor.counts.outcomes == [0; 4] {
+    } else if supervisor.source.task_ids().next().is_none() && supervisor.outcomes == [0; 4] {
         (SupervisorState::Pending, None)
     } else {
         (SupervisorState::Running, None)
@@ -159,10 +166,11 @@ fn waiting_on(
         if flow == Flow::Live && then != AtEnd::Finish { supervisor.spec.tasks.replicas as usize } else { 1 }
     };
     let short = supervisor
+        .source
         .groups
         .values()
         .any(|group| group.tasks.len() < wanted(group.flow, group.then) && group.failures.allow_retry(now));
-    if short || (supervisor.retry_through.is_some() && supervisor.job.is_none()) {
+    if short || (supervisor.table.retry_through.is_some() && supervisor.table.job.is_none()) {
         waits.push(Wait::Slot);
     }
     waits.sort();
@@ -171,15 +179,15 @@ fn waiting_on(
 }
 
 fn backfill(supervisor: &Supervisor, now: Time) -> Option<BackfillStatus> {
-    let backfill = supervisor.backfill.as_ref()?;
-    let running = supervisor.groups_of(Flow::Backfill).any(|group| !group.tasks.is_empty());
+    let backfill = supervisor.source.backfill.as_ref()?;
+    let running = supervisor.source.groups_of(Flow::Backfill).any(|group| !group.tasks.is_empty());
     let (remaining, total) = (backfill.remaining(), backfill.total);
     let seconds_each =
         (remaining < total).then(|| now.since(backfill.since).as_secs_f64() / (total - remaining) as f64);
     Some(BackfillStatus {
         state: if running { BackfillState::Running } else { BackfillState::Waiting },
         since: backfill.since,
-        owed: supervisor.owed().collect(),
+        owed: supervisor.source.owed().collect(),
         remaining,
         total,
         seconds_left: seconds_each.map(|each| each * remaining as f64),

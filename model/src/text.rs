@@ -1,4 +1,4 @@
-//! Values that are numbers in stored bytes and strings in JSON, and the reading of text files.
+//! Values that are numbers in stored bytes and strings in JSON.
 
 /// Implements serde for a newtype: through `Display` and `FromStr` in JSON, as the inner value in bincode.
 macro_rules! readable_as_text {
@@ -31,11 +31,3 @@ macro_rules! readable_as_text {
     };
 }
 pub(crate) use readable_as_text;
-
-/// The text of a file: UTF-8, or whatever its byte order mark says.
-pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) => Ok(text.into_owned()),
-        (_, encoding, true) => Err(format!("the text is not valid {}; save it as UTF-8", encoding.name())),
-    }
-}

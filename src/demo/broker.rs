@@ -8,10 +8,10 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{DefaultProducerContext, FutureProducer};
+use stoplog_host::Host;
 use stoplog_model::Partition;
-use stoplog_model::host::Host;
 
-use crate::host::System;
+use crate::process::host::System;
 
 pub const PARTITIONS: Partition = 6;
 

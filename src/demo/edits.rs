@@ -4,10 +4,10 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use serde_json::json;
-use stoplog_model::host::Host;
+use stoplog_host::Host;
 
 use super::stream::Records;
-use crate::host::System;
+use crate::process::host::System;
 
 pub const NAME: &str = "edits";
 

@@ -18,10 +18,10 @@ use self::nodes::Nodes;
 use self::story::Story;
 use self::stream::{Records, Stream};
 use self::tally::Tally;
-use crate::failure::advised;
-use crate::lines::Lines;
+use crate::input::lines::Lines;
+use crate::output::failure::advised;
+use crate::output::readers;
 use crate::output::{self, Page, count, counted};
-use crate::readers;
 
 const GENERATED_EVENTS: u64 = 120_000;
 

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 
-use crate::failure::advised;
+use crate::output::failure::advised;
 
 const COORDINATORS: [&str; 3] = ["c1", "c2", "c3"];
 pub const WORKERS: [&str; 2] = ["w1", "w2"];

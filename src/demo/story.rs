@@ -6,24 +6,25 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
+use stoplog_audit::{Log, Pages, replay};
 use stoplog_client::Call;
 use stoplog_model::api::{ClusterStatus, EventQuery, SupervisorStatus, TableStatus};
 use stoplog_model::segment::{TableKind, Writer};
 use stoplog_model::span::reaches;
-use stoplog_model::state::State;
-use stoplog_model::{Offsets, evolve};
+use stoplog_model::{Offsets};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio::{select, try_join};
 
 use super::nodes::{Nodes, WORKERS};
 use super::stream::Stream;
-use crate::api::Api;
-use crate::audit::events;
-use crate::audit::pages::Pages;
-use crate::cluster::Founding;
+use crate::commands::api::Api;
+use crate::commands::apply;
+use crate::commands::cluster::Founding;
+use crate::commands::events;
+use crate::commands::status;
+use crate::output::progress::ON_STANDARD_ERROR;
 use crate::output::{self, count, counted, list, note, or_dash, shorten};
-use crate::{apply, status};
 
 const STREAM_SECONDS: u64 = 12;
 const RECORDS_PER_SECOND_MAX: u64 = 200_000;
@@ -136,12 +137,10 @@ impl<'a> Story<'a> {
 
     /// The Parquet files of the rows, and of the dead letters.
     pub async fn files(&self, name: &str) -> Result<[Vec<String>; 2]> {
-        let (mut pages, mut state) = (Pages::to_head(&self.api, EventQuery::default()).await?, State::default());
-        while let Some(records) = pages.next_records().await? {
-            records.iter().for_each(|record| evolve(&mut state, record));
-        }
+        let state = replay(Log::Cluster(self.api.client.clone()), None, ON_STANDARD_ERROR).await?.state;
         let supervisor = state.supervisor(name)?;
-        Ok(TableKind::ALL.map(|kind| supervisor.table(kind).segments.keys().map(|path| state.location(path)).collect()))
+        Ok(TableKind::ALL
+            .map(|kind| supervisor.table.files(kind).segments.keys().map(|path| state.location(path)).collect()))
     }
 
     async fn cluster_when(&mut self, goal: &str, met: impl Fn(&ClusterStatus) -> bool) -> Result<ClusterStatus> {
@@ -206,13 +205,14 @@ async fn follow_cursor(
 }
 
 async fn show_events(api: &Api) -> Result<Infallible> {
-    let (mut pages, mut seen) = (Pages::new(api, EventQuery::default(), None), BTreeSet::new());
+    let (mut pages, mut seen) = (Pages::new(&api.client, EventQuery::default(), None), BTreeSet::new());
     loop {
         let page = match pages.next().await {
             Err(error) if error.downcast_ref().is_some_and(stoplog_client::Error::is_passing) => continue,
             page => page?,
         };
-        for event in page.iter().flatten() {
+        for line in page.iter().flatten() {
+            let event = &serde_json::from_str::<serde_json::Value>(line)?;
             let (kind, task) = (event["type"].as_str().unwrap_or_default(), event["task"].as_str().unwrap_or_default());
             if !ROUTINE.contains(&kind) || seen.insert((kind.to_owned(), task.to_owned())) {
                 let detail = shorten(&events::detail(event), DETAIL_WIDTH);

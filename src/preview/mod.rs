@@ -7,14 +7,15 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Error, Result, ensure};
+use stoplog_audit::scan::{self, Scan, Step};
 use stoplog_kafka::{Brokers, Kafka, Topic};
 use stoplog_model::spec::{OnBadRecord, Position, Spec};
 use stoplog_model::{Offsets, Partition};
 
 use self::sample::{Findings, Sample};
+use crate::commands::supervisor;
+use crate::input::spec_file;
 use crate::output::{self, Page, count, counted, note, shorten};
-use crate::scan::{self, Scan, Step};
-use crate::{spec_file, supervisor};
 
 const ROW_WIDTH: usize = 600;
 const VALUE_WIDTH: usize = 60;

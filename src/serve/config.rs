@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 use serde_aux::serde_introspection::serde_introspect;
 use serde_json::{Map, Value};
-use stoplog_model::{document, text};
+use stoplog_config::{document, text};
 
 /// The keys whose values are not text.
 const TYPED_KEYS: [&str; 4] = ["slots", "max_concurrent_backfills", "snapshot_every", "insecure"];

@@ -8,7 +8,7 @@ use axum::Router;
 use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
-use stoplog_model::trust::{Tls, Tokens};
+use stoplog_config::trust::{Tls, Tokens};
 use tokio::task::JoinHandle;
 use tracing::warn;
 

@@ -13,10 +13,10 @@ use axum::http::HeaderMap;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use stoplog_client::{Http, Transport};
+use stoplog_config::trust::{Role, Tls};
 use stoplog_coordinator::{Node, authenticate, unauthenticated};
 use stoplog_kafka::Brokers;
 use stoplog_log::Rocks;
-use stoplog_model::trust::{Role, Tls};
 use stoplog_warehouse::Warehouse;
 use stoplog_worker::Threads;
 use tokio::signal::unix::{SignalKind, signal};
@@ -26,7 +26,7 @@ use tracing::info;
 use self::config::{Settings, keys_of};
 use self::listener::Listener;
 pub use self::standalone::Standalone;
-use crate::host::System;
+use crate::process::host::System;
 
 /// Run a coordinator: one member of the Raft group that holds the log
 #[derive(clap::Args)]

@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
+use stoplog_config::Secret;
+use stoplog_config::trust::{Role, Token};
 use stoplog_coordinator::{Config as Coordinator, InProcess};
-use stoplog_model::connection::Secret;
-use stoplog_model::host::Host;
-use stoplog_model::trust::{Role, Token};
+use stoplog_host::Host;
 use stoplog_warehouse::Warehouse;
 use stoplog_worker::Config as Worker;
 use tracing::{error, info};
 
 use super::config::{Settings, keys_of};
 use super::{environment, exit_signal, new_worker, start_coordinator};
-use crate::host::System;
+use crate::process::host::System;
 
 const SLOTS: u32 = 32;
 

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use stoplog_config::connection::Registry;
 use stoplog_decode::{Decoder, Pushed};
-use stoplog_model::connection::Registry;
 use stoplog_model::message::Message;
 use stoplog_model::protocol::{Assignment, SEGMENTS_PER_PUBLISH_MAX};
 use stoplog_model::schema::{Field, Layout, Schema};

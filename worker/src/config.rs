@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use serde::Deserialize;
-use stoplog_model::connection::{Connections, Secret};
+use stoplog_config::Secret;
+use stoplog_config::connection::Connections;
+use stoplog_config::trust::{Tls, Tokens};
 use stoplog_model::spec::check_name;
-use stoplog_model::trust::{Tls, Tokens};
 
 const SLOTS_MAX: u32 = 4_096;
 const MEMORY_PER_SLOT_MIN: ByteSize = ByteSize::mib(4);

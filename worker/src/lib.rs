@@ -16,8 +16,8 @@ mod task;
 use std::sync::Arc;
 
 use stoplog_client::Transport;
+use stoplog_host::Host;
 use stoplog_kafka::Kafka;
-use stoplog_model::host::Host;
 use stoplog_warehouse::Warehouse;
 
 pub use config::Config;

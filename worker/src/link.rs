@@ -1,10 +1,13 @@
 //! A worker's calls to the coordinators.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
 use stoplog_client::{Call, Client, Error};
-use stoplog_model::protocol::{Answer, Ask, WORKER_ROUTE, WorkerCall};
-use stoplog_model::{ClusterId, Incarnation};
+use stoplog_model::format::{FORMAT, calls};
+use stoplog_model::protocol::{Answer, Ask, CALL_TOO_OLD, WORKER_ROUTE, WorkerCall};
+use stoplog_model::{ClusterId, Code, Incarnation};
 
 /// Well under a lease, so that a worker leaves a frozen coordinator in time to renew it at another.
 const CALL_TIMEOUT: Duration = Duration::from_millis(1_500);
@@ -15,16 +18,37 @@ pub(crate) struct Link {
     pub worker: String,
     pub incarnation: Incarnation,
     pub cluster: Option<ClusterId>,
+    /// The version of its calls. It is 1, which every release reads, until the leader asks for a later one.
+    pub version: Arc<AtomicU8>,
 }
 
 impl Link {
+    /// Forgets what it has learnt of the cluster, which may have been replaced by another.
+    pub fn forget_cluster(&mut self) {
+        self.cluster = None;
+        self.version = Arc::new(AtomicU8::new(1));
+    }
+
     /// Tries each coordinator once. Any call can be sent again.
     pub async fn ask(&self, ask: Ask) -> Result<Answer, Error> {
-        // Only a poll has to be quick; a large publish may take its time.
-        let timeout = if matches!(ask, Ask::Task(..)) { CALL_TIMEOUT * 3 } else { CALL_TIMEOUT };
         let call =
             WorkerCall { cluster: self.cluster, worker: self.worker.clone(), incarnation: self.incarnation, ask };
-        self.client.send(Call::internal(WORKER_ROUTE, &call).timeout(timeout).patience(Duration::ZERO)).await?.decode()
+        match self.send(&call).await {
+            Err(error) if error.code() == Some(CALL_TOO_OLD) => {
+                self.version.store(calls::version_in(FORMAT), Ordering::Relaxed);
+                self.send(&call).await
+            }
+            answer => answer,
+        }
+    }
+
+    async fn send(&self, call: &WorkerCall) -> Result<Answer, Error> {
+        // Only a poll has to be quick; a large publish may take its time.
+        let timeout = if matches!(call.ask, Ask::Task(..)) { CALL_TIMEOUT * 3 } else { CALL_TIMEOUT };
+        let frame = calls::encode(self.version.load(Ordering::Relaxed), call)
+            .map_err(|error| Code::InvalidBlock.because(error.to_string()))?;
+        let call = Call::framed(WORKER_ROUTE, frame).timeout(timeout).patience(Duration::ZERO);
+        self.client.send(call).await?.unframe(calls::decode)
     }
 }
 

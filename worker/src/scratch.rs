@@ -58,7 +58,7 @@ impl Scratch {
         let mut suspended = Vec::new();
         for entry in fs::read_dir(&tasks).with_context(cannot)? {
             let directory = entry.with_context(cannot)?.path();
-            match fs::read(directory.join(MANIFEST)).ok().and_then(|bytes| codec::decode(&bytes).ok()) {
+            match fs::read(directory.join(MANIFEST)).ok().and_then(|bytes| codec::decode(1, &bytes).ok()) {
                 Some(manifest) => suspended.push((directory, manifest)),
                 None => remove(&directory),
             }
@@ -121,7 +121,7 @@ pub(crate) fn suspend(
         File::open(&segment.file)?.sync_all()?;
     }
     let manifest = directory.join(MANIFEST);
-    fs::write(&manifest, codec::encode(&Suspended { terms: Terms::of(cluster, assignment, reading), blocks }))?;
+    fs::write(&manifest, codec::encode(1, &Suspended { terms: Terms::of(cluster, assignment, reading), blocks }))?;
     [manifest.as_path(), directory]
         .into_iter()
         .chain(directory.parent())

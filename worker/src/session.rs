@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use anyhow::bail;
 use stoplog_client::{Client, Error};
+use stoplog_model::format::worker_version;
 use stoplog_model::protocol::{Answer, Ask, Assignment};
-use stoplog_model::{Code, Incarnation, Seq, TaskId, VERSION};
+use stoplog_model::{Code, Incarnation, Seq, TaskId};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -49,6 +50,7 @@ impl Worker {
                 worker: config.name.clone(),
                 incarnation: Incarnation(parts.host.random()),
                 cluster: None,
+                version: Arc::new(1.into()),
             },
             metrics: Metrics::new(config.slots)?,
             scratch: Arc::new(Scratch::open(&config.data_dir)?),
@@ -107,9 +109,9 @@ impl Worker {
     }
 
     async fn join(&mut self, again: bool) -> anyhow::Result<Arc<Site>> {
-        self.link.cluster = None;
+        self.link.forget_cluster();
         let answer =
-            self.insist(|worker| Ask::Join { slots: worker.config.slots, version: VERSION.into(), again }).await?;
+            self.insist(|worker| Ask::Join { slots: worker.config.slots, version: worker_version(), again }).await?;
         let Ok(Answer::Joined { cluster, warehouse }) = answer else {
             bail!("the coordinator did not understand a join")
         };

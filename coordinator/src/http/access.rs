@@ -9,12 +9,12 @@ use axum::http::{HeaderMap, HeaderValue, Method};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use stoplog_client::IDEMPOTENCY_KEY;
-use stoplog_model::trust::{Role, Tokens};
+use stoplog_config::trust::{Role, Tokens};
 use stoplog_model::{Code, Hash, Refusal, RequestKey};
 
 use super::errors::Failure;
 use crate::Node;
-use crate::node::Asker;
+use crate::decider::Asker;
 
 const BODY_BYTES_MAX: usize = 1 << 20;
 
@@ -82,7 +82,7 @@ pub(super) async fn guard(
 
     // A request without a key is given one, since this node may itself have to send it twice.
     let key = (role == Role::Admin)
-        .then(|| parts.headers.entry(IDEMPOTENCY_KEY).or_insert_with(|| HeaderValue::from(node.parts.host.random())));
+        .then(|| parts.headers.entry(IDEMPOTENCY_KEY).or_insert_with(|| HeaderValue::from(node.host.random())));
     let request = key.map(|key| RequestKey {
         key: Hash::of(&[actor.as_bytes(), &[0], key.as_bytes()]),
         content: Hash::of(&[

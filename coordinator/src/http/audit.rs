@@ -6,11 +6,13 @@ use std::time::Duration;
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::http::Method;
+use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use stoplog_audit::Trail;
 use stoplog_client::THROUGH;
 use stoplog_model::api::{EventQuery, Explanation, StateSummary, Verification};
 use stoplog_model::command::Command;
@@ -19,7 +21,7 @@ use stoplog_model::{Code, Epoch, Head, Offset, Partition, Record};
 use super::Shared;
 use super::errors::{Answer, Failure, body};
 use super::routes::Routes;
-use crate::node::Asker;
+use crate::decider::Asker;
 
 const EVENTS_DEFAULT: usize = 1_000;
 const EVENTS_MAX: usize = 10_000;
@@ -60,19 +62,22 @@ pub(super) fn routes(routes: &mut Routes) {
 async fn events(State(node): Shared, Query(query): Query<EventQuery>) -> Result<impl IntoResponse, Failure> {
     query.check().map_err(|problem| Code::BadRequest.because(problem))?;
     let (after, limit) = (query.after.unwrap_or(0), query.limit.unwrap_or(EVENTS_DEFAULT).min(EVENTS_MAX));
-    node.current().await?;
+    node.consensus.current().await?;
     let head = node
+        .consensus
         .await_state(Duration::from_millis(query.wait.unwrap_or(0)).min(WAIT_MAX), |state| state.head.seq > after)
         .await
         .head
         .seq;
     let mut found = Vec::new();
     let collect = |record: Record| {
-        found.extend(query.matches(&record).then(|| record.to_json()));
+        found.extend(query.matches(&record).then(|| record.export_line()));
         if found.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
-    let through = node.scan(after, if limit == 0 { after } else { head }, collect).await?;
-    Ok(([(THROUGH, through.to_string())], Json(found)))
+    let through = node.event_log.scan(after, if limit == 0 { after } else { head }, collect).await?;
+    // The lines go out as they are, since an event's hash covers its very bytes.
+    let list = format!("[{}]", found.join(","));
+    Ok(([(THROUGH, through.to_string())], [(CONTENT_TYPE, "application/json")], list))
 }
 
 async fn state(State(node): Shared, Query(query): Query<StateQuery>) -> Answer<StateSummary> {
@@ -81,9 +86,9 @@ async fn state(State(node): Shared, Query(query): Query<StateQuery>) -> Answer<S
         .map(|at| at.parse())
         .transpose()
         .map_err(|problem| Code::BadRequest.because(format!("`at`: {problem}")))?;
-    let live = node.current().await?;
+    let live = node.consensus.current().await?;
     Ok(Json(match moment {
-        Some(moment) => StateSummary::of(&node.state_at(moment, live.head.seq).await?),
+        Some(moment) => StateSummary::of(&node.event_log.state_at(moment, live.head.seq).await?),
         None => StateSummary::of(&live),
     }))
 }
@@ -93,23 +98,19 @@ async fn explain(
     Path(name): Path<String>,
     Query(query): Query<ExplainQuery>,
 ) -> Answer<Explanation> {
-    let state = node.current().await?;
+    let state = node.consensus.current().await?;
     let supervisor = state.supervisor(&name)?;
-    Ok(Json(
-        node.explain(
-            supervisor,
-            state.head.seq,
-            query.epoch.unwrap_or(supervisor.epoch),
-            query.partition,
-            query.offset,
-        )
-        .await?,
-    ))
+    let epoch = query.epoch.unwrap_or(supervisor.source.epoch);
+    let mut trail = Trail::new(supervisor, epoch, query.partition, query.offset)?;
+    node.event_log.follow(&mut trail, state.head.seq).await?;
+    Ok(Json(trail.explain(&supervisor.table, &node.copies, node.store.warehouse()?).await?))
 }
 
 async fn record(State(node): Shared, Extension(asker): Extension<Asker>, request: Bytes) -> Answer<Head> {
     let Verification { head, scope, fault } = body(&request)?;
-    let (_, state) =
-        node.submit(&asker, Command::RecordVerdict { through: head.seq, head: head.hash, scope, fault }).await?;
+    let (_, state) = node
+        .decider
+        .submit(&asker, Command::RecordVerdict { through: head.seq, head: head.hash, scope, fault })
+        .await?;
     Ok(Json(state.head))
 }

@@ -4,31 +4,44 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Bytes;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::http::Method;
 use axum::{Extension, Json};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use stoplog_client::{Call, Client};
 use stoplog_model::api::{AddMember, ClusterStatus, InitRequest, NodeStatus, TransferLeader};
 use stoplog_model::command::Command;
+use stoplog_model::format::{FORMAT, Format};
 use stoplog_model::{Code, Refusal};
 
 use super::Shared;
 use super::errors::{Answer, body};
 use super::routes::Routes;
 use crate::Node;
-use crate::node::Asker;
+use crate::decider::Asker;
+use crate::members::Origin;
+
+#[derive(Deserialize, JsonSchema)]
+struct InitQuery {
+    /// The newest format that the cluster may start in. By default it is the newest that every founder supports.
+    format: Option<Format>,
+}
 
 pub(super) fn routes(led: &mut Routes, local: &mut Routes) {
-    let node = async |State(node): Shared| Json(node.status());
+    let node = async |State(node): Shared| Json(node.members.status());
     local
         .add(Method::GET, "/v1/node", "What this coordinator says of itself, with or without a quorum", node)
         .answers::<NodeStatus>();
-    let init = async |node, asker, headers, request| found(node, asker, headers, request, false).await;
+    let init = async |node, asker, headers, Query(query): Query<InitQuery>, request| {
+        found(node, asker, headers, request, Origin::Empty(query.format.unwrap_or(FORMAT))).await
+    };
     local
         .add(Method::POST, "/v1/cluster/init", "Creates the cluster", init)
+        .query::<InitQuery>()
         .body::<InitRequest>()
         .answers::<ClusterStatus>();
-    let restore = async |node, asker, headers, request| found(node, asker, headers, request, true).await;
+    let restore = async |node, asker, headers, request| found(node, asker, headers, request, Origin::Archive).await;
     (local.add(
         Method::POST,
         "/v1/cluster/restore",
@@ -40,6 +53,12 @@ pub(super) fn routes(led: &mut Routes, local: &mut Routes) {
 
     let get = async |State(node): Shared| status(&node).await;
     led.add(Method::GET, "/v1/cluster", "The leader, the members and the workers", get).answers::<ClusterStatus>();
+    let upgrade = async |State(node): Shared, Extension(asker): Extension<Asker>| {
+        node.members.upgrade(&asker).await?;
+        status(&node).await
+    };
+    let summary = "Raises the cluster's format; 409 names each node that holds it back";
+    led.add(Method::POST, "/v1/cluster/upgrade", summary, upgrade).answers::<ClusterStatus>();
     led.add(Method::POST, "/v1/cluster/members", "Adds a coordinator", add)
         .body::<AddMember>()
         .answers::<ClusterStatus>();
@@ -52,7 +71,7 @@ pub(super) fn routes(led: &mut Routes, local: &mut Routes) {
         ("/v1/workers/{name}/undrain", "Gives a drained worker tasks again", false),
     ] {
         let drain = async move |State(node): Shared, Extension(asker): Extension<Asker>, Path(worker)| {
-            node.submit(&asker, Command::Drain { worker, drained }).await?;
+            node.decider.submit(&asker, Command::Drain { worker, drained }).await?;
             status(&node).await
         };
         led.add(Method::POST, path, summary, drain).answers::<ClusterStatus>();
@@ -60,7 +79,7 @@ pub(super) fn routes(led: &mut Routes, local: &mut Routes) {
 }
 
 async fn status(node: &Node) -> Answer<ClusterStatus> {
-    Ok(Json(node.cluster_status().await?))
+    Ok(Json(node.members.cluster_status().await?))
 }
 
 /// A change of members goes on when its caller hangs up, since Raft must not be left between two memberships.
@@ -73,21 +92,21 @@ async fn found(
     Extension(asker): Extension<Asker>,
     headers: axum::http::HeaderMap,
     request: Bytes,
-    restore: bool,
+    origin: Origin,
 ) -> Answer<ClusterStatus> {
     let (request, founder): (InitRequest, _) = (body(&request)?, Arc::clone(&node));
-    to_the_end(async move { founder.found(&asker, &request, restore).await }).await?;
+    to_the_end(async move { founder.members.found(&asker, &request, origin).await }).await?;
     // Any member may have become the leader, so the status is asked for as the caller would.
-    let token = super::access::bearer(&headers).map(stoplog_model::connection::Secret::new);
+    let token = super::access::bearer(&headers).map(stoplog_config::Secret::new);
     loop {
-        if let Some(error) = node.board().founding_error.clone().filter(|error| error.code != Code::NoQuorum) {
+        if let Some(error) = node.board.lock().founding_error.clone().filter(|error| error.code != Code::NoQuorum) {
             return Err(error.into());
         }
-        if let Some((_, leader)) = node.leader() {
+        if let Some((_, leader)) = node.consensus.leader() {
             let client =
-                Client::new(node.parts.transport.clone(), node.parts.host.clone(), vec![leader.address], token.clone());
-            let asked = if node.raft.is_leader() {
-                node.cluster_status().await.map_err(Into::into)
+                Client::new(node.members.transport.clone(), node.host.clone(), vec![leader.address], token.clone());
+            let asked = if node.consensus.raft.is_leader() {
+                node.members.cluster_status().await.map_err(Into::into)
             } else {
                 client.send(Call::get(&["cluster"]).patience(Duration::ZERO)).await.and_then(|reply| reply.json())
             };
@@ -107,7 +126,7 @@ async fn found(
 
 async fn add(State(node): Shared, Extension(asker): Extension<Asker>, request: Bytes) -> Answer<ClusterStatus> {
     let (request, leader): (AddMember, _) = (body(&request)?, node.clone());
-    to_the_end(async move { leader.add_member(&asker, &request.address).await }).await?;
+    to_the_end(async move { leader.members.add_member(&asker, &request.address).await }).await?;
     status(&node).await
 }
 
@@ -117,11 +136,11 @@ async fn remove(
     Path(name): Path<String>,
 ) -> Answer<ClusterStatus> {
     let leader = node.clone();
-    to_the_end(async move { leader.remove_member(&asker, &name).await }).await?;
+    to_the_end(async move { leader.members.remove_member(&asker, &name).await }).await?;
     status(&node).await
 }
 
 async fn transfer(State(node): Shared, request: Bytes) -> Answer<ClusterStatus> {
-    node.transfer_leader(&body::<TransferLeader>(&request)?.name).await?;
+    node.members.transfer_leader(&body::<TransferLeader>(&request)?.name).await?;
     status(&node).await
 }

@@ -10,7 +10,7 @@ use axum::http::header::{
 use axum::routing::{MethodRouter, get};
 use axum::{Json, Router};
 use serde_json::{Value, json};
-use stoplog_model::trust::Role;
+use stoplog_config::trust::Role;
 
 use super::Shared;
 use super::access::authenticate;

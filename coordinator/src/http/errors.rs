@@ -7,8 +7,9 @@ use axum::http::header::{ALLOW, CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use stoplog_config::{document, text};
 use stoplog_model::api::ErrorBody;
-use stoplog_model::{Code, Refusal, document, text};
+use stoplog_model::{Code, Refusal};
 
 pub(crate) struct Failure(pub Refusal);
 

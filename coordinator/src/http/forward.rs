@@ -18,7 +18,7 @@ use super::Shared;
 use super::access::Buffered;
 use super::errors::Failure;
 use crate::Node;
-use crate::node::{no_quorum, not_initialized};
+use crate::refusals::{no_quorum, not_initialized};
 
 /// Marks a request that has been passed on once, and is not to be again.
 const FORWARDED: &str = "stoplog-forwarded";
@@ -26,7 +26,7 @@ const FORWARDED: &str = "stoplog-forwarded";
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
 
 pub(super) async fn to_leader(State(node): Shared, request: Request, next: Next) -> Result<Response, Failure> {
-    node.cluster().ok_or_else(not_initialized)?;
+    node.consensus.cluster().ok_or_else(not_initialized)?;
     let (parts, _) = request.into_parts();
     let body = parts.extensions.get::<Buffered>().map(|body| body.0.clone()).unwrap_or_default();
     // Long enough to ride out an election.
@@ -34,10 +34,10 @@ pub(super) async fn to_leader(State(node): Shared, request: Request, next: Next)
         if parts.headers.contains_key(FORWARDED) { Duration::ZERO } else { node.config.election_timeout.0 * 4 };
     let deadline = Instant::now() + patience;
     loop {
-        let failure = match node.leader() {
-            Some((id, _)) if id == node.id() => {
+        let failure = match node.consensus.leader() {
+            Some((id, _)) if id == node.consensus.id() => {
                 let response = next.clone().run(Request::from_parts(parts.clone(), Body::from(body.clone()))).await;
-                if response.status() != StatusCode::SERVICE_UNAVAILABLE || node.raft.is_leader() {
+                if response.status() != StatusCode::SERVICE_UNAVAILABLE || node.consensus.raft.is_leader() {
                     return Ok(response);
                 }
                 "this node is no longer the leader".into()
@@ -70,13 +70,13 @@ async fn send(node: &Node, leader: u64, address: &str, parts: &Parts, body: Byte
     // An answer may take long, so what ends the wait is the leader going silent or being replaced.
     let gone = async {
         sleep(node.config.election_timeout.0).await;
-        while node.leader().is_some_and(|(id, _)| id == leader) && node.is_in_touch() {
+        while node.consensus.leader().is_some_and(|(id, _)| id == leader) && node.consensus.is_in_touch() {
             sleep(LOOK_AGAIN).await;
         }
     };
     let mut response = tokio::select! {
         biased;
-        response = node.parts.transport.send(address, request) => response?,
+        response = node.members.transport.send(address, request) => response?,
         () = gone => return Err("it has gone silent".into()),
     };
     let refusal =

@@ -15,7 +15,7 @@ use stoplog_model::segment::TableKind;
 use super::Shared;
 use super::errors::Failure;
 use crate::Node;
-use crate::node::warehouse_unavailable;
+use crate::refusals::warehouse_unavailable;
 
 const ENDPOINTS: [&str; 6] = [
     "GET /v1/{prefix}/namespaces",
@@ -103,8 +103,8 @@ async fn namespaces(Query(query): Query<Parent>) -> Result<Json<Value>, Error> {
 }
 
 async fn tables(State(node): Shared, Path(namespace): Path<String>) -> Result<Json<Value>, Error> {
-    let (kind, state) = (kind(&namespace)?, node.current().await?);
-    let projected = state.supervisors.values().filter(|supervisor| supervisor.table(kind).metadata.is_some());
+    let (kind, state) = (kind(&namespace)?, node.consensus.current().await?);
+    let projected = state.supervisors.values().filter(|supervisor| supervisor.table.files(kind).metadata.is_some());
     let identifiers: Vec<_> =
         projected.map(|supervisor| json!({ "namespace": [namespace], "name": supervisor.name() })).collect();
     Ok(Json(json!({ "identifiers": identifiers })))
@@ -123,8 +123,8 @@ async fn load(
     Path((namespace, name)): Path<(String, String)>,
     reserved: &[&str],
 ) -> Result<Json<Loaded>, Error> {
-    let state = node.current().await?;
-    let path = kind(&namespace).ok().and_then(|kind| state.supervisors.get(&name)?.table(kind).metadata.as_ref());
+    let state = node.consensus.current().await?;
+    let path = kind(&namespace).ok().and_then(|kind| state.supervisors.get(&name)?.table.files(kind).metadata.as_ref());
     let path = path.ok_or_else(|| {
         Error::Catalog(
             StatusCode::NOT_FOUND,
@@ -132,7 +132,7 @@ async fn load(
             format!("there is no table {name:?} in {namespace:?}"),
         )
     })?;
-    let bytes = node.store()?.warehouse.get(path).await.map_err(warehouse_unavailable)?;
+    let bytes = node.store.warehouse()?.get(path).await.map_err(warehouse_unavailable)?;
     let mut metadata = serde_json::from_slice(&bytes)
         .map_err(|cause| warehouse_unavailable(format!("{path} is not JSON: {cause}")))?;
     rename(&mut metadata, reserved);

@@ -1,4 +1,4 @@
-//! Routes for other nodes, in bincode.
+//! Routes for other nodes. Each call is answered in its own version.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,47 +7,68 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::routing::post;
-use serde::de::DeserializeOwned;
 use stoplog_model::command::{Command, Reply, WorkerCommand};
-use stoplog_model::protocol::{Answer, Ask, Assignment, Progress, WORKER_ROUTE, WorkerCall};
+use stoplog_model::format::{calls, split_worker_version};
+use stoplog_model::protocol::{Answer, Ask, Assignment, CALL_TOO_OLD, Progress, WORKER_ROUTE, WorkerCall};
 use stoplog_model::state::{self, Worker};
 use stoplog_model::{Code, Incarnation, Refusal, Seq, TaskId, codec, replaced};
 
 use super::Shared;
 use super::errors::Failure;
 use crate::Node;
-use crate::founding::CLAIM_ROUTE;
-use crate::network::PEER_ROUTE;
-use crate::node::Asker;
+use crate::decider::Asker;
+use crate::members::{CLAIM_ROUTE, Claim};
+use crate::network::{PEER_ROUTE, answer_peer};
+use crate::refusals::unreadable_call;
 
 /// A poll is also the heartbeat, so it is held for no more than this share of a lease.
 const POLLS_PER_LEASE: u32 = 7;
 const POLL_MAX: Duration = Duration::from_millis(500);
 
-fn decode<T: DeserializeOwned>(body: &Bytes) -> Result<T, Refusal> {
-    codec::decode(body).map_err(|cause| Code::BadRequest.because(format!("not a call of this release: {cause}")))
-}
-
 pub(super) fn for_peers() -> Router<Arc<Node>> {
-    let peer = async |State(node): Shared, body: Bytes| Ok::<_, Failure>(node.answer_peer(decode(&body)?).await?);
-    let claim =
-        async |State(node): Shared, body: Bytes| Ok::<_, Failure>(codec::encode(&node.claim(decode(&body)?).await?));
     Router::new().route(PEER_ROUTE, post(peer)).route(CLAIM_ROUTE, post(claim))
 }
 
 pub(super) fn for_workers() -> Router<Arc<Node>> {
-    let worker =
-        async |State(node): Shared, body: Bytes| Ok::<_, Failure>(codec::encode(&answer(&node, decode(&body)?).await?));
     Router::new().route(WORKER_ROUTE, post(worker))
+}
+
+async fn peer(State(node): Shared, frame: Bytes) -> Result<Vec<u8>, Failure> {
+    Ok(answer_peer(&node.consensus, || node.members.status(), &frame).await?)
+}
+
+async fn claim(State(node): Shared, frame: Bytes) -> Result<Vec<u8>, Failure> {
+    let status = node.members.claim(Claim::decode(&frame).map_err(unreadable_call)?).await?;
+    Ok(calls::encode_node_status(&status))
+}
+
+async fn worker(State(node): Shared, frame: Bytes) -> Result<Vec<u8>, Failure> {
+    let version = codec::version_of(&frame).map_err(unreadable_call)?;
+    let call = calls::decode(&frame).map_err(unreadable_call)?;
+    let too_old = || CALL_TOO_OLD.because("the cluster's format has been raised; call again in the new one");
+    if could_call_in_later_version(&node.consensus.applied(), &call, version) {
+        return Err(too_old().into());
+    }
+    // The format may be raised while a poll is held.
+    Ok(calls::encode(version, &answer(&node, call).await?).map_err(|_| too_old())?)
+}
+
+/// A worker that cannot is answered as any stranger is: it is unknown, and then its join is refused.
+fn could_call_in_later_version(state: &state::State, call: &WorkerCall, version: u8) -> bool {
+    let supports_format = match &call.ask {
+        Ask::Join { version, .. } => split_worker_version(version).1 >= state.format,
+        Ask::Poll { .. } | Ask::Leave | Ask::Task(..) => member(state, &call.worker, call.incarnation).is_ok(),
+    };
+    supports_format && version < calls::version_in(state.format)
 }
 
 async fn answer(node: &Node, call: WorkerCall) -> Result<Answer, Refusal> {
     let WorkerCall { cluster, worker, incarnation, ask } = call;
-    if cluster != node.cluster() && !matches!(ask, Ask::Join { .. }) {
+    if cluster != node.consensus.cluster() && !matches!(ask, Ask::Join { .. }) {
         return Err(Code::WrongCluster.because("this is another cluster than the one that the worker joined"));
     }
     let asker = Asker { actor: format!("worker {worker}"), request: None };
-    let submit = |command| node.submit(&asker, Command::Worker { name: worker.clone(), incarnation, command });
+    let submit = |command| node.decider.submit(&asker, Command::Worker { name: worker.clone(), incarnation, command });
     match ask {
         Ask::Join { slots, version, again } => {
             let (_, state) = submit(WorkerCommand::Join { slots, version, again }).await?;
@@ -90,13 +111,13 @@ async fn poll(
     running: Vec<Progress>,
 ) -> Result<Answer, Refusal> {
     let had: Vec<_> = running.iter().map(|progress| progress.task).collect();
-    node.board().hear(name, incarnation, running);
-    node.current().await?;
+    node.board.lock().hear(name, incarnation, running);
+    node.consensus.current().await?;
     let has_news = |state: &state::State| {
         member(state, name, incarnation)
             .map_or(true, |worker| !worker.tasks.iter().eq(&had) || changed(state, worker, seen).next().is_some())
     };
-    let state = node.await_state((node.config.lease.0 / POLLS_PER_LEASE).min(POLL_MAX), has_news).await;
+    let state = node.consensus.await_state((node.config.lease.0 / POLLS_PER_LEASE).min(POLL_MAX), has_news).await;
     let worker = member(&state, name, incarnation)?;
     Ok(Answer::Tasks {
         seq: state.head.seq,

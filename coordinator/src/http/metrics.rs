@@ -59,8 +59,8 @@ fn seconds(time: Option<Time>) -> Option<f64> {
 pub(super) async fn render(State(node): Shared) -> impl IntoResponse {
     let mut scrape = Scrape::default();
     of_node(&mut scrape, &node);
-    if node.raft.is_leader()
-        && let Ok(state) = node.current().await
+    if node.consensus.raft.is_leader()
+        && let Ok(state) = node.consensus.current().await
     {
         of_cluster(&mut scrape, &node, &state);
         for supervisor in state.supervisors.values() {
@@ -74,16 +74,26 @@ pub(super) async fn render(State(node): Shared) -> impl IntoResponse {
 
 fn of_node(scrape: &mut Scrape, node: &Node) {
     scrape.add("build_info", "The release.", &[("version", VERSION)], 1.0);
-    scrape.add("raft_is_leader", "1 on the node that takes itself for the leader.", &[], flag(node.raft.is_leader()));
-    scrape.add("raft_has_quorum", "1 while it hears a leader that has a quorum.", &[], flag(node.is_in_touch()));
-    scrape.add("events_total", "Events applied on this node.", &[], node.history.state().head.seq as f64);
+    scrape.add(
+        "raft_is_leader",
+        "1 on the node that takes itself for the leader.",
+        &[],
+        flag(node.consensus.raft.is_leader()),
+    );
+    scrape.add(
+        "raft_has_quorum",
+        "1 while it hears a leader that has a quorum.",
+        &[],
+        flag(node.consensus.is_in_touch()),
+    );
+    scrape.add("events_total", "Events applied on this node.", &[], node.consensus.applied().head.seq as f64);
     scrape.add(
         "events_first_local",
         "The first event on this node's disk.",
         &[],
-        node.history.first().ok().flatten().map(|seq| seq as f64),
+        node.consensus.history.first().ok().flatten().map(|seq| seq as f64),
     );
-    node.raft_metrics(|raft| {
+    node.consensus.metrics(|raft| {
         scrape.add("raft_term", "The Raft term.", &[], raft.current_term as f64);
         scrape.add(
             "raft_last_index",
@@ -97,8 +107,9 @@ fn of_node(scrape: &mut Scrape, node: &Node) {
 }
 
 fn of_cluster(scrape: &mut Scrape, node: &Node, state: &state::State) {
-    let members = node.raft_metrics(|raft| raft.membership_config.nodes().count());
-    let board = node.board();
+    let members = node.consensus.metrics(|raft| raft.membership_config.nodes().count());
+    let board = node.board.lock();
+    scrape.add("format", "The cluster's format.", &[], f64::from(state.format));
     scrape.add("members", "Coordinators.", &[], members as f64);
     scrape.add("members_reachable", "Coordinators that answer the leader.", &[], board.members.len() as f64);
     scrape.add("workers", "Workers that hold a lease.", &[], state.workers.len() as f64);
@@ -113,14 +124,14 @@ fn of_cluster(scrape: &mut Scrape, node: &Node, state: &state::State) {
 }
 
 fn of_supervisor(scrape: &mut Scrape, supervisor: &Supervisor, status: &SupervisorStatus) {
-    let (name, counts) = (("supervisor", supervisor.name()), supervisor.counts);
+    let (name, counts) = (("supervisor", supervisor.name()), supervisor.table.counts);
     let count = |count: u64| Some(count as f64);
     let lost = status.gaps.iter().map(|gap| gap.end.abs_diff(gap.start)).sum();
     for (metric, help, value) in [
         ("rows_total", "Rows published.", count(counts.rows)),
         ("bytes_total", "Bytes of Parquet published.", count(counts.bytes)),
         ("dead_letters_total", "Dead letters published.", count(counts.dead_letters)),
-        ("tombstones_total", "Tombstones counted.", count(counts.tombstones)),
+        ("tombstones_total", "Tombstones counted.", count(supervisor.source.counts.tombstones)),
         ("gap_offsets_total", "Offsets in gaps.", count(lost)),
         ("lag_offsets", "Offsets between the cursor and the last stable offset.", status.lag.and_then(count)),
         ("lag_seconds", "The age of the oldest unread record.", status.lag_seconds),
@@ -138,11 +149,11 @@ fn of_supervisor(scrape: &mut Scrape, supervisor: &Supervisor, status: &Supervis
             "Offsets owed to a backfill.",
             count(status.backfills.iter().map(|backfill| backfill.remaining).sum()),
         ),
-        ("backfill_skips_total", "Skips to the head.", count(counts.skips)),
+        ("backfill_skips_total", "Skips to the head.", count(supervisor.source.counts.skips)),
         (
             "backfill_retriggers_total",
             "Triggers during a backfill, each of which paused skips.",
-            count(counts.retriggers),
+            count(supervisor.source.counts.retriggers),
         ),
     ] {
         scrape.add(metric, help, &[name], value);
@@ -172,7 +183,7 @@ fn of_supervisor(scrape: &mut Scrape, supervisor: &Supervisor, status: &Supervis
             flag(status.breakers.contains(breaker)),
         );
     }
-    for (outcome, ended) in Outcome::ALL.iter().zip(counts.outcomes) {
+    for (outcome, ended) in Outcome::ALL.iter().zip(supervisor.outcomes) {
         scrape.add(
             "task_outcomes_total",
             "Ended tasks.",

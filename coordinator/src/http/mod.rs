@@ -22,13 +22,13 @@ use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
-use stoplog_model::trust::Role;
+use stoplog_config::trust::Role;
 
 use self::errors::Answer;
 pub use self::in_process::InProcess;
 use self::routes::Routes;
 use crate::Node;
-use crate::node::no_quorum;
+use crate::refusals::no_quorum;
 
 type Shared = State<Arc<Node>>;
 
@@ -59,9 +59,9 @@ pub fn router(node: Arc<Node>) -> Router {
 
 /// A node that is in no cluster is ready, to be initialized. One that is needs a leader with a quorum.
 async fn ready(State(node): Shared) -> Answer<Value> {
-    match node.cluster() {
+    match node.consensus.cluster() {
         None => Ok(Json(json!({ "status": "uninitialized" }))),
-        Some(_) if node.is_in_touch() => Ok(Json(json!({ "status": "ready" }))),
+        Some(_) if node.consensus.is_in_touch() => Ok(Json(json!({ "status": "ready" }))),
         Some(_) => Err(no_quorum("no leader is heard").into()),
     }
 }

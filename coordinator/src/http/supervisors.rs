@@ -9,9 +9,9 @@ use axum::http::Method;
 use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use stoplog_kafka::{Topic, check_connection};
+use stoplog_kafka::check_connection;
 use stoplog_model::api::{Applied, Change, DeadLetter, Reset, ResetRequest, SegmentStatus, SupervisorStatus};
-use stoplog_model::command::{Command, Reply, SupervisorCommand};
+use stoplog_model::command::{Command, Reply, SourceCommand, SupervisorCommand, TableCommand};
 use stoplog_model::observation::Observation;
 use stoplog_model::segment::TableKind;
 use stoplog_model::spec::{Position, Spec};
@@ -23,8 +23,8 @@ use super::Shared;
 use super::errors::{Answer, body, document};
 use super::routes::Routes;
 use crate::Node;
-use crate::leader::Extras;
-use crate::node::Asker;
+use crate::decider::Asker;
+use crate::topics::Extras;
 
 /// How long a status waits for a new look at Kafka, and for the table's pointer.
 const FRESHEN_TIMEOUT: Duration = Duration::from_millis(250);
@@ -78,72 +78,65 @@ pub(super) fn routes(routes: &mut Routes) {
     routes
         .add(Method::POST, "/v1/supervisors/{name}/backfill/skip", "Skips to the head, and backfills the rest", skip)
         .answers::<SupervisorStatus>();
+    let resume: Commander = |name| Command::Supervisor(name, SupervisorCommand::Resume);
+    let pause_backfill: Commander = |name| Command::Source(name, SourceCommand::PauseBackfill(true));
+    let resume_backfill: Commander = |name| Command::Source(name, SourceCommand::PauseBackfill(false));
+    let retry: Commander = |name| Command::Table(name, TableCommand::RetryDeadLetters);
     for (path, summary, command) in [
-        ("/v1/supervisors/{name}/resume", "Starts the tasks again, also after a halt", SupervisorCommand::Resume),
-        ("/v1/supervisors/{name}/backfill/pause", "Withholds new skips", SupervisorCommand::PauseBackfill(true)),
-        ("/v1/supervisors/{name}/backfill/resume", "Allows new skips", SupervisorCommand::PauseBackfill(false)),
-        (
-            "/v1/supervisors/{name}/dead-letters/retry",
-            "Decodes its dead letters again",
-            SupervisorCommand::RetryDeadLetters,
-        ),
+        ("/v1/supervisors/{name}/resume", "Starts the tasks again, also after a halt", resume),
+        ("/v1/supervisors/{name}/backfill/pause", "Withholds new skips", pause_backfill),
+        ("/v1/supervisors/{name}/backfill/resume", "Allows new skips", resume_backfill),
+        ("/v1/supervisors/{name}/dead-letters/retry", "Decodes its dead letters again", retry),
     ] {
         let handler = async move |State(node): Shared, Extension(asker): Extension<Asker>, Path(name): Path<String>| {
-            run(&node, &asker, &name, command).await
+            run(&node, &asker, &name, command(name.clone())).await
         };
         routes.add(Method::POST, path, summary, handler).answers::<SupervisorStatus>();
     }
 }
 
+/// Makes a command about the supervisor with this name.
+type Commander = fn(String) -> Command;
+
 impl Node {
     pub(super) fn supervisor_status(&self, state: &state::State, supervisor: &Supervisor) -> SupervisorStatus {
-        let soft = self.board().soft(supervisor, self.now());
+        let soft = self.board.lock().soft(supervisor, self.host.now());
         SupervisorStatus::of(state, supervisor, &soft)
-    }
-
-    /// Waits, for `patience` at most, until the applied state satisfies `done`, and returns the state either way.
-    pub(super) async fn await_state(
-        &self,
-        patience: Duration,
-        mut done: impl FnMut(&state::State) -> bool,
-    ) -> Arc<state::State> {
-        let _ = timeout(patience, self.history.watch().wait_for(|state| done(state))).await;
-        self.history.state()
     }
 }
 
-async fn run(node: &Node, asker: &Asker, name: &str, command: SupervisorCommand) -> Answer<SupervisorStatus> {
-    let (_, state) = node.submit(asker, Command::Supervisor(name.into(), command)).await?;
+async fn run(node: &Node, asker: &Asker, name: &str, command: Command) -> Answer<SupervisorStatus> {
+    let (_, state) = node.decider.submit(asker, command).await?;
     Ok(Json(node.supervisor_status(&state, state.supervisor(name)?)))
 }
 
 async fn list(State(node): Shared) -> Answer<Vec<SupervisorStatus>> {
-    let state = node.current().await?;
+    let state = node.consensus.current().await?;
     Ok(Json(state.supervisors.values().map(|supervisor| node.supervisor_status(&state, supervisor)).collect()))
 }
 
 /// Someone who has just produced and asks for the lag means the lag now, so Kafka is looked at first.
 async fn get(State(node): Shared, Path(name): Path<String>) -> Answer<SupervisorStatus> {
-    let (asked, id) = (node.now(), node.current().await?.supervisor(&name)?.id);
+    let (asked, id) = (node.host.now(), node.consensus.current().await?.supervisor(&name)?.id);
     let mut news = {
-        let mut board = node.board();
+        let mut board = node.board.lock();
         let watch = board.of(&name, id);
         watch.look.notify_one();
         watch.news.subscribe()
     };
     let is_fresh = |supervisor: &Supervisor| {
-        let mut board = node.board();
+        let mut board = node.board.lock();
         let watch = board.of(&name, supervisor.id);
         let pointed =
-            TableKind::ALL.iter().all(|kind| watch.pointed[*kind as usize] >= supervisor.table(*kind).version);
+            TableKind::ALL.iter().all(|kind| watch.pointed[*kind as usize] >= supervisor.table.files(*kind).version);
         !watch.troubles.is_empty() || (pointed && watch.seen.as_ref().is_some_and(|seen| seen.time >= asked))
     };
-    let mut state = node.history.state();
+    let mut state = node.consensus.applied();
     let freshen = async {
         while state.supervisors.get(&name).is_some_and(|supervisor| !is_fresh(supervisor))
             && news.changed().await.is_ok()
         {
-            state = node.history.state();
+            state = node.consensus.applied();
         }
     };
     let _ = timeout(FRESHEN_TIMEOUT, freshen).await;
@@ -166,11 +159,11 @@ async fn apply(
         if spec.name != name {
             return Err(format!("name: the spec says {:?}, but the route says {name:?}", spec.name));
         }
-        check_connection(&Topic::of(&spec.source, &node.config.connections)?.connection)?;
+        check_connection(&node.topics.of(&spec)?.connection)?;
         stoplog_decode::check(&spec).map(|()| spec)
     };
     let spec = read().map_err(|problem| Code::InvalidSpec.because(problem))?;
-    match node.submit(&asker, Command::Apply { spec: Box::new(spec), dry_run: query.dry_run }).await? {
+    match node.decider.submit(&asker, Command::Apply { spec: Box::new(spec), dry_run: query.dry_run }).await? {
         (Reply::Applied(applied), _) => Ok(Json(applied)),
         // A repeat, of a request that changed something.
         (_, state) => {
@@ -185,11 +178,9 @@ async fn apply(
 }
 
 fn is_wound_down(state: &state::State, name: &str) -> bool {
-    let projected = |supervisor: &Supervisor| TableKind::ALL.iter().all(|kind| supervisor.table(*kind).is_projected());
-    state
-        .supervisors
-        .get(name)
-        .is_none_or(|supervisor| supervisor.is_active() || (supervisor.groups.is_empty() && projected(supervisor)))
+    state.supervisors.get(name).is_none_or(|supervisor| {
+        supervisor.is_active() || (supervisor.source.groups.is_empty() && supervisor.table.is_projected())
+    })
 }
 
 async fn suspend(
@@ -197,8 +188,8 @@ async fn suspend(
     Extension(asker): Extension<Asker>,
     Path(name): Path<String>,
 ) -> Answer<SupervisorStatus> {
-    node.submit(&asker, Command::Supervisor(name.clone(), SupervisorCommand::Suspend)).await?;
-    let state = node.await_state(WIND_DOWN_TIMEOUT, |state| is_wound_down(state, &name)).await;
+    node.decider.submit(&asker, Command::Supervisor(name.clone(), SupervisorCommand::Suspend)).await?;
+    let state = node.consensus.await_state(WIND_DOWN_TIMEOUT, |state| is_wound_down(state, &name)).await;
     Ok(Json(node.supervisor_status(&state, state.supervisor(&name)?)))
 }
 
@@ -209,22 +200,22 @@ async fn delete(
     Path(name): Path<String>,
 ) -> Answer<Option<SupervisorStatus>> {
     let mut last = None;
-    if !node.current().await?.has_answered(asker.request) {
+    if !node.consensus.current().await?.has_answered(asker.request) {
         let keyless = Asker { request: None, ..asker.clone() };
-        node.submit(&keyless, Command::Supervisor(name.clone(), SupervisorCommand::Suspend)).await?;
-        node.await_state(WIND_DOWN_TIMEOUT, |state| is_wound_down(state, &name)).await;
+        node.decider.submit(&keyless, Command::Supervisor(name.clone(), SupervisorCommand::Suspend)).await?;
+        node.consensus.await_state(WIND_DOWN_TIMEOUT, |state| is_wound_down(state, &name)).await;
         last = Some(get(State(node.clone()), Path(name.clone())).await?.0);
     }
-    node.submit(&asker, Command::Supervisor(name, SupervisorCommand::Delete)).await?;
+    node.decider.submit(&asker, Command::Supervisor(name, SupervisorCommand::Delete)).await?;
     Ok(Json(last))
 }
 
 async fn spec(State(node): Shared, Path(name): Path<String>) -> Answer<Spec> {
-    Ok(Json(Spec::clone(&node.current().await?.supervisor(&name)?.spec)))
+    Ok(Json(Spec::clone(&node.consensus.current().await?.supervisor(&name)?.spec)))
 }
 
 async fn segments(State(node): Shared, Path(name): Path<String>) -> Answer<Vec<SegmentStatus>> {
-    let state = node.current().await?;
+    let state = node.consensus.current().await?;
     let status = |stored: &Arc<StoredSegment>| {
         let segment = &stored.segment;
         SegmentStatus {
@@ -235,7 +226,7 @@ async fn segments(State(node): Shared, Path(name): Path<String>) -> Answer<Vec<S
             seq: stored.seq,
         }
     };
-    let mut segments: Vec<_> = state.supervisor(&name)?.rows.segments.values().map(status).collect();
+    let mut segments: Vec<_> = state.supervisor(&name)?.table.rows.segments.values().map(status).collect();
     segments.sort_by_key(|segment| segment.seq);
     Ok(Json(segments))
 }
@@ -245,17 +236,18 @@ async fn dead_letters(
     Path(name): Path<String>,
     Query(query): Query<LimitQuery>,
 ) -> Answer<Vec<DeadLetter>> {
-    let state = node.current().await?;
-    Ok(Json(node.dead_letters(state.supervisor(&name)?, query.limit.unwrap_or(100).min(DEAD_LETTERS_MAX)).await?))
+    let state = node.consensus.current().await?;
+    let (table, limit) = (&state.supervisor(&name)?.table, query.limit.unwrap_or(100).min(DEAD_LETTERS_MAX));
+    Ok(Json(stoplog_audit::dead_letters(&node.copies, node.store.warehouse()?, table, limit).await?))
 }
 
 /// A repeat is recognised whether or not Kafka answers, so it gets an empty look.
 pub(super) async fn look(node: &Node, asker: &Asker, name: &str, extras: Extras) -> Result<Arc<Observation>, Refusal> {
-    let state = node.current().await?;
+    let state = node.consensus.current().await?;
     if state.has_answered(asker.request) {
         return Ok(Arc::default());
     }
-    let seen = node.look(state.supervisor(name)?, state.head.seq, extras).await;
+    let seen = node.topics.look(state.supervisor(name)?, state.head.seq, extras).await;
     seen.map(Arc::new).map_err(|error| Code::KafkaUnavailable.because(error))
 }
 
@@ -268,14 +260,17 @@ async fn reset(
     let ResetRequest { to, reason, yes, dry_run } = body(&request)?;
     let time = if let Position::Time(time) = to { Some(time) } else { None };
     let observation = look(&node, &asker, &name, Extras { time, expiry: false }).await?;
-    let command = SupervisorCommand::Reset { to, reason, confirmed: yes, dry_run, observation };
-    match node.submit(&asker, Command::Supervisor(name.clone(), command)).await? {
+    let command = SourceCommand::Reset { to, reason, confirmed: yes, dry_run, observation };
+    match node.decider.submit(&asker, Command::Source(name.clone(), command)).await? {
         (Reply::Reset(reset), _) => Ok(Json(reset)),
         (_, state) => {
             let supervisor = state.supervisor(&name)?;
-            let (from, to, warning) =
-                (supervisor.cursor.clone(), supervisor.cursor.clone(), Some("this reset had been done already".into()));
-            Ok(Json(Reset { dry_run, epoch: supervisor.epoch, from, to, gaps: Vec::new(), warning }))
+            let (from, to, warning) = (
+                supervisor.source.cursor.clone(),
+                supervisor.source.cursor.clone(),
+                Some("this reset had been done already".into()),
+            );
+            Ok(Json(Reset { dry_run, epoch: supervisor.source.epoch, from, to, gaps: Vec::new(), warning }))
         }
     }
 }
@@ -286,11 +281,6 @@ async fn skip(
     Path(name): Path<String>,
 ) -> Answer<SupervisorStatus> {
     let observation = look(&node, &asker, &name, Extras { time: None, expiry: true }).await?;
-    run(
-        &node,
-        &asker,
-        &name,
-        SupervisorCommand::Skip { observation, max_backfills: node.config.max_concurrent_backfills },
-    )
-    .await
+    let skip = SourceCommand::Skip { observation, max_backfills: node.config.max_concurrent_backfills };
+    run(&node, &asker, &name, Command::Source(name.clone(), skip)).await
 }

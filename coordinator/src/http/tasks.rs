@@ -20,8 +20,8 @@ use super::errors::{Answer, Failure, body};
 use super::routes::Routes;
 use super::{Shared, supervisors};
 use crate::Node;
-use crate::leader::Extras;
-use crate::node::Asker;
+use crate::decider::Asker;
+use crate::topics::Extras;
 
 /// How long a pause waits to be obeyed, and a stop for its task to publish.
 const OBEY_TIMEOUT: Duration = Duration::from_secs(2);
@@ -102,11 +102,11 @@ fn parse(id: &str) -> Result<TaskId, Refusal> {
 }
 
 fn view(node: &Node, state: &state::State, task: &Task) -> TaskStatus {
-    TaskStatus::of(state, task, node.board().progress(task.id))
+    TaskStatus::of(state, task, node.board.lock().progress(task.id))
 }
 
 async fn find(node: &Node, id: &str) -> Result<TaskStatus, Refusal> {
-    find_in(node, &*node.current().await?, parse(id)?).await
+    find_in(node, &*node.consensus.current().await?, parse(id)?).await
 }
 
 /// A task that has left the state is replayed from the history.
@@ -114,6 +114,7 @@ async fn find_in(node: &Node, state: &state::State, id: TaskId) -> Result<TaskSt
     match state.task(id) {
         Err(refusal) if refusal.code == Code::TaskEnded => {
             let then = node
+                .event_log
                 .replay(state.head.seq, |state, _| state.tasks.get(&id).is_none_or(|task| task.outcome().is_none()))
                 .await?;
             Ok(TaskStatus::of(&then, then.task(id)?, None))
@@ -123,7 +124,7 @@ async fn find_in(node: &Node, state: &state::State, id: TaskId) -> Result<TaskSt
 }
 
 async fn list(State(node): Shared, Query(query): Query<ListQuery>) -> Answer<Vec<TaskStatus>> {
-    let state = node.current().await?;
+    let state = node.consensus.current().await?;
     query.supervisor.as_ref().map(|name| state.supervisor(name)).transpose()?;
     let wanted = |task: &Task| {
         (query.all || task.outcome().is_none()) && query.supervisor.as_ref().is_none_or(|name| *name == task.supervisor)
@@ -151,13 +152,13 @@ async fn pause(
         )),
     };
     let (id, mut stood) = (parse(&id)?, None);
-    node.submit(&asker, Command::Task(id, TaskCommand::Pause { timeout })).await?;
+    node.decider.submit(&asker, Command::Task(id, TaskCommand::Pause { timeout })).await?;
     let settled = |state: &state::State| {
         let task = state.live_task(id).ok();
         stood = task.filter(|task| task.phase == Phase::Paused(PauseReason::Operator)).map(|task| task.offsets.clone());
         stood.is_some() || task.is_none_or(|task| task.pause.is_none())
     };
-    let state = node.await_state(OBEY_TIMEOUT, settled).await;
+    let state = node.consensus.await_state(OBEY_TIMEOUT, settled).await;
     Ok(match stood {
         Some(offsets) => Json(offsets).into_response(),
         None => (StatusCode::ACCEPTED, Json(view(&node, &state, state.live_task(id)?).current)).into_response(),
@@ -166,7 +167,7 @@ async fn pause(
 
 async fn resume(State(node): Shared, Extension(asker): Extension<Asker>, Path(id): Path<String>) -> Answer<TaskStatus> {
     let id = parse(&id)?;
-    let (_, state) = node.submit(&asker, Command::Task(id, TaskCommand::Resume)).await?;
+    let (_, state) = node.decider.submit(&asker, Command::Task(id, TaskCommand::Resume)).await?;
     Ok(Json(find_in(&node, &state, id).await?))
 }
 
@@ -177,8 +178,8 @@ async fn stop(
     Query(query): Query<StopQuery>,
 ) -> Answer<TaskStatus> {
     let id = parse(&id)?;
-    node.submit(&asker, Command::Task(id, TaskCommand::Stop { publish: query.publish })).await?;
-    let state = node.await_state(OBEY_TIMEOUT, |state| state.live_task(id).is_err()).await;
+    node.decider.submit(&asker, Command::Task(id, TaskCommand::Stop { publish: query.publish })).await?;
+    let state = node.consensus.await_state(OBEY_TIMEOUT, |state| state.live_task(id).is_err()).await;
     Ok(Json(find_in(&node, &state, id).await?))
 }
 
@@ -197,6 +198,6 @@ async fn set_ends(
         supervisors::look(&node, &asker, &task.supervisor, Extras::default()).await?.marks(|marks| marks.stable)
     };
     let command = TaskCommand::SetEnds { ends, finish: query.finish.unwrap_or(true), stable };
-    let (_, state) = node.submit(&asker, Command::Task(task.id, command)).await?;
+    let (_, state) = node.decider.submit(&asker, Command::Task(task.id, command)).await?;
     Ok(Json(find_in(&node, &state, task.id).await?.end))
 }

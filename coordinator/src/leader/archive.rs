@@ -1,69 +1,80 @@
 //! Seals new events into the warehouse's archive, and trims this node's copy of what is there.
 
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use stoplog_model::{Code, Head, Refusal};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use crate::Node;
-use crate::node::warehouse_unavailable;
+use super::{RETRY_AFTER, SharedBoard};
+use crate::consensus::Consensus;
+use crate::event_log::EventLog;
+use crate::refusals::warehouse_unavailable;
+use crate::store::Store;
 
 const CHUNK_EVENTS_MAX: usize = 20_000;
 
-pub(super) async fn keep(node: &Node) {
-    let mut archived = None;
-    loop {
-        let error = catch_up(node, &mut archived).await.err().map(|refusal| refusal.message);
-        match (std::mem::replace(&mut node.board().archive_error, error.clone()), &error) {
-            (None, Some(error)) => warn!(error, "cannot archive events; trying on"),
-            (Some(_), None) => info!("archiving events again"),
-            _ => {}
+pub(super) struct ArchiveDuty<'a> {
+    pub consensus: &'a Consensus,
+    pub store: &'a Store,
+    pub event_log: &'a EventLog,
+    pub board: &'a SharedBoard,
+    pub every: Duration,
+}
+
+impl ArchiveDuty<'_> {
+    pub async fn run(&self) {
+        let mut archived = None;
+        loop {
+            let error = self.catch_up(&mut archived).await.err().map(|refusal| refusal.message);
+            let former = std::mem::replace(&mut self.board.lock().archive_error, error.clone());
+            match (former, &error) {
+                (None, Some(error)) => warn!(error, "cannot archive events; trying on"),
+                (Some(_), None) => info!("archiving events again"),
+                _ => {}
+            }
+            sleep(if error.is_some() { self.every.min(RETRY_AFTER * 4) } else { self.every }).await;
         }
-        sleep(node.config.archive_every.0.min(if error.is_some() {
-            super::RETRY_AFTER * 4
-        } else {
-            std::time::Duration::MAX
-        }))
-        .await;
     }
-}
 
-/// `archived` is the archive's head, or None where that has to be found out.
-async fn catch_up(node: &Node, archived: &mut Option<Head>) -> Result<(), Refusal> {
-    let (archive, head) = (&node.store()?.archive, node.history.state().head.seq);
-    loop {
-        let known = match archived.take() {
-            Some(known) => known,
-            None => check_ours(node, archive.head().await.map_err(warehouse_unavailable)?).await?,
-        };
-        node.board().archived = known.seq;
-        node.history.trim(known.seq).map_err(|error| Code::Internal.because(error.to_string()))?;
-        let mut chunk = Vec::new();
-        let collect = |record| {
-            chunk.push(record);
-            if chunk.len() < CHUNK_EVENTS_MAX { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        };
-        node.scan(known.seq, head, collect).await?;
-        let Some(last) = chunk.last() else {
-            *archived = Some(known);
-            return Ok(());
-        };
-        // Where a chunk starts there already, a former leader was first.
-        *archived = archive.append(&chunk).await.map_err(warehouse_unavailable)?.then(|| last.head());
+    /// `archived` is the archive's head, or None where that has to be found out.
+    async fn catch_up(&self, archived: &mut Option<Head>) -> Result<(), Refusal> {
+        let (archive, head) = (&self.store.archive()?, self.consensus.applied().head.seq);
+        loop {
+            let known = match archived.take() {
+                Some(known) => known,
+                None => self.check_ours(archive.head().await.map_err(warehouse_unavailable)?).await?,
+            };
+            self.board.lock().archived = known.seq;
+            self.consensus.history.trim(known.seq).map_err(|error| Code::Internal.because(error.to_string()))?;
+            let mut chunk = Vec::new();
+            let collect = |record| {
+                chunk.push(record);
+                if chunk.len() < CHUNK_EVENTS_MAX { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            };
+            self.event_log.scan(known.seq, head, collect).await?;
+            let Some(last) = chunk.last() else {
+                *archived = Some(known);
+                return Ok(());
+            };
+            // Where a chunk starts there already, a former leader was first.
+            *archived = archive.append(&chunk).await.map_err(warehouse_unavailable)?.then(|| last.head());
+        }
     }
-}
 
-/// Nothing is trimmed or deleted on the strength of an archive that another cluster has carried on.
-async fn check_ours(node: &Node, archived: Head) -> Result<Head, Refusal> {
-    let state = node.current().await?;
-    let local = node.history.events(archived.seq).map_err(|error| Code::Internal.because(error.to_string()))?;
-    let ours = archived == state.head || local.first().is_some_and(|next| next.check_follows(archived).is_ok());
-    ours.then_some(archived).ok_or_else(|| {
-        Code::WrongCluster.because(format!(
+    /// Nothing is trimmed or deleted on the strength of an archive that another cluster has carried on.
+    async fn check_ours(&self, archived: Head) -> Result<Head, Refusal> {
+        let state = self.consensus.current().await?;
+        let local =
+            self.consensus.history.events(archived.seq).map_err(|error| Code::Internal.because(error.to_string()))?;
+        let ours = archived == state.head || local.first().is_some_and(|next| next.check_follows(archived).is_ok());
+        ours.then_some(archived).ok_or_else(|| {
+            Code::WrongCluster.because(format!(
             "the warehouse's archive ends at event {}, which this cluster's history does not go on from: chunks were \
              removed, or another cluster writes to this warehouse",
             archived.seq
         ))
-    })
+        })
+    }
 }

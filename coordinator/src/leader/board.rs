@@ -2,7 +2,7 @@
 //! and starts empty in each term.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use stoplog_model::api::NodeStatus;
@@ -14,6 +14,15 @@ use stoplog_model::{Incarnation, Refusal, Seq, TaskId, Time};
 use tokio::sync::{Notify, watch};
 
 use super::completeness::Timeline;
+
+#[derive(Clone, Default)]
+pub(crate) struct SharedBoard(Arc<Mutex<Board>>);
+
+impl SharedBoard {
+    pub fn lock(&self) -> MutexGuard<'_, Board> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Board {
@@ -95,10 +104,10 @@ impl Board {
     }
 
     pub fn soft(&mut self, supervisor: &Supervisor, now: Time) -> Soft {
-        let tasks = supervisor.task_ids().chain(&supervisor.job);
+        let tasks = supervisor.source.task_ids().chain(&supervisor.table.job);
         let heard = tasks.filter_map(|task| Some((*task, self.progress(*task)?.clone()))).collect();
         let watch = self.of(supervisor.name(), supervisor.id);
-        let shown = supervisor.rows.shows_all_rows();
+        let shown = supervisor.table.rows.shows_all_rows();
         Soft {
             now,
             seen: watch.seen.clone(),

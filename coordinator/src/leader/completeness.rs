@@ -31,8 +31,8 @@ struct Look {
 
 impl Timeline {
     pub fn record(&mut self, supervisor: &Supervisor, time: Time, high: Offsets) {
-        if self.epoch != supervisor.epoch {
-            *self = Self { epoch: supervisor.epoch, ..Self::default() };
+        if self.epoch != supervisor.source.epoch {
+            *self = Self { epoch: supervisor.source.epoch, ..Self::default() };
         }
         match self.looks.last_mut() {
             Some(look) if look.high == high => look.last = time,
@@ -48,7 +48,7 @@ impl Timeline {
 
     /// The index of the latest look that is accounted for.
     fn accounted(&self, supervisor: &Supervisor) -> Option<usize> {
-        let frontier = Some(supervisor.frontier()).filter(|_| self.epoch == supervisor.epoch)?;
+        let frontier = Some(supervisor.source.frontier()).filter(|_| self.epoch == supervisor.source.epoch)?;
         self.looks.iter().rposition(|look| reaches(&frontier, &look.high))
     }
 
@@ -67,7 +67,7 @@ impl Timeline {
         let older = |(partition, cursor): &(Partition, Offset)| {
             self.looks.first().and_then(|look| look.high.get(partition)).is_some_and(|high| cursor < high)
         };
-        supervisor.cursor.clone().into_iter().filter(older).collect()
+        supervisor.source.cursor.clone().into_iter().filter(older).collect()
     }
 
     pub fn unread_since(&self, supervisor: &Supervisor) -> BTreeMap<Partition, Time> {
@@ -79,6 +79,6 @@ impl Timeline {
                 self.record_times.get(partition).filter(|_| index == 0).copied().unwrap_or(self.looks[index].first),
             ))
         };
-        supervisor.cursor.iter().filter_map(since).collect()
+        supervisor.source.cursor.iter().filter_map(since).collect()
     }
 }

@@ -10,34 +10,45 @@ use stoplog_model::state::{Phase, State, Task};
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
-use super::{Board, paced};
-use crate::Node;
+use super::board::Board;
+use super::{SharedBoard, paced};
+use crate::consensus::Consensus;
+use crate::decider::Decider;
 
 const TICK: Duration = Duration::from_millis(100);
 
 /// The most that one tick counts for, however long it really took.
 const TICK_MAX: Duration = Duration::from_millis(250);
 
-pub(super) async fn watch(node: &Node) {
-    let mut stalls_at = Duration::ZERO;
-    loop {
-        let began = Instant::now();
-        sleep(TICK).await;
-        if !node.is_in_touch() {
-            continue;
-        }
-        let state = node.history.state();
-        let commands = {
-            let mut board = node.board();
-            board.uptime += began.elapsed().min(TICK_MAX);
-            let mut commands = expired(&mut board, &state, node.config.lease.0);
-            if board.uptime >= stalls_at {
-                stalls_at = board.uptime + paced(&state, TICK_MAX);
-                commands.extend(stalled(&mut board, &state));
+pub(super) struct LeaseDuty<'a> {
+    pub consensus: &'a Consensus,
+    pub decider: &'a Decider,
+    pub board: &'a SharedBoard,
+    pub lease: Duration,
+}
+
+impl LeaseDuty<'_> {
+    pub async fn run(&self) {
+        let mut stalls_at = Duration::ZERO;
+        loop {
+            let began = Instant::now();
+            sleep(TICK).await;
+            if !self.consensus.is_in_touch() {
+                continue;
             }
-            commands
-        };
-        futures::future::join_all(commands.into_iter().map(|command| node.act(command))).await;
+            let state = self.consensus.applied();
+            let commands = {
+                let mut board = self.board.lock();
+                board.uptime += began.elapsed().min(TICK_MAX);
+                let mut commands = expired(&mut board, &state, self.lease);
+                if board.uptime >= stalls_at {
+                    stalls_at = board.uptime + paced(&state, TICK_MAX);
+                    commands.extend(stalled(&mut board, &state));
+                }
+                commands
+            };
+            futures::future::join_all(commands.into_iter().map(|command| self.decider.act(command))).await;
+        }
     }
 }
 
@@ -82,7 +93,8 @@ fn stalled(board: &mut Board, state: &State) -> Vec<Command> {
 
 fn has_work(state: &State, task: &Task) -> bool {
     let supervisor = state.supervisors.get(&task.supervisor);
-    let follows =
-        supervisor.zip(state.group_of(task)).is_some_and(|(supervisor, group)| supervisor.has_predecessors(group));
+    let follows = supervisor
+        .zip(state.group_of(task))
+        .is_some_and(|(supervisor, group)| supervisor.source.has_predecessors(group));
     !follows && (task.stop_requested || !matches!(task.phase, Phase::Paused(_)))
 }

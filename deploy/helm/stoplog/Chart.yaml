@@ -1,5 +1,5 @@
 apiVersion: v2
 name: stoplog
 description: Lands Kafka topics in Parquet and Iceberg tables, exactly once.
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

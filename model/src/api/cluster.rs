@@ -15,6 +15,7 @@ pub struct ClusterStatus {
     pub members: Vec<MemberStatus>,
     pub workers: Vec<WorkerStatus>,
     pub warehouse: String,
+    /// What it stores and sends. `stoplog cluster upgrade` raises it.
     pub format: u32,
     /// The last event.
     pub head: Head,
@@ -33,6 +34,9 @@ pub struct MemberStatus {
     /// Whether it answered the leader's last probe.
     pub reachable: bool,
     pub version: Option<String>,
+    /// The newest format that it supports. Below the cluster's, it takes no part.
+    #[serde(default)]
+    pub format: Option<u32>,
     /// The Raft entries that it lacks.
     pub lag: Option<u64>,
 }
@@ -41,6 +45,9 @@ pub struct MemberStatus {
 pub struct WorkerStatus {
     pub name: String,
     pub version: String,
+    /// The newest format that it supports.
+    #[serde(default)]
+    pub format: Option<u32>,
     pub slots: u32,
     pub tasks: Vec<TaskId>,
     pub drained: bool,
@@ -50,7 +57,8 @@ impl WorkerStatus {
     pub fn all(state: &State) -> Vec<Self> {
         let status = |(name, worker): (&String, &crate::state::Worker)| Self {
             name: name.clone(),
-            version: worker.version.clone(),
+            version: worker.release().into(),
+            format: Some(worker.format()),
             slots: worker.slots,
             tasks: worker.tasks.iter().copied().collect(),
             drained: state.drained.contains(name),

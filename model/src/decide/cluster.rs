@@ -1,16 +1,18 @@
 //! The cluster's founding, its members and its workers.
 
 use super::{Decision, brief};
+use crate::api::NodeStatus;
 use crate::command::{Reply, WorkerCommand};
-use crate::event::{Departure, Event, FORMAT, Outcome};
+use crate::event::{Departure, Event, Outcome};
+use crate::format::{FORMAT, Format, split_worker_version};
 use crate::spec::check_name;
-use crate::{ClusterId, Code, Incarnation, Refusal};
+use crate::{ClusterId, Code, Incarnation, Refusal, VERSION};
 
 impl Decision<'_> {
-    pub(super) fn found(&mut self, cluster: ClusterId, warehouse: &str) {
+    pub(super) fn found(&mut self, cluster: ClusterId, warehouse: &str, format: Format) {
         let warehouse = warehouse.into();
         match self.state.cluster {
-            None => self.emit_for_cluster(Event::ClusterCreated { cluster, warehouse, format: FORMAT }),
+            None => self.emit_for_cluster(Event::ClusterCreated { cluster, warehouse, format }),
             Some(current) if current == cluster => {}
             Some(_) => {
                 self.emit_for_cluster(Event::ClusterRestored { cluster, warehouse });
@@ -21,14 +23,38 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn note_members(&mut self, members: &[String], format: u32) {
+    pub(super) fn note_members(&mut self, members: &[String]) {
         // A new leader may have noted an operator's change first. The call's key still needs an event to be kept in.
         if members != self.state.members || self.context.request.is_some() {
             self.emit_for_cluster(Event::MembersChanged { members: members.to_vec() });
         }
-        if format > self.state.format {
-            self.emit_for_cluster(Event::FormatRaised { format });
+    }
+
+    pub(super) fn upgrade(&mut self, coordinators: &[(String, Option<NodeStatus>)]) -> Result<(), Refusal> {
+        if self.state.format >= FORMAT {
+            return Ok(());
         }
+        let mut holding_back = Vec::new();
+        for (name, status) in coordinators {
+            match status {
+                None => holding_back.push(format!("coordinator {name} does not answer")),
+                Some(node) if node.format < FORMAT => {
+                    holding_back.push(format!("coordinator {name} runs {}", node.version))
+                }
+                Some(_) => {}
+            }
+        }
+        for (name, worker) in self.state.workers.iter().filter(|(_, worker)| worker.format() < FORMAT) {
+            holding_back.push(format!("worker {name} runs {}", worker.release()));
+        }
+        if !holding_back.is_empty() {
+            return Err(Code::Conflict.because(format!(
+                "format {FORMAT} needs release {VERSION} on every node, but {}. Upgrade or remove each, and run this again",
+                holding_back.join(", ")
+            )));
+        }
+        self.emit_for_cluster(Event::FormatRaised { format: FORMAT });
+        Ok(())
     }
 
     pub(super) fn drain(&mut self, name: &str, drain: bool) -> Result<(), Refusal> {
@@ -73,6 +99,15 @@ impl Decision<'_> {
         again: bool,
     ) -> Result<(), Refusal> {
         check_name(name).map_err(|problem| Code::BadRequest.because(problem))?;
+        let (release, format) = split_worker_version(version);
+        if format < self.state.format {
+            // This code is the only one that makes a worker of release 0.1.0 exit.
+            return Err(Code::BadRequest.because(format!(
+                "it runs release {}, which cannot work in this cluster's format {}; install {VERSION} or later",
+                brief(release),
+                self.state.format
+            )));
+        }
         if self.state.workers.get(name).is_some_and(|other| again || other.replaced == Some(incarnation)) {
             return Err(replaced(name));
         }

@@ -88,11 +88,11 @@ impl Decision<'_> {
         }
         let offsets: Offsets = group.ends.iter().chain(ends).map(|(partition, end)| (*partition, *end)).collect();
         let changes = (&offsets, then) != (&group.ends, group.then);
-        if changes && self.supervisor(name).has_successors(group) {
+        if changes && self.source(name).has_successors(group) {
             return Err(Code::SuccessorsStarted
                 .because(format!("the successors of task {} have started from its final ends", task.id)));
         }
-        let floor = self.supervisor(name).floor(group);
+        let floor = self.source(name).floor(group);
         for (partition, end) in ends {
             self.check_end(task, group, *partition, *end, floor[partition], stable)?;
         }
@@ -136,7 +136,7 @@ impl Decision<'_> {
         if end > stable {
             return out_of_range(format!("above the last stable offset, {stable}"));
         }
-        match self.state.supervisors[&task.supervisor].limit_of(group.flow, partition) {
+        match self.state.supervisors[&task.supervisor].source.limit_of(group.flow, partition) {
             Some(limit) if end > limit.max(assigned) => out_of_range(format!("past {limit}, where this work stops")),
             _ => Ok(()),
         }

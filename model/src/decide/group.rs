@@ -10,12 +10,12 @@ use crate::{GroupId, Offsets, TaskId};
 
 impl Decision<'_> {
     pub fn group(&self, name: &str, id: GroupId) -> Option<Arc<Group>> {
-        self.state.supervisors.get(name)?.groups.get(&id).cloned()
+        self.state.supervisors.get(name)?.source.groups.get(&id).cloned()
     }
 
     /// The supervisor's groups of one flow, as they are now.
     pub fn groups(&self, name: &str, flow: Flow) -> Vec<Arc<Group>> {
-        self.state.supervisors[name].groups_of(flow).cloned().collect()
+        self.state.supervisors[name].source.groups_of(flow).cloned().collect()
     }
 
     pub fn replicas(&self, group: &Group) -> Vec<Arc<Task>> {
@@ -67,8 +67,8 @@ impl Decision<'_> {
     pub(super) fn settle(&mut self, name: &str, id: GroupId) {
         let (supervisor, Some(group)) = (self.supervisor(name), self.group(name, id)) else { return };
         if group.then == AtEnd::Finish
-            && !supervisor.has_predecessors(&group)
-            && reaches(&supervisor.cursors(&group), &group.ends)
+            && !supervisor.source.has_predecessors(&group)
+            && reaches(&supervisor.source.cursors(&group), &group.ends)
         {
             let started = self.state.tasks_of(&group.tasks).find(|task| task.started_at.is_some()).map(|task| task.id);
             let winner = group.last_publisher.filter(|task| group.tasks.contains(task)).or(started);
@@ -102,14 +102,14 @@ impl Decision<'_> {
     }
 
     pub fn close_all_groups(&mut self, name: &str, reason: &str) {
-        let partitions = self.supervisor(name).cursor.clone();
+        let partitions = self.source(name).cursor.clone();
         Flow::ALL.iter().for_each(|flow| self.close_groups(name, *flow, &partitions, reason));
     }
 
     pub fn complete_backfill(&mut self, name: &str) {
-        let supervisor = self.supervisor(name);
-        let paid = supervisor.backfill.as_ref().is_some_and(|backfill| backfill.remaining() == 0);
-        if paid && supervisor.groups_of(Flow::Backfill).next().is_none() {
+        let source = self.source(name);
+        let paid = source.backfill.as_ref().is_some_and(|backfill| backfill.remaining() == 0);
+        if paid && source.groups_of(Flow::Backfill).next().is_none() {
             self.emit(name, Event::BackfillCompleted {});
         }
     }
@@ -122,7 +122,7 @@ impl Decision<'_> {
         self.emit(name, Event::Stopped { task: id, outcome, reason: brief(reason) });
         if let Some(group) = task.group().and_then(|group| self.group(name, group))
             && group.tasks.is_empty()
-            && self.supervisor(name).has_successors(&group)
+            && self.source(name).has_successors(&group)
         {
             self.close_group(name, group.id, None, reason);
         }
@@ -130,7 +130,7 @@ impl Decision<'_> {
 
     /// Stops all reading until a person acts.
     pub fn halt(&mut self, name: &str, cause: HaltCause, error: &str) {
-        if self.supervisor(name).halt.is_none() {
+        if self.source(name).halt.is_none() {
             self.emit(name, Event::Halted { cause, error: brief(error) });
         }
         match cause {
@@ -142,7 +142,7 @@ impl Decision<'_> {
 
     /// Has every reading task publish what it holds, and end.
     pub fn wind_down(&mut self, name: &str, reason: &str) {
-        for id in self.supervisor(name).groups.keys() {
+        for id in self.source(name).groups.keys() {
             if let Some(group) = self.group(name, *id) {
                 self.request_stop(name, &group, reason);
             }

@@ -1,5 +1,6 @@
 //! Turns a command into events, or refuses it.
 
+mod backfill;
 mod cluster;
 mod control;
 mod group;
@@ -11,10 +12,11 @@ mod table;
 
 use std::sync::Arc;
 
-use crate::command::{Command, Context, Reply, SupervisorCommand};
+use crate::command::{Command, Context, Reply, SourceCommand, SupervisorCommand, TableCommand};
 use crate::event::Event;
-use crate::state::{State, Supervisor};
-use crate::{Code, Hash, Record, Refusal, Time, evolve, plan};
+use crate::format::Format;
+use crate::state::{Source, State, Supervisor, Table};
+use crate::{Code, Content, Record, Refusal, Time, evolve, plan};
 
 pub use cluster::replaced;
 
@@ -30,13 +32,16 @@ pub struct Decided {
     pub reply: Reply,
 }
 
+/// # Panics
+/// On a bug that makes an event which does not decode or does not fit the state. Nothing has been changed then.
 pub fn decide(state: &State, context: &Context, command: &Command) -> Result<Decided, Refusal> {
-    let mut decision = Decision { state: state.clone(), records: Vec::new(), context };
+    let mut decision = Decision { state: state.clone(), records: Vec::new(), context, format_needed: 0 };
     let reply = match context.request.and_then(|request| Some(*state.requests.get(&request.key)? == request.content)) {
         Some(true) => Reply::Repeated,
         Some(false) => return Err(Code::KeyReused.because("this Idempotency-Key was used for another request")),
         None => decision.run(command)?,
     };
+    decision.require_format(decision.format_needed, "this")?;
     Ok(Decided { records: decision.records, state: decision.state, reply })
 }
 
@@ -45,6 +50,8 @@ pub(crate) struct Decision<'a> {
     pub state: State,
     records: Vec<Record>,
     context: &'a Context,
+    /// The newest format that any of its events needs.
+    format_needed: Format,
 }
 
 impl Decision<'_> {
@@ -53,8 +60,9 @@ impl Decision<'_> {
             return Err(Code::NotInitialized.because("the cluster is still being created"));
         }
         match command {
-            Command::Found { cluster, warehouse } => self.found(*cluster, warehouse),
-            Command::NoteMembers { members, format } => self.note_members(members, *format),
+            Command::Found { cluster, warehouse, format } => self.found(*cluster, warehouse, *format),
+            Command::NoteMembers { members } => self.note_members(members),
+            Command::Upgrade { coordinators } => self.upgrade(coordinators)?,
             Command::Drain { worker, drained } => self.drain(worker, *drained)?,
             Command::RecordVerdict { through, head, scope, fault } => {
                 let (scope, fault) = (brief(scope), fault.as_deref().map(brief));
@@ -63,35 +71,63 @@ impl Decision<'_> {
             Command::Spread => plan::spread(self),
             Command::Worker { name, incarnation, command } => return self.worker(name, *incarnation, command),
             Command::Apply { spec, dry_run } => return self.apply(spec, *dry_run).map(Reply::Applied),
-            Command::Supervisor(name, command) => return self.run_for_supervisor(name, command),
+            Command::Supervisor(name, command) => self.run_for_supervisor(name, command)?,
+            Command::Source(name, command) => return self.run_for_source(name, command),
+            Command::Table(name, command) => self.run_for_table(name, command)?,
             Command::Task(task, command) => self.control(*task, command)?,
         }
         Ok(Reply::Done)
     }
 
-    fn run_for_supervisor(&mut self, name: &str, command: &SupervisorCommand) -> Result<Reply, Refusal> {
+    fn run_for_supervisor(&mut self, name: &str, command: &SupervisorCommand) -> Result<(), Refusal> {
         self.state.supervisor(name)?;
         match command {
             SupervisorCommand::Suspend => self.suspend(name),
-            SupervisorCommand::Resume => self.resume(name),
+            SupervisorCommand::Resume => self.resume(name)?,
             SupervisorCommand::Delete => self.delete(name),
-            SupervisorCommand::Reset { to, reason, confirmed, dry_run, observation } => {
+        }
+        Ok(())
+    }
+
+    fn run_for_source(&mut self, name: &str, command: &SourceCommand) -> Result<Reply, Refusal> {
+        self.state.supervisor(name)?;
+        match command {
+            SourceCommand::Reset { to, reason, confirmed, dry_run, observation } => {
                 return self.reset(name, to, reason, *confirmed, *dry_run, observation).map(Reply::Reset);
             }
-            SupervisorCommand::PauseBackfill(paused) => self.pause_backfill(name, *paused),
-            SupervisorCommand::Skip { observation, max_backfills } => {
+            SourceCommand::PauseBackfill(paused) => self.pause_backfill(name, *paused),
+            SourceCommand::Skip { observation, max_backfills } => {
                 plan::skip_by_hand(self, name, observation, *max_backfills)?;
             }
-            SupervisorCommand::RetryDeadLetters => self.request_retry(name),
-            SupervisorCommand::Plan { observation, max_backfills } => {
+            SourceCommand::Plan { observation, max_backfills } => {
                 plan::plan(self, name, observation.as_deref(), *max_backfills);
             }
-            SupervisorCommand::Upkeep => plan::upkeep(self, name),
-            SupervisorCommand::Project(projected) => self.project(name, projected)?,
-            SupervisorCommand::Condemn { table, metadata, paths } => self.condemn(name, *table, metadata, paths)?,
-            SupervisorCommand::NoteDeleted { supervisor, through } => self.note_deleted(name, *supervisor, *through),
         }
         Ok(Reply::Done)
+    }
+
+    fn run_for_table(&mut self, name: &str, command: &TableCommand) -> Result<(), Refusal> {
+        let table = self.state.supervisor(name)?.table.clone();
+        match command {
+            TableCommand::RetryDeadLetters => self.request_retry(&table),
+            TableCommand::Upkeep => plan::upkeep(self, name),
+            TableCommand::Project(projected) => self.project(&table, projected)?,
+            TableCommand::Condemn { table: kind, metadata, paths } => self.condemn(&table, *kind, metadata, paths)?,
+            TableCommand::NoteDeleted { supervisor, through } => self.note_deleted(&table, *supervisor, *through),
+        }
+        Ok(())
+    }
+
+    /// Refuses `what` unless the cluster has reached `format`.
+    fn require_format(&self, format: Format, what: &str) -> Result<(), Refusal> {
+        if format <= self.state.format {
+            return Ok(());
+        }
+        Err(Code::Conflict.because(format!(
+            "{what} needs format {format}, and the cluster is at format {}. Once every node runs this release, run \
+             `stoplog cluster upgrade`",
+            self.state.format
+        )))
     }
 
     /// The leader's clock, held still across a small step back. After a larger one it is believed, since a log
@@ -106,6 +142,14 @@ impl Decision<'_> {
         self.state.supervisors[name].clone()
     }
 
+    pub fn source(&self, name: &str) -> Arc<Source> {
+        self.state.supervisors[name].source.clone()
+    }
+
+    pub fn table(&self, name: &str) -> Arc<Table> {
+        self.state.supervisors[name].table.clone()
+    }
+
     pub fn emit(&mut self, supervisor: &str, event: Event) {
         self.append(Some(supervisor.into()), event);
     }
@@ -115,17 +159,22 @@ impl Decision<'_> {
     }
 
     fn append(&mut self, supervisor: Option<String>, event: Event) {
-        assert!(event.format() <= self.state.format, "some member could not read {event:?}");
-        let mut record = Record {
+        // An event that sets the format is itself in that format, so a node that lacks it cannot apply the event.
+        let format = match event {
+            Event::ClusterCreated { format, .. } | Event::FormatRaised { format } => format,
+            _ => self.state.format.max(event.format()),
+        };
+        self.format_needed = self.format_needed.max(format);
+        let content = Content {
             seq: self.state.head.seq + 1,
             time: self.now(),
             actor: self.context.actor.clone(),
             request: self.context.request.filter(|_| self.records.is_empty()),
             supervisor,
             event,
-            hash: Hash::default(),
         };
-        record.hash = record.hash_after(self.state.head.hash);
+        let record = Record::seal(&content, format, self.state.head.hash)
+            .unwrap_or_else(|error| panic!("no member could read {content:?}: {error}"));
         evolve(&mut self.state, &record);
         self.records.push(record);
     }

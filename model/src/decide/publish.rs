@@ -7,7 +7,7 @@ use super::Decision;
 use crate::event::Event;
 use crate::protocol::{Offer, SEGMENTS_PER_PUBLISH_MAX, Verdict};
 use crate::segment::{Segment, TableKind, Writer};
-use crate::state::{Supervisor, Task};
+use crate::state::{Table, Task};
 use crate::{Code, CountedSpan, Refusal, TaskId};
 
 pub(super) fn invalid(problem: impl Into<String>) -> Refusal {
@@ -24,7 +24,8 @@ impl Decision<'_> {
             return Ok(Verdict::AlreadyYours);
         }
         let task = self.state.live_task(id)?.clone();
-        let (name, supervisor) = (&task.supervisor, self.supervisor(&task.supervisor));
+        let name = &task.supervisor;
+        let source = self.source(name);
         let group = self.state.group_of(&task).ok_or_else(|| invalid("the task reads no partitions"))?.clone();
         if !offer.spans.keys().eq(group.ends.keys()) {
             return Err(invalid("the block's partitions are not its group's"));
@@ -38,17 +39,17 @@ impl Decision<'_> {
         {
             return Err(invalid("the block's files do not hold the records that its spans count"));
         }
-        if supervisor.has_predecessors(&group) {
+        if source.has_predecessors(&group) {
             return Ok(Verdict::Wait);
         }
         let fits = |(partition, span): (&_, &CountedSpan)| {
-            supervisor.cursor_of(group.flow, *partition) == Some(span.start) && span.end <= group.ends[partition]
+            source.cursor_of(group.flow, *partition) == Some(span.start) && span.end <= group.ends[partition]
         };
         if !offer.spans.iter().all(fits) {
             return Ok(Verdict::Rewind);
         }
-        self.check_files(&supervisor, &task, TableKind::Rows, &offer.segments)?;
-        self.check_files(&supervisor, &task, TableKind::DeadLetters, &offer.dead_letters)?;
+        self.check_files(&self.table(name), &task, TableKind::Rows, &offer.segments)?;
+        self.check_files(&self.table(name), &task, TableKind::DeadLetters, &offer.dead_letters)?;
 
         let mut spans = offer.spans.clone();
         spans.retain(|_, span| span.start < span.end);
@@ -69,22 +70,22 @@ impl Decision<'_> {
     /// A task may bring only new files under its own prefix.
     pub(super) fn check_files(
         &self,
-        supervisor: &Supervisor,
+        table: &Table,
         task: &Task,
-        table: TableKind,
+        kind: TableKind,
         files: &[Segment],
     ) -> Result<(), Refusal> {
         if files.len() > SEGMENTS_PER_PUBLISH_MAX {
             return Err(invalid(format!("there are more than {SEGMENTS_PER_PUBLISH_MAX} files")));
         }
-        let prefix = Writer::Task(self.state.cluster.unwrap_or_default(), task.id).prefix(&supervisor.directory(table));
-        let layouts = if table == TableKind::Rows { supervisor.layouts.len() } else { 1 };
+        let prefix = Writer::Task(self.state.cluster.unwrap_or_default(), task.id).prefix(&table.directory(kind));
+        let layouts = if kind == TableKind::Rows { table.layouts.len() } else { 1 };
         let mut seen = BTreeSet::new();
         for Segment { path, rows, partition, .. } in files {
             if path.strip_prefix(&prefix).is_none_or(|rest| rest.contains('/')) {
                 return Err(invalid(format!("{path:?} is not under the task's own prefix")));
             }
-            if !seen.insert(path) || supervisor.table(table).segments.contains_key(path) {
+            if !seen.insert(path) || table.files(kind).segments.contains_key(path) {
                 return Err(invalid(format!("{path:?} is in the table already")));
             }
             if *rows == 0 || !(0..layouts as i32).contains(&partition.layout) {

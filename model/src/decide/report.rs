@@ -19,7 +19,7 @@ impl Decision<'_> {
             TaskAsk::Report { number, report } => self.report(&*live?, *number, report),
             TaskAsk::Propose(fields) => {
                 let name = &live?.supervisor;
-                self.change_schema(name, self.supervisor(name).schema.extend(fields));
+                self.change_schema(name, self.table(name).schema.extend(fields));
             }
             TaskAsk::Compacted(outputs) => self.compacted(&*live?, outputs)?,
             TaskAsk::Retried { segments, dead_letters } => self.retried(&*live?, segments, dead_letters)?,

@@ -30,16 +30,17 @@ impl Decision<'_> {
         // After a loss, `earliest` accepts the loss; it does not read the intact partitions again.
         let accepts_loss = !recreated
             && *to == Position::Earliest
-            && supervisor.halt.as_ref().is_some_and(|halt| halt.cause == HaltCause::DataLoss);
+            && supervisor.source.halt.as_ref().is_some_and(|halt| halt.cause == HaltCause::DataLoss);
         let target = target(&supervisor, to, seen, recreated, accepts_loss)?;
-        let backward =
-            target.iter().any(|(partition, to)| supervisor.cursor.get(partition).is_some_and(|cursor| to < cursor));
-        let new_epoch = recreated || backward || supervisor.epoch == 0;
+        let backward = target
+            .iter()
+            .any(|(partition, to)| supervisor.source.cursor.get(partition).is_some_and(|cursor| to < cursor));
+        let new_epoch = recreated || backward || supervisor.source.epoch == 0;
 
         let gap = |flow, partition, span: Span| {
             let cause = if accepts_loss { GapCause::Retention } else { GapCause::Reset };
             let gap = Gap {
-                epoch: supervisor.epoch,
+                epoch: supervisor.source.epoch,
                 partition,
                 start: span.start,
                 end: span.end,
@@ -49,7 +50,7 @@ impl Decision<'_> {
             (!span.is_empty()).then_some((flow, gap))
         };
         let mut gaps = Vec::new();
-        for (partition, owed) in supervisor.owed() {
+        for (partition, owed) in supervisor.source.owed() {
             let kept_from = match seen.partitions.get(&partition) {
                 _ if new_epoch => owed.end,
                 Some(marks) if accepts_loss => marks.low.min(owed.end),
@@ -57,20 +58,20 @@ impl Decision<'_> {
             };
             gaps.extend(gap(Flow::Backfill, partition, Span { start: owed.start, end: kept_from }));
         }
-        for (partition, cursor) in supervisor.cursor.iter().filter(|_| !recreated) {
+        for (partition, cursor) in supervisor.source.cursor.iter().filter(|_| !recreated) {
             gaps.extend(gap(Flow::Live, *partition, Span { start: *cursor, end: target[partition] }));
         }
-        let duplicates = new_epoch && supervisor.epoch > 0;
+        let duplicates = new_epoch && supervisor.source.epoch > 0;
         let warning = duplicates.then(|| {
             format!(
                 "this opens epoch {}: records that are in the table may be read again as duplicates, which `_epoch` tells apart",
-                supervisor.epoch + 1
+                supervisor.source.epoch + 1
             )
         });
         let reset = Reset {
             dry_run,
-            epoch: supervisor.epoch + u32::from(new_epoch),
-            from: supervisor.cursor.clone(),
+            epoch: supervisor.source.epoch + u32::from(new_epoch),
+            from: supervisor.source.cursor.clone(),
             to: target.clone(),
             gaps: gaps.iter().map(|(_, gap)| gap.clone()).collect(),
             warning,
@@ -92,7 +93,7 @@ impl Decision<'_> {
             let (epoch, topic_id) = (reset.epoch, seen.topic_id.clone());
             self.emit(name, Event::EpochOpened { epoch, topic_id, start: target, reason: brief(reason) });
         }
-        if supervisor.halt.is_some() {
+        if supervisor.source.halt.is_some() {
             self.emit(name, Event::SupervisorResumed {});
             if supervisor.suspended {
                 self.suspend(name);
@@ -113,8 +114,8 @@ fn target(
     if let Position::Offsets(offsets) = to {
         offsets.iter().try_for_each(|(partition, offset)| check_offset(name, *partition, *offset, seen))?;
     }
-    let fresh = recreated || supervisor.epoch == 0;
-    let stays = if fresh { seen.marks(|marks| marks.low) } else { supervisor.cursor.clone() };
+    let fresh = recreated || supervisor.source.epoch == 0;
+    let stays = if fresh { seen.marks(|marks| marks.low) } else { supervisor.source.cursor.clone() };
     let mut target =
         seen.resolve(to, stays.clone()).ok_or_else(|| Code::Internal.because("the time was not looked up"))?;
     // A partition that the supervisor has not met yet starts at its beginning, as ever.

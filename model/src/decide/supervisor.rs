@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use super::Decision;
 use crate::api::{Applied, Change};
-use crate::event::{Breaker, Event, Outcome};
-use crate::schema::{Layout, Schema};
+use crate::event::{Event, Outcome};
 use crate::spec::{OnNewField, Spec};
 use crate::state::Supervisor;
 use crate::{Code, Refusal};
@@ -14,6 +13,7 @@ impl Decision<'_> {
     pub(super) fn apply(&mut self, spec: &Spec, dry_run: bool) -> Result<Applied, Refusal> {
         spec.validate().map_err(|problem| Code::InvalidSpec.because(problem))?;
         let name = &spec.name;
+        self.require_format(spec.format(), &format!("{name}: `{}`", spec.keys_of_format_2().join("`, `")))?;
         let existing = self.state.supervisors.get(name).cloned();
         let mut applied = Applied {
             name: name.clone(),
@@ -22,14 +22,14 @@ impl Decision<'_> {
             differences: Vec::new(),
             warnings: Vec::new(),
         };
-        let before = existing.as_ref().map(|supervisor| supervisor.schema.clone()).unwrap_or_default();
+        let before = existing.as_ref().map(|supervisor| supervisor.table.schema.clone()).unwrap_or_default();
         let event = match &existing {
-            Some(supervisor) if *supervisor.spec == *spec => return Ok(applied),
+            Some(supervisor) if *supervisor.spec == *spec && supervisor.spec.problem().is_none() => return Ok(applied),
             Some(supervisor) => {
                 check_source(supervisor, spec)?;
                 applied.change = Change::Updated;
                 differences("", &json!(*supervisor.spec), &json!(spec), &mut applied.differences);
-                if supervisor.epoch > 0 && supervisor.spec.source.start != spec.source.start {
+                if supervisor.source.epoch > 0 && supervisor.spec.source.start != spec.source.start {
                     applied.warnings.push(
                         "`start` counts only for a new supervisor; `stoplog supervisor reset` moves the cursor".into(),
                     );
@@ -54,14 +54,6 @@ impl Decision<'_> {
         Ok(applied)
     }
 
-    pub(super) fn change_schema(&mut self, name: &str, schema: Schema) {
-        let supervisor = self.supervisor(name);
-        let layout = Layout::resolve(&supervisor.spec.table.partition_by, &schema, &supervisor.layouts);
-        if schema != *supervisor.schema || layout.id != supervisor.layout {
-            self.emit(name, Event::SchemaChanged { schema, layout });
-        }
-    }
-
     pub(super) fn suspend(&mut self, name: &str) {
         if !self.supervisor(name).suspended {
             self.emit(name, Event::SupervisorSuspended {});
@@ -69,45 +61,31 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn resume(&mut self, name: &str) {
-        if !self.supervisor(name).is_active() {
+    pub(super) fn resume(&mut self, name: &str) -> Result<(), Refusal> {
+        let supervisor = self.supervisor(name);
+        if let Some(reason) = supervisor.halt_reason().filter(|_| supervisor.spec.problem().is_some()) {
+            return Err(Code::Conflict.because(format!("{name}: {reason}")));
+        }
+        if !supervisor.is_active() {
             self.emit(name, Event::SupervisorResumed {});
         }
+        Ok(())
     }
 
     pub(super) fn delete(&mut self, name: &str) {
         let reason = "its supervisor was deleted";
         self.close_all_groups(name, reason);
-        if let Some(job) = self.supervisor(name).job {
+        if let Some(job) = self.table(name).job {
             self.end_task(job, Outcome::Stopped, reason);
         }
         self.emit(name, Event::SupervisorDeleted {});
-    }
-
-    pub(super) fn pause_backfill(&mut self, name: &str, pause: bool) {
-        let supervisor = self.supervisor(name);
-        match (supervisor.backfill_paused, pause) {
-            (false, true) => self.emit(name, Event::BackfillPaused { retriggered: false }),
-            (true, false) => {
-                self.emit(name, Event::BackfillResumed {});
-                let open = supervisor.breakers.iter().copied().filter(|breaker| *breaker != Breaker::Pause).collect();
-                self.set_breakers(name, open);
-            }
-            _ => {}
-        }
-    }
-
-    pub fn set_breakers(&mut self, name: &str, open: Vec<Breaker>) {
-        if self.supervisor(name).breakers != open {
-            self.emit(name, Event::BreakersChanged { open });
-        }
     }
 }
 
 /// Before anything has been read, a mistyped topic can simply be corrected.
 fn check_source(supervisor: &Supervisor, spec: &Spec) -> Result<(), Refusal> {
     let (name, was, now) = (&spec.name, &supervisor.spec.source.topic, &spec.source.topic);
-    if supervisor.epoch == 0 || was == now {
+    if supervisor.source.epoch == 0 || was == now {
         return Ok(());
     }
     Err(Code::IncompatibleChange.because(format!(

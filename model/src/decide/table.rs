@@ -1,4 +1,4 @@
-//! Changes to a table's files other than publishing: projection, compaction, retried dead letters, and the
+//! Changes to a table's schema and files other than publishing: projection, compaction, retried dead letters, and the
 //! rule that lets a file be deleted.
 
 use std::collections::BTreeSet;
@@ -7,8 +7,9 @@ use super::Decision;
 use super::publish::{invalid, rows_in};
 use crate::command::Projected;
 use crate::event::{Event, Merge, Outcome, Work};
+use crate::schema::{Layout, Schema};
 use crate::segment::{Segment, TableKind, Writer};
-use crate::state::{Table, Task};
+use crate::state::{Files, Table, Task};
 use crate::{Code, Refusal, Seq};
 
 const CONDEMNED_PER_EVENT_MAX: usize = 5_000;
@@ -18,20 +19,26 @@ fn outdated(name: &str) -> Refusal {
 }
 
 impl Decision<'_> {
+    pub(super) fn change_schema(&mut self, name: &str, schema: Schema) {
+        let supervisor = self.supervisor(name);
+        let layout = Layout::resolve(&supervisor.spec.table.partition_by, &schema, &supervisor.table.layouts);
+        if schema != *supervisor.table.schema || layout.id != supervisor.table.layout {
+            self.emit(name, Event::SchemaChanged { schema, layout });
+        }
+    }
+
     /// Metadata is accepted only as the child of the current metadata, so a deposed leader's is never referenced.
-    pub(super) fn project(&mut self, name: &str, projected: &Projected) -> Result<(), Refusal> {
+    pub(super) fn project(&mut self, table: &Table, projected: &Projected) -> Result<(), Refusal> {
         let Projected { table: kind, version, parent, metadata, through, complete_through, next_expiry } =
             projected.clone();
-        let supervisor = self.supervisor(name);
-        let table = supervisor.table(kind);
-        if table.metadata.as_ref() == Some(&metadata) {
+        let (name, files) = (&table.name, table.files(kind));
+        if files.metadata.as_ref() == Some(&metadata) {
             return Ok(());
         }
-        let prefix =
-            Writer::Projection(self.state.cluster.unwrap_or_default(), version).prefix(&supervisor.directory(kind));
-        if table.metadata != parent
-            || version <= table.version
-            || through < table.projected
+        let prefix = Writer::Projection(self.state.cluster.unwrap_or_default(), version).prefix(&table.directory(kind));
+        if files.metadata != parent
+            || version <= files.version
+            || through < files.projected
             || !metadata.starts_with(&prefix)
         {
             return Err(outdated(name));
@@ -44,11 +51,13 @@ impl Decision<'_> {
     }
 
     pub(super) fn compacted(&mut self, task: &Task, outputs: &[Segment]) -> Result<(), Refusal> {
-        let supervisor = self.supervisor(&task.supervisor);
-        let Work::Compact { table, inputs } = &task.work else { return Err(invalid("the task is not a compaction")) };
-        self.check_files(&supervisor, task, *table, outputs)?;
+        let table = self.table(&task.supervisor);
+        let Work::Compact { table: kind, inputs } = &task.work else {
+            return Err(invalid("the task is not a compaction"));
+        };
+        self.check_files(&table, task, *kind, outputs)?;
         let agrees = |(paths, output): (&Vec<String>, &Segment)| {
-            supervisor.table(*table).current(paths).is_some_and(|inputs| {
+            table.files(*kind).current(paths).is_some_and(|inputs| {
                 rows_in(&inputs) == u128::from(output.rows)
                     && inputs.iter().all(|input| input.partition == output.partition)
             })
@@ -58,21 +67,20 @@ impl Decision<'_> {
         }
         let merges =
             inputs.iter().cloned().zip(outputs.to_vec()).map(|(inputs, output)| Merge { inputs, output }).collect();
-        self.emit(&task.supervisor, Event::Compacted { task: task.id, table: *table, merges });
+        self.emit(&task.supervisor, Event::Compacted { task: task.id, table: *kind, merges });
         self.end_task(task.id, Outcome::Succeeded, "its files replaced their inputs");
         Ok(())
     }
 
-    pub(super) fn request_retry(&mut self, name: &str) {
-        let supervisor = self.supervisor(name);
-        if supervisor.dead_letters.segments.is_empty() {
+    pub(super) fn request_retry(&mut self, table: &Table) {
+        if table.dead_letters.segments.is_empty() {
             return;
         }
         // A compaction would make old dead letters look newer than the request, and a retry may use an old spec.
-        if let Some(job) = supervisor.job {
+        if let Some(job) = table.job {
             self.end_task(job, Outcome::Stopped, "a retry of dead letters was asked for");
         }
-        self.emit(name, Event::RetryRequested {});
+        self.emit(&table.name, Event::RetryRequested {});
     }
 
     pub(super) fn retried(
@@ -81,11 +89,11 @@ impl Decision<'_> {
         segments: &[Segment],
         dead_letters: &[Segment],
     ) -> Result<(), Refusal> {
-        let supervisor = self.supervisor(&task.supervisor);
+        let table = self.table(&task.supervisor);
         let Work::Retry { inputs } = &task.work else { return Err(invalid("the task is not a retry")) };
-        self.check_files(&supervisor, task, TableKind::Rows, segments)?;
-        self.check_files(&supervisor, task, TableKind::DeadLetters, dead_letters)?;
-        if supervisor
+        self.check_files(&table, task, TableKind::Rows, segments)?;
+        self.check_files(&table, task, TableKind::DeadLetters, dead_letters)?;
+        if table
             .dead_letters
             .current(inputs)
             .is_none_or(|inputs| rows_in(&inputs) != rows_in(segments) + rows_in(dead_letters))
@@ -101,26 +109,25 @@ impl Decision<'_> {
     /// Condemns those of `paths` that nothing uses and that nothing can come to use.
     pub(super) fn condemn(
         &mut self,
-        name: &str,
+        table: &Table,
         kind: TableKind,
         metadata: &str,
         paths: &[String],
     ) -> Result<(), Refusal> {
-        let supervisor = self.supervisor(name);
-        let table = supervisor.table(kind);
-        if table.metadata.as_deref() != Some(metadata) {
+        let (name, files) = (&table.name, table.files(kind));
+        if files.metadata.as_deref() != Some(metadata) {
             return Err(outdated(name));
         }
-        let directory = format!("{}/", supervisor.directory(kind));
-        let changing = table.unprojected.iter().flat_map(|(_, change)| change.added.iter().chain(&change.removed));
+        let directory = format!("{}/", table.directory(kind));
+        let changing = files.unprojected.iter().flat_map(|(_, change)| change.added.iter().chain(&change.removed));
         let changing: BTreeSet<_> = changing.map(|segment| &segment.path).collect();
         let unused = |path: &&String| {
             path.starts_with(&directory)
                 && *path != metadata
-                && !table.segments.contains_key(*path)
+                && !files.segments.contains_key(*path)
                 && !changing.contains(path)
-                && !supervisor.condemned.contains_key(*path)
-                && self.writer_is_over(path, table)
+                && !table.condemned.contains_key(*path)
+                && self.writer_is_over(path, files)
         };
         let paths: Vec<_> = paths.iter().filter(unused).take(CONDEMNED_PER_EVENT_MAX).cloned().collect();
         if !paths.is_empty() {
@@ -129,22 +136,21 @@ impl Decision<'_> {
         Ok(())
     }
 
-    fn writer_is_over(&self, path: &str, table: &Table) -> bool {
+    fn writer_is_over(&self, path: &str, files: &Files) -> bool {
         let state = &self.state;
         match Writer::of(path) {
             Some(Writer::Task(cluster, _) | Writer::Projection(cluster, _)) if Some(cluster) != state.cluster => {
                 state.former_clusters.contains(&cluster)
             }
             Some(Writer::Task(_, task)) => state.has_assigned(task) && state.live_task(task).is_err(),
-            Some(Writer::Projection(_, version)) => version <= table.version,
-            None => pointer_version(path).is_some_and(|version| version < table.version),
+            Some(Writer::Projection(_, version)) => version <= files.version,
+            None => pointer_version(path).is_some_and(|version| version < files.version),
         }
     }
 
-    pub(super) fn note_deleted(&mut self, name: &str, id: u64, through: Seq) {
-        let supervisor = self.supervisor(name);
-        if supervisor.id == id && supervisor.condemned.values().any(|condemned| condemned.seq <= through) {
-            self.emit(name, Event::FilesDeleted { through });
+    pub(super) fn note_deleted(&mut self, table: &Table, id: u64, through: Seq) {
+        if table.id == id && table.condemned.values().any(|condemned| condemned.seq <= through) {
+            self.emit(&table.name, Event::FilesDeleted { through });
         }
     }
 }

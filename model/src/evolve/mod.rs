@@ -1,5 +1,11 @@
-//! Applies an event to the state. It cannot fail: an event that names something unknown changes nothing.
+//! Applies an event to the state. Nothing else changes the state.
+//!
+//! `decide` emits only events that fit the state. Each step checks that again, in release builds too: a node that went
+//! on from a wrong state would spread it.
 
+mod cluster;
+mod group;
+mod source;
 mod supervisor;
 mod table;
 mod task;
@@ -10,7 +16,7 @@ use std::time::Duration;
 use imbl::Vector;
 
 use crate::event::Event;
-use crate::state::{State, Worker};
+use crate::state::{Gap, Phase, Source, State, Supervisor, Table};
 use crate::{Record, Time};
 
 /// How long an `Idempotency-Key` is recognised, unless more than [`REQUESTS_MAX`] follow it.
@@ -23,23 +29,158 @@ const REQUESTS_MIN: usize = 1_000;
 const ENDED_TASKS_KEPT: Duration = Duration::from_secs(6 * 60 * 60);
 const ENDED_TASKS_MAX: usize = 10_000;
 
+/// An event does not fit the state. It says what should have held.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("it breaks the rule that {0}")]
+pub struct BrokenInvariant(&'static str);
+
+type Checked<T = ()> = Result<T, BrokenInvariant>;
+
+fn require(holds: bool, rule: &'static str) -> Checked {
+    if holds { Ok(()) } else { Err(BrokenInvariant(rule)) }
+}
+
+/// # Panics
+/// If the event does not fit the state.
 pub fn evolve(state: &mut State, record: &Record) {
+    if let Err(broken) = try_evolve(state, record) {
+        panic!("event {} ({}) cannot be applied: {broken}", record.seq, record.kind());
+    }
+}
+
+/// For a log that may have been forged. After an error the state is of no further use.
+pub fn try_evolve(state: &mut State, record: &Record) -> Result<(), BrokenInvariant> {
+    require(record.seq == state.head.seq + 1, "events are numbered without a hole")?;
     state.head = record.head();
     state.time = record.time;
+    apply(state, record)?;
+    if let Ok(supervisor) = supervisor_of(state, record) {
+        supervisor.changed = record.seq;
+    }
     if let Some(request) = record.request {
         state.requests.insert(request.key, request.content);
         state.request_order.push_back((record.time, request.key));
     }
-    match &record.supervisor {
-        Some(name) => supervisor::evolve(state, name, record),
-        None => evolve_cluster(state, record),
+    forget_old_keys_and_tasks(state, record.time);
+    Ok(())
+}
+
+fn apply(state: &mut State, record: &Record) -> Checked {
+    match &record.event {
+        Event::ClusterCreated { cluster, warehouse, format } => cluster::create(state, *cluster, warehouse, *format)?,
+        Event::ClusterRestored { cluster, warehouse } => cluster::restore(state, *cluster, warehouse),
+        Event::FormatRaised { format } => cluster::raise_format(state, *format)?,
+        Event::MembersChanged { members } => state.members = members.clone(),
+        Event::WorkerJoined { worker, incarnation, slots, version } => {
+            cluster::join(state, worker, *incarnation, *slots, version)?;
+        }
+        Event::WorkerLeft { worker, cause: _ } => cluster::leave(state, worker)?,
+        Event::WorkerDrained { worker } => drop(state.drained.insert(worker.clone())),
+        Event::WorkerUndrained { worker } => drop(state.drained.remove(worker)),
+        Event::Verified { .. } => {}
+
+        Event::SupervisorCreated { id, spec } => supervisor::create(state, *id, spec, record)?,
+        Event::SpecChanged { spec } => supervisor::change_spec(supervisor_of(state, record)?, spec),
+        Event::SupervisorSuspended {} => supervisor_of(state, record)?.suspended = true,
+        Event::SupervisorResumed {} => supervisor::resume(supervisor_of(state, record)?, record.seq),
+        Event::SupervisorDeleted {} => supervisor::delete(state, record)?,
+
+        Event::Halted { cause, error } => source_of(state, record)?.halt(*cause, error),
+        Event::EpochOpened { epoch, topic_id, start, reason: _ } => {
+            source_of(state, record)?.open_epoch(*epoch, topic_id, start)?;
+        }
+        Event::PartitionsAdded { start } => source_of(state, record)?.add_partitions(start)?,
+        Event::StopResolved { offsets } => source_of(state, record)?.stop = Some(offsets.clone()),
+        Event::GapRecorded { flow, partition, start, end, cause, reason } => {
+            let source = source_of(state, record)?;
+            let (partition, start, end, cause) = (*partition, *start, *end, *cause);
+            source
+                .record_gap(*flow, Gap { epoch: source.epoch, partition, start, end, cause, reason: reason.clone() })?;
+        }
+        Event::OffsetsMissed { task: _ } => source_of(state, record)?.look_after = record.seq,
+        Event::Skipped { spans } => {
+            source_of(state, record)?.skip(spans, record.time)?;
+            state.backfilling.insert(name_in(record)?.into());
+        }
+        Event::BackfillCompleted {} => {
+            source_of(state, record)?.complete_backfill()?;
+            state.backfilling.remove(name_in(record)?);
+        }
+        Event::BackfillPaused { retriggered } => source_of(state, record)?.pause_backfill(*retriggered),
+        Event::BackfillResumed {} => source_of(state, record)?.backfill_paused = false,
+        Event::BreakersChanged { open } => source_of(state, record)?.breakers = open.clone(),
+
+        Event::GroupOpened { group, flow, start } => group::open(state, *group, *flow, start, record)?,
+        Event::EndOffsetsSet { group, tasks: _, offsets, then } => {
+            source_of(state, record)?.set_ends(*group, offsets, *then, record.time)?;
+        }
+        Event::HoldLifted { group } => source_of(state, record)?.lift_hold(*group)?,
+        Event::GroupClosed { group } => source_of(state, record)?.close_group(*group)?,
+
+        Event::Assigned { task, worker, work } => task::assign(state, *task, worker, work, record)?,
+        Event::Started { task, report, offsets } => task::live(state, *task)?.start(*report, offsets, record.time),
+        Event::PauseRequested { task, until } => task::live(state, *task)?.request_pause(*until, record.seq),
+        Event::PauseLifted { task } => task::live(state, *task)?.pause = None,
+        Event::Paused { task, report, reason, offsets } => {
+            task::pause(state, *task, *report, *reason, offsets, record)?
+        }
+        Event::Resumed { task, report } => task::live(state, *task)?.enter(Phase::Reading, *report),
+        Event::StopRequested { task, reason } => task::live(state, *task)?.request_stop(reason),
+        Event::Publishing { task, report, offsets } => task::live(state, *task)?.begin_publishing(*report, offsets),
+        Event::Stopped { task, outcome, reason } => task::end(state, *task, *outcome, reason, record)?,
+
+        // The one event that changes a source and its table together.
+        Event::Published { task, block, flow, spans, segments, dead_letters } => {
+            let group = task::live(state, *task)?.publish(*block, spans)?;
+            source_of(state, record)?.publish(*task, group, *flow, spans, record.time)?;
+            table_of(state, record)?.publish(spans, segments, dead_letters, record)?;
+        }
+
+        Event::SchemaChanged { schema, layout } => {
+            table_of(state, record)?.change_schema(schema, layout, record.seq)?
+        }
+        Event::Projected { table, version, parent: _, metadata, through, complete_through, next_expiry } => {
+            let files = table_of(state, record)?.files_mut(*table);
+            files.project(*version, metadata, *through)?;
+            files.complete_through = files.complete_through.max(*complete_through);
+            files.next_expiry = *next_expiry;
+        }
+        Event::Compacted { task: _, table, merges } => table_of(state, record)?.compact(*table, merges, record)?,
+        Event::RetryRequested {} => table_of(state, record)?.retry_through = Some(record.seq),
+        Event::DeadLettersRetried { task: _, inputs, segments, dead_letters } => {
+            table_of(state, record)?.retry(inputs, segments, dead_letters, record)?;
+        }
+        Event::SegmentsExpired { paths } => table_of(state, record)?.expire(paths, record)?,
+        Event::FilesCondemned { paths } => table_of(state, record)?.condemn(paths, record)?,
+        Event::FilesDeleted { through } => table_of(state, record)?.forget_deleted(*through),
     }
+    Ok(())
+}
+
+fn name_in(record: &Record) -> Checked<&str> {
+    record.supervisor.as_deref().ok_or(BrokenInvariant("an event about a supervisor names it"))
+}
+
+fn supervisor_of<'a>(state: &'a mut State, record: &Record) -> Checked<&'a mut Supervisor> {
+    let supervisor = state.supervisors.get_mut(name_in(record)?);
+    supervisor.map(Arc::make_mut).ok_or(BrokenInvariant("an event's supervisor exists"))
+}
+
+fn source_of<'a>(state: &'a mut State, record: &Record) -> Checked<&'a mut Source> {
+    Ok(Arc::make_mut(&mut supervisor_of(state, record)?.source))
+}
+
+fn table_of<'a>(state: &'a mut State, record: &Record) -> Checked<&'a mut Table> {
+    Ok(Arc::make_mut(&mut supervisor_of(state, record)?.table))
+}
+
+fn forget_old_keys_and_tasks(state: &mut State, now: Time) {
     while state.request_order.len() > REQUESTS_MIN
-        && let Some(key) = pop_expired(&mut state.request_order, record.time - REQUESTS_KEPT, REQUESTS_MAX)
+        && let Some(key) = pop_expired(&mut state.request_order, now - REQUESTS_KEPT, REQUESTS_MAX)
     {
         state.requests.remove(&key);
     }
-    while let Some(task) = pop_expired(&mut state.ended, record.time - ENDED_TASKS_KEPT, ENDED_TASKS_MAX) {
+    while let Some(task) = pop_expired(&mut state.ended, now - ENDED_TASKS_KEPT, ENDED_TASKS_MAX) {
         state.tasks.remove(&task);
     }
 }
@@ -47,39 +188,4 @@ pub fn evolve(state: &mut State, record: &Record) {
 fn pop_expired<T: Clone>(queue: &mut Vector<(Time, T)>, before: Time, max: usize) -> Option<T> {
     let expired = queue.front()?.0 < before || queue.len() > max;
     expired.then(|| queue.pop_front()).flatten().map(|(_, item)| item)
-}
-
-fn evolve_cluster(state: &mut State, record: &Record) {
-    match &record.event {
-        Event::ClusterCreated { cluster, warehouse, format } => {
-            (state.cluster, state.warehouse, state.format) = (Some(*cluster), warehouse.clone(), *format);
-        }
-        Event::ClusterRestored { cluster, warehouse } => {
-            state.former_clusters.extend(state.cluster.replace(*cluster));
-            state.warehouse = warehouse.clone();
-            // The warehouse's pointers may be ahead of the archive, so every table is projected anew.
-            for name in state.supervisors.keys().cloned().collect::<Vec<_>>() {
-                if let Some(supervisor) = state.supervisors.get_mut(&name).map(Arc::make_mut) {
-                    (supervisor.rows.changed, supervisor.dead_letters.changed) = (record.seq, record.seq);
-                }
-            }
-        }
-        Event::FormatRaised { format } => state.format = *format,
-        Event::MembersChanged { members } => state.members = members.clone(),
-        Event::WorkerJoined { worker, incarnation, slots, version } => {
-            let replaced = state.workers.get(worker).map(|former| former.incarnation);
-            let joined = Worker {
-                incarnation: *incarnation,
-                replaced,
-                slots: *slots,
-                version: version.clone(),
-                tasks: <_>::default(),
-            };
-            state.workers.insert(worker.clone(), joined);
-        }
-        Event::WorkerLeft { worker, .. } => drop(state.workers.remove(worker)),
-        Event::WorkerDrained { worker } => drop(state.drained.insert(worker.clone())),
-        Event::WorkerUndrained { worker } => drop(state.drained.remove(worker)),
-        _ => {}
-    }
 }

@@ -1,78 +1,137 @@
-//! Events about a supervisor's files.
+//! Events about a table's schema and files.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::Record;
-use crate::event::Event;
+use super::{BrokenInvariant, Checked, require};
+use crate::event::Merge;
+use crate::schema::{Layout, Schema};
 use crate::segment::{Segment, TableChange, TableKind};
-use crate::state::{Condemned, StoredSegment, Supervisor, Table};
+use crate::state::{Condemned, Files, StoredSegment, Table};
+use crate::{CountedSpan, Partition, Record, Seq};
 
-pub(super) fn evolve(supervisor: &mut Supervisor, record: &Record) {
-    match &record.event {
-        Event::Published { segments, dead_letters, .. } => {
-            supervisor.counts.bytes += segments.iter().map(|segment| segment.bytes).sum::<u64>();
-            change(&mut supervisor.rows, segments, &[], false, record);
-            change(&mut supervisor.dead_letters, dead_letters, &[], false, record);
+fn rows_in(segments: &[Segment]) -> u64 {
+    segments.iter().map(|segment| segment.rows).sum()
+}
+
+impl Table {
+    pub(super) fn created(id: u64, name: &str, seq: Seq) -> Self {
+        let files = Files { changed: seq, ..Files::default() };
+        let layouts = Arc::new(vec![Layout::default()]);
+        Self { id, name: name.into(), layouts, rows: files.clone(), dead_letters: files, ..Self::default() }
+    }
+
+    pub(super) fn change_schema(&mut self, schema: &Schema, layout: &Layout, seq: Seq) -> Checked {
+        let index = layout.id as usize;
+        require(index <= self.layouts.len(), "layouts are numbered without a hole")?;
+        if index == self.layouts.len() {
+            Arc::make_mut(&mut self.layouts).push(layout.clone());
         }
-        Event::Compacted { table, merges, .. } => {
-            for merge in merges {
-                change(table_mut(supervisor, *table), std::slice::from_ref(&merge.output), &merge.inputs, true, record);
-            }
+        self.layout = layout.id;
+        self.schema = Arc::new(schema.clone());
+        self.rows.changed = seq;
+        Ok(())
+    }
+
+    pub(super) fn publish(
+        &mut self,
+        spans: &BTreeMap<Partition, CountedSpan>,
+        segments: &[Segment],
+        dead_letters: &[Segment],
+        record: &Record,
+    ) -> Checked {
+        let counted = |count: fn(&CountedSpan) -> u64| spans.values().map(count).sum::<u64>();
+        require(rows_in(segments) == counted(|span| span.rows), "a block's files hold its rows")?;
+        require(rows_in(dead_letters) == counted(|span| span.dead_letters), "a block's files hold its dead letters")?;
+        self.counts.rows += rows_in(segments);
+        self.counts.dead_letters += rows_in(dead_letters);
+        self.counts.bytes += segments.iter().map(|segment| segment.bytes).sum::<u64>();
+        self.rows.replace(&[], segments, record)?;
+        self.dead_letters.replace(&[], dead_letters, record)
+    }
+
+    pub(super) fn compact(&mut self, kind: TableKind, merges: &[Merge], record: &Record) -> Checked {
+        merges.iter().try_for_each(|merge| self.files_mut(kind).merge(merge, record))
+    }
+
+    pub(super) fn retry(
+        &mut self,
+        inputs: &[String],
+        segments: &[Segment],
+        dead_letters: &[Segment],
+        record: &Record,
+    ) -> Checked {
+        self.counts.rows += rows_in(segments);
+        self.counts.repaired += rows_in(segments);
+        self.rows.replace(&[], segments, record)?;
+        self.dead_letters.replace(inputs, dead_letters, record)?;
+        let is_waiting = |through: &Seq| self.dead_letters.segments.values().any(|stored| stored.seq <= *through);
+        self.retry_through = self.retry_through.filter(is_waiting);
+        Ok(())
+    }
+
+    pub(super) fn expire(&mut self, paths: &[String], record: &Record) -> Checked {
+        self.counts.expired += rows_in(&self.rows.current(paths).unwrap_or_default());
+        self.rows.replace(paths, &[], record)
+    }
+
+    pub(super) fn condemn(&mut self, paths: &[String], record: &Record) -> Checked {
+        for path in paths {
+            let is_in_use = self.rows.segments.contains_key(path) || self.dead_letters.segments.contains_key(path);
+            require(!is_in_use, "a file in use is never condemned")?;
+            self.condemned.insert(path.clone(), Condemned { seq: record.seq, time: record.time });
         }
-        Event::RetryRequested {} => supervisor.retry_through = Some(record.seq),
-        Event::DeadLettersRetried { inputs, segments, dead_letters, .. } => {
-            let repaired: u64 = segments.iter().map(|segment| segment.rows).sum();
-            supervisor.counts.rows += repaired;
-            supervisor.counts.repaired += repaired;
-            change(&mut supervisor.rows, segments, &[], false, record);
-            change(&mut supervisor.dead_letters, dead_letters, inputs, false, record);
-            let waiting = |through: &_| supervisor.dead_letters.segments.values().any(|stored| stored.seq <= *through);
-            supervisor.retry_through = supervisor.retry_through.filter(waiting);
-        }
-        Event::SegmentsExpired { paths } => {
-            let expired = paths.iter().filter_map(|path| supervisor.rows.segments.get(path));
-            supervisor.counts.expired += expired.map(|stored| stored.segment.rows).sum::<u64>();
-            change(&mut supervisor.rows, &[], paths, false, record);
-        }
-        Event::Projected { table, version, metadata, through, complete_through, next_expiry, .. } => {
-            let table = table_mut(supervisor, *table);
-            while table.unprojected.front().is_some_and(|(seq, _)| seq <= through) {
-                table.unprojected.pop_front();
-            }
-            (table.metadata, table.version, table.projected) = (Some(metadata.clone()), *version, *through);
-            table.next_expiry = *next_expiry;
-            table.complete_through = table.complete_through.max(*complete_through);
-        }
-        Event::FilesCondemned { paths } => {
-            let condemned = Condemned { seq: record.seq, time: record.time };
-            supervisor.condemned.extend(paths.iter().map(|path| (path.clone(), condemned)));
-        }
-        Event::FilesDeleted { through } => {
-            let all = std::mem::take(&mut supervisor.condemned);
-            supervisor.condemned = all.into_iter().filter(|(_, condemned)| condemned.seq > *through).collect();
-        }
-        _ => {}
+        Ok(())
+    }
+
+    pub(super) fn forget_deleted(&mut self, through: Seq) {
+        let all = std::mem::take(&mut self.condemned);
+        self.condemned = all.into_iter().filter(|(_, condemned)| condemned.seq > through).collect();
     }
 }
 
-fn table_mut(supervisor: &mut Supervisor, kind: TableKind) -> &mut Table {
-    match kind {
-        TableKind::Rows => &mut supervisor.rows,
-        TableKind::DeadLetters => &mut supervisor.dead_letters,
+impl Files {
+    pub(super) fn project(&mut self, version: u64, metadata: &str, through: Seq) -> Checked {
+        require(version > self.version && through >= self.projected, "a projection only moves on")?;
+        while self.unprojected.front().is_some_and(|(seq, _)| *seq <= through) {
+            self.unprojected.pop_front();
+        }
+        self.metadata = Some(metadata.into());
+        self.version = version;
+        self.projected = through;
+        Ok(())
     }
-}
 
-fn change(table: &mut Table, added: &[Segment], removed: &[String], same_rows: bool, record: &Record) {
-    if added.is_empty() && removed.is_empty() {
-        return;
+    fn replace(&mut self, paths: &[String], added: &[Segment], record: &Record) -> Checked {
+        if paths.is_empty() && added.is_empty() {
+            return Ok(());
+        }
+        let removed = self.remove(paths)?;
+        self.add(TableChange { added: added.to_vec(), removed, same_rows: false }, 0, record)
     }
-    let removed: Vec<_> = removed.iter().filter_map(|path| table.segments.remove(path)).collect();
-    let level = removed.iter().filter(|_| same_rows).map(|stored| stored.level.saturating_add(1)).max().unwrap_or(0);
-    for segment in added {
-        let stored = StoredSegment { segment: segment.clone(), seq: record.seq, time: record.time, level };
-        table.segments.insert(segment.path.clone(), Arc::new(stored));
+
+    fn merge(&mut self, merge: &Merge, record: &Record) -> Checked {
+        let levels = merge.inputs.iter().filter_map(|path| self.segments.get(path)).map(|stored| stored.level);
+        let level = levels.max().unwrap_or(0).saturating_add(1);
+        let removed = self.remove(&merge.inputs)?;
+        require(rows_in(&removed) == merge.output.rows, "a merged file holds the rows of its inputs")?;
+        self.add(TableChange { added: vec![merge.output.clone()], removed, same_rows: true }, level, record)
     }
-    let removed = removed.iter().map(|stored| stored.segment.clone()).collect();
-    table.unprojected.push_back((record.seq, Arc::new(TableChange { added: added.to_vec(), removed, same_rows })));
-    table.changed = record.seq;
+
+    fn remove(&mut self, paths: &[String]) -> Checked<Vec<Segment>> {
+        let remove = |path| self.segments.remove(path).map(|stored| stored.segment.clone());
+        paths.iter().map(remove).collect::<Option<_>>().ok_or(BrokenInvariant("a file that is removed is in the table"))
+    }
+
+    /// Adds the new files of `change`, and leaves it for the projection.
+    fn add(&mut self, change: TableChange, level: u8, record: &Record) -> Checked {
+        for segment in &change.added {
+            let stored = StoredSegment { segment: segment.clone(), seq: record.seq, time: record.time, level };
+            let former = self.segments.insert(segment.path.clone(), Arc::new(stored));
+            require(former.is_none(), "a file is added once")?;
+        }
+        self.unprojected.push_back((record.seq, Arc::new(change)));
+        self.changed = record.seq;
+        Ok(())
+    }
 }

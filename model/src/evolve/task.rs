@@ -1,71 +1,31 @@
 //! Events about a task.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::supervisor::group_mut;
-use crate::event::{Event, Outcome, PauseReason, Work};
-use crate::state::{Failures, PauseRequest, Phase, State, Supervisor, Task};
-use crate::{Record, TaskId};
+use super::{BrokenInvariant, Checked, name_in, require, source_of, supervisor_of, table_of};
+use crate::event::{Outcome, PauseReason, Work};
+use crate::state::{Failures, PauseRequest, Phase, State, Task, Worker};
+use crate::{CountedSpan, GroupId, Offsets, Partition, Record, Seq, TaskId, Time};
 
-pub(super) fn evolve(state: &mut State, name: &str, record: &Record) {
-    let (Some(id), false) = (record.event.tasks().first(), matches!(record.event, Event::EndOffsetsSet { .. })) else {
-        return;
-    };
-    if let Event::Assigned { worker, work, .. } = &record.event {
-        return assign(state, name, *id, worker, work, record);
-    }
-    let Some(task) = state.tasks.get_mut(id).map(Arc::make_mut) else { return };
-    let Some(supervisor) = state.supervisors.get_mut(name).map(Arc::make_mut) else { return };
-    let mut enter = |phase, report: u64| (task.phase, task.last_report) = (phase, task.last_report.max(report));
-    match &record.event {
-        Event::Started { report, offsets, .. } => {
-            enter(Phase::Reading, *report);
-            (task.started_at, task.offsets) = (Some(record.time), offsets.clone());
-        }
-        Event::Paused { report, reason, offsets, .. } => {
-            enter(Phase::Paused(*reason), *report);
-            task.offsets = offsets.clone();
-            // It has read and published all that it was given, so whatever failed before is over.
-            if let Some(failures) = failures_of(supervisor, task).filter(|_| *reason != PauseReason::Operator) {
-                *failures = Failures::default();
-            }
-        }
-        Event::Resumed { report, .. } => enter(Phase::Reading, *report),
-        Event::Publishing { report, offsets, .. } => {
-            enter(Phase::Publishing, *report);
-            task.offsets = offsets.clone();
-        }
-        Event::PauseRequested { until, .. } => {
-            task.pause =
-                Some(PauseRequest { since: task.pause.map_or(record.seq, |pause| pause.since), until: *until });
-        }
-        Event::PauseLifted { .. } => task.pause = None,
-        Event::StopRequested { reason, .. } => (task.stop_requested, task.reason) = (true, Some(reason.clone())),
-        Event::Published { block, spans, .. } => {
-            task.last_block = *block;
-            for (partition, span) in spans {
-                task.offsets.entry(*partition).and_modify(|offset| *offset = span.end.max(*offset));
-            }
-        }
-        Event::Stopped { outcome, reason, .. } => {
-            end(supervisor, task, *outcome, reason, record);
-            if let Some(worker) = state.workers.get_mut(&task.worker) {
-                worker.tasks.remove(id);
-            }
-            state.ended.push_back((record.time, *id));
-        }
-        _ => {}
-    }
+/// An outcome is final, so no event is about a task that has ended.
+pub(super) fn live(state: &mut State, id: TaskId) -> Checked<&mut Task> {
+    let task = state.tasks.get_mut(&id).filter(|task| task.outcome().is_none());
+    task.map(Arc::make_mut).ok_or(BrokenInvariant("an event's task is unfinished"))
 }
 
-fn assign(state: &mut State, name: &str, id: TaskId, worker: &str, work: &Work, record: &Record) {
-    let Some(supervisor) = state.supervisors.get_mut(name).map(Arc::make_mut) else { return };
+fn worker_of<'a>(state: &'a mut State, name: &str) -> Checked<&'a mut Worker> {
+    state.workers.get_mut(name).ok_or(BrokenInvariant("a task's worker has joined"))
+}
+
+pub(super) fn assign(state: &mut State, id: TaskId, worker: &str, work: &Work, record: &Record) -> Checked {
+    require(id > state.last_task, "a task's id is new")?;
     let mut task = Task {
         id,
-        supervisor: name.into(),
+        supervisor: name_in(record)?.into(),
         worker: worker.into(),
         work: work.clone(),
-        spec_version: supervisor.spec_version,
+        spec_version: supervisor_of(state, record)?.spec_version,
         phase: Phase::NotStarted,
         assigned_at: record.time,
         started_at: None,
@@ -73,52 +33,139 @@ fn assign(state: &mut State, name: &str, id: TaskId, worker: &str, work: &Work, 
         reason: None,
         pause: None,
         stop_requested: false,
-        offsets: <_>::default(),
-        final_ends: <_>::default(),
+        offsets: Offsets::new(),
+        final_ends: Offsets::new(),
         last_block: 0,
         last_report: 0,
     };
-    match task.group().and_then(|group| supervisor.groups.get(&group).cloned()) {
+    match task.group() {
         Some(group) => {
-            (task.offsets, task.spec_version) = (supervisor.floor(&group), group.spec_version);
-            group_mut(supervisor, group.id).map(|group| group.tasks.insert(id));
+            let source = source_of(state, record)?;
+            task.offsets = source.floor(source.group(group)?);
+            let group = source.group_mut(group)?;
+            task.spec_version = group.spec_version;
+            group.tasks.insert(id);
         }
-        None => supervisor.job = Some(id),
+        None => {
+            let former = table_of(state, record)?.job.replace(id);
+            require(former.is_none(), "a table has one job at a time")?;
+        }
     }
-    state.workers.get_mut(worker).map(|worker| worker.tasks.insert(id));
+    worker_of(state, worker)?.tasks.insert(id);
     state.last_task = id;
     state.tasks.insert(id, Arc::new(task));
+    Ok(())
 }
 
-fn end(supervisor: &mut Supervisor, task: &mut Task, outcome: Outcome, reason: &str, record: &Record) {
-    (task.phase, task.ended_at, task.reason) = (Phase::Ended(outcome), Some(record.time), Some(reason.into()));
-    (task.pause, task.stop_requested) = (None, false);
-    supervisor.counts.outcomes[outcome as usize] += 1;
-    if let Some(failures) = failures_of(supervisor, task) {
-        match outcome {
-            Outcome::Failed => {
-                *failures = Failures { count: failures.count + 1, at: record.time, reason: reason.into() }
-            }
-            Outcome::Succeeded => *failures = Failures::default(),
-            Outcome::Stopped | Outcome::Lost => {}
-        }
+pub(super) fn pause(
+    state: &mut State,
+    id: TaskId,
+    report: u64,
+    reason: PauseReason,
+    offsets: &Offsets,
+    record: &Record,
+) -> Checked {
+    let task = live(state, id)?;
+    task.enter(Phase::Paused(reason), report);
+    task.offsets = offsets.clone();
+    let group = task.group();
+    // It has read and published all that it was given, so whatever failed before is over.
+    if reason != PauseReason::Operator {
+        *failures_of(state, group, record)? = Failures::default();
     }
-    match &mut task.work {
-        Work::Read { group, .. } => {
-            let Some(group) = supervisor.groups.get(group).cloned() else { return };
-            // What it read and did not publish is dropped, so it stands where the group's data does.
-            (task.offsets, task.final_ends) = (supervisor.cursors(&group), group.ends.clone());
-            group_mut(supervisor, group.id).map(|group| group.tasks.remove(&task.id));
+    Ok(())
+}
+
+pub(super) fn end(state: &mut State, id: TaskId, outcome: Outcome, reason: &str, record: &Record) -> Checked {
+    let task = live(state, id)?;
+    let (worker, group) = (task.worker.clone(), task.group());
+    worker_of(state, &worker)?.tasks.remove(&id);
+    match group {
+        Some(group) => leave_group(state, id, group, record)?,
+        None => table_of(state, record)?.job = None,
+    }
+    let failures = failures_of(state, group, record)?;
+    match outcome {
+        Outcome::Failed => *failures = Failures { count: failures.count + 1, at: record.time, reason: reason.into() },
+        Outcome::Succeeded => *failures = Failures::default(),
+        Outcome::Stopped | Outcome::Lost => {}
+    }
+    supervisor_of(state, record)?.outcomes[outcome as usize] += 1;
+    live(state, id)?.end(outcome, reason, record.time);
+    state.ended.push_back((record.time, id));
+    Ok(())
+}
+
+/// What the task read and did not publish is dropped, so it ends where the group's data does.
+fn leave_group(state: &mut State, id: TaskId, group: GroupId, record: &Record) -> Checked {
+    let source = source_of(state, record)?;
+    let cursors = source.cursors(source.group(group)?);
+    let group = source.group_mut(group)?;
+    group.tasks.remove(&id);
+    let ends = group.ends.clone();
+    let task = live(state, id)?;
+    task.offsets = cursors;
+    task.final_ends = ends;
+    Ok(())
+}
+
+/// Those of a group, or else those of the table's jobs.
+fn failures_of<'a>(state: &'a mut State, group: Option<GroupId>, record: &Record) -> Checked<&'a mut Failures> {
+    Ok(match group {
+        Some(group) => &mut source_of(state, record)?.group_mut(group)?.failures,
+        None => &mut table_of(state, record)?.job_failures,
+    })
+}
+
+impl Task {
+    pub(super) fn enter(&mut self, phase: Phase, report: u64) {
+        self.phase = phase;
+        self.last_report = self.last_report.max(report);
+    }
+
+    pub(super) fn start(&mut self, report: u64, offsets: &Offsets, time: Time) {
+        self.enter(Phase::Reading, report);
+        self.started_at = Some(time);
+        self.offsets = offsets.clone();
+    }
+
+    pub(super) fn begin_publishing(&mut self, report: u64, offsets: &Offsets) {
+        self.enter(Phase::Publishing, report);
+        self.offsets = offsets.clone();
+    }
+
+    /// A second request changes only how long the pause lasts.
+    pub(super) fn request_pause(&mut self, until: Option<Time>, seq: Seq) {
+        let since = self.pause.map_or(seq, |pause| pause.since);
+        self.pause = Some(PauseRequest { since, until });
+    }
+
+    pub(super) fn request_stop(&mut self, reason: &str) {
+        self.stop_requested = true;
+        self.reason = Some(reason.into());
+    }
+
+    /// Gives the group that it published for.
+    pub(super) fn publish(&mut self, block: u64, spans: &BTreeMap<Partition, CountedSpan>) -> Checked<GroupId> {
+        require(block > self.last_block, "a block is published once")?;
+        self.last_block = block;
+        for (partition, span) in spans {
+            self.offsets.entry(*partition).and_modify(|offset| *offset = span.end.max(*offset));
         }
+        self.group().ok_or(BrokenInvariant("only a reading task publishes"))
+    }
+
+    fn end(&mut self, outcome: Outcome, reason: &str, time: Time) {
+        self.phase = Phase::Ended(outcome);
+        self.ended_at = Some(time);
+        self.reason = Some(reason.into());
+        self.pause = None;
+        self.stop_requested = false;
         // The history keeps a job's inputs.
-        Work::Compact { inputs, .. } => (supervisor.job, *inputs) = (None, Vec::new()),
-        Work::Retry { inputs } => (supervisor.job, *inputs) = (None, Vec::new()),
-    }
-}
-
-fn failures_of<'a>(supervisor: &'a mut Supervisor, task: &Task) -> Option<&'a mut Failures> {
-    match task.group() {
-        Some(group) => group_mut(supervisor, group).map(|group| &mut group.failures),
-        None => Some(&mut supervisor.job_failures),
+        match &mut self.work {
+            Work::Read { .. } => {}
+            Work::Compact { inputs, .. } => *inputs = Vec::new(),
+            Work::Retry { inputs } => *inputs = Vec::new(),
+        }
     }
 }

@@ -33,7 +33,7 @@ pub(super) fn is_due(supervisor: &Supervisor, group: &Group, seen: &Observation,
 
 pub(super) fn cut(decision: &mut Decision, name: &str, seen: &Observation) {
     let (supervisor, now) = (decision.supervisor(name), decision.now());
-    for group in supervisor.groups.values().filter(|group| is_due(&supervisor, group, seen, now)) {
+    for group in supervisor.source.groups.values().filter(|group| is_due(&supervisor, group, seen, now)) {
         cut_group(decision, name, group.id, seen);
     }
 }
@@ -55,7 +55,7 @@ pub(super) fn cut_group(decision: &mut Decision, name: &str, id: GroupId, seen: 
 }
 
 fn next_ends(supervisor: &Supervisor, group: &Group, seen: &Observation) -> (Offsets, AtEnd) {
-    let limit = |partition| supervisor.limit_of(group.flow, partition);
+    let limit = |partition| supervisor.source.limit_of(group.flow, partition);
     let available = |(partition, end): (&_, &Offset)| {
         let stable = seen.partitions.get(partition).map_or(*end, |marks| marks.stable);
         (stable.min(limit(*partition).unwrap_or(stable)) - end).max(0).unsigned_abs()

@@ -17,8 +17,8 @@ const ROLLOVER_SECONDS_MAX: u64 = 5;
 /// The groups that the spec asks for, each with its cursors. A partition's set depends on its number alone, so
 /// added partitions disturb few groups.
 pub(super) fn partition_sets(supervisor: &Supervisor, flow: Flow) -> Vec<Offsets> {
-    let (count, cursors) = match (flow, &supervisor.backfill) {
-        (Flow::Live, _) => (supervisor.spec.tasks.count, supervisor.cursor.clone()),
+    let (count, cursors) = match (flow, &supervisor.source.backfill) {
+        (Flow::Live, _) => (supervisor.spec.tasks.count, supervisor.source.cursor.clone()),
         (Flow::Backfill, backfill) => {
             let owed = backfill.iter().flat_map(|backfill| &backfill.owed);
             (supervisor.spec.backfill.count, owed.map(|(partition, span)| (*partition, span.start)).collect())
@@ -32,7 +32,8 @@ pub(super) fn partition_sets(supervisor: &Supervisor, flow: Flow) -> Vec<Offsets
 }
 
 fn has_work_left(supervisor: &Supervisor, flow: Flow, from: &Offsets) -> bool {
-    from.iter().any(|(partition, offset)| supervisor.limit_of(flow, *partition).is_none_or(|limit| *offset < limit))
+    from.iter()
+        .any(|(partition, offset)| supervisor.source.limit_of(flow, *partition).is_none_or(|limit| *offset < limit))
 }
 
 pub(super) fn roll_over(decision: &mut Decision, name: &str, flow: Flow) {
@@ -78,7 +79,7 @@ fn has_outlived(decision: &Decision, group: &Group) -> bool {
 
 /// Whether the group's furthest ends can be made final. Chains stay one deep: a group waits for its predecessors.
 pub(super) fn can_finish(decision: &Decision, name: &str, group: &Group) -> bool {
-    group.then != AtEnd::Finish && !decision.is_stopping(group) && !decision.supervisor(name).has_predecessors(group)
+    group.then != AtEnd::Finish && !decision.is_stopping(group) && !decision.source(name).has_predecessors(group)
 }
 
 pub(super) fn finish(decision: &mut Decision, name: &str, group: &Group) {
@@ -94,8 +95,14 @@ pub(super) fn finish(decision: &mut Decision, name: &str, group: &Group) {
 
 /// Whether the group's rate limit would hold a rollover up for long.
 fn is_far_from_ends(supervisor: &Supervisor, group: &Group) -> bool {
-    let unread =
-        || supervisor.floor(group).iter().map(|(partition, start)| group.ends[partition].abs_diff(*start)).sum::<u64>();
+    let unread = || {
+        supervisor
+            .source
+            .floor(group)
+            .iter()
+            .map(|(partition, start)| group.ends[partition].abs_diff(*start))
+            .sum::<u64>()
+    };
     group.spec.rate_limit(group.flow).is_some_and(|rate| unread() > rate * ROLLOVER_SECONDS_MAX)
 }
 
@@ -103,11 +110,12 @@ fn is_far_from_ends(supervisor: &Supervisor, group: &Group) -> bool {
 pub(super) fn open(decision: &mut Decision, name: &str, flow: Flow, seen: &Observation) {
     for mut start in partition_sets(&decision.supervisor(name), flow) {
         let supervisor = decision.supervisor(name);
-        let owners: Vec<_> = supervisor.groups_of(flow).filter(|group| group.shares_partitions(&start)).collect();
+        let owners: Vec<_> =
+            supervisor.source.groups_of(flow).filter(|group| group.shares_partitions(&start)).collect();
         let hands_over = |owner: &&std::sync::Arc<Group>| {
             owner.then == AtEnd::Finish
                 && !owner.tasks.is_empty()
-                && !supervisor.has_predecessors(owner)
+                && !supervisor.source.has_predecessors(owner)
                 && !decision.is_steered(owner)
                 && !decision.is_stopping(owner)
         };

@@ -20,11 +20,11 @@ use crate::observation::Observation;
 /// Brings one supervisor's reading tasks to what its spec and Kafka call for.
 pub(crate) fn plan(decision: &mut Decision, name: &str, seen: Option<&Observation>, max_backfills: usize) {
     let (supervisor, now) = (decision.supervisor(name), decision.now());
-    let tasks: Vec<_> = decision.state.tasks_of(supervisor.task_ids()).cloned().collect();
+    let tasks: Vec<_> = decision.state.tasks_of(supervisor.source.task_ids()).cloned().collect();
     for task in tasks.iter().filter(|task| task.pause.and_then(|pause| pause.until).is_some_and(|until| until <= now)) {
         decision.lift_pause(task);
     }
-    let seen = seen.filter(|seen| seen.subject == supervisor.subject() && seen.seq >= supervisor.look_after);
+    let seen = seen.filter(|seen| seen.subject == supervisor.subject() && seen.seq >= supervisor.source.look_after);
     if let Some(seen) = seen {
         topic::follow(decision, name, seen);
     }

@@ -15,7 +15,7 @@ type Spans = BTreeMap<Partition, Span>;
 fn unread(supervisor: &Supervisor, set: &Offsets, seen: &Observation) -> Spans {
     let span = |(partition, cursor): (&Partition, &_)| {
         let stable = seen.partitions.get(partition)?.stable;
-        let end = supervisor.limit_of(Flow::Live, *partition).map_or(stable, |limit| limit.min(stable));
+        let end = supervisor.source.limit_of(Flow::Live, *partition).map_or(stable, |limit| limit.min(stable));
         Some((*partition, Span { start: *cursor, end })).filter(|(_, span)| !span.is_empty())
     };
     set.iter().filter_map(span).collect()
@@ -31,7 +31,8 @@ pub(super) fn skip_if_behind(decision: &mut Decision, name: &str, seen: &Observa
     let (mut spans, mut due) = (Spans::new(), false);
     let enabled = thresholds.lag_offsets.is_some() || thresholds.lag_time.is_some();
     for set in if enabled { partition_sets(&supervisor, Flow::Live) } else { Vec::new() } {
-        let groups: Vec<_> = supervisor.groups_of(Flow::Live).filter(|group| group.shares_partitions(&set)).collect();
+        let groups: Vec<_> =
+            supervisor.source.groups_of(Flow::Live).filter(|group| group.shares_partitions(&set)).collect();
         let unread = unread(&supervisor, &set, seen);
         let too_many = thresholds.lag_offsets.is_some_and(|most| unread.values().any(|span| span.len() > most));
         let left_alone = groups.iter().any(|group| decision.is_steered(group) || decision.is_stopping(group));
@@ -40,7 +41,7 @@ pub(super) fn skip_if_behind(decision: &mut Decision, name: &str, seen: &Observa
             spans.extend(unread);
         }
     }
-    if due && supervisor.backfill.is_some() && !supervisor.backfill_paused {
+    if due && supervisor.source.backfill.is_some() && !supervisor.source.backfill_paused {
         decision.emit(name, Event::BackfillPaused { retriggered: true });
     }
     let open = |decision: &Decision, spans: &Spans| {
@@ -49,7 +50,7 @@ pub(super) fn skip_if_behind(decision: &mut Decision, name: &str, seen: &Observa
     if due && open(decision, &spans).is_empty() {
         skip(decision, name, std::mem::take(&mut spans));
     }
-    let shown = if enabled || supervisor.backfill_paused { open(decision, &spans) } else { Vec::new() };
+    let shown = if enabled || supervisor.source.backfill_paused { open(decision, &spans) } else { Vec::new() };
     decision.set_breakers(name, shown);
 }
 
@@ -60,10 +61,10 @@ pub(crate) fn skip_by_hand(
     max_backfills: usize,
 ) -> Result<(), Refusal> {
     let supervisor = decision.supervisor(name);
-    if supervisor.epoch == 0 || seen.subject != supervisor.subject() || seen.is_recreated(&supervisor) {
+    if supervisor.source.epoch == 0 || seen.subject != supervisor.subject() || seen.is_recreated(&supervisor) {
         return Err(Code::Conflict.because(format!("{name} is not reading its topic; see `stoplog status {name}`")));
     }
-    let spans = unread(&supervisor, &supervisor.cursor, seen);
+    let spans = unread(&supervisor, &supervisor.source.cursor, seen);
     let open = open_breakers(&decision.state, &supervisor, &spans, seen, max_backfills);
     if !open.is_empty() {
         let open: Vec<_> = open.iter().map(|breaker| format!("{breaker} ({})", breaker.meaning())).collect();
@@ -86,11 +87,11 @@ fn open_breakers(
     max_backfills: usize,
 ) -> Vec<Breaker> {
     let is_open = |breaker: &Breaker| match breaker {
-        Breaker::Pause => supervisor.backfill_paused,
-        Breaker::OneAtATime => supervisor.backfill.is_some(),
-        Breaker::SegmentCount => supervisor.rows.segments.len() as u64 >= supervisor.spec.backfill.max_segments,
+        Breaker::Pause => supervisor.source.backfill_paused,
+        Breaker::OneAtATime => supervisor.source.backfill.is_some(),
+        Breaker::SegmentCount => supervisor.table.rows.segments.len() as u64 >= supervisor.spec.backfill.max_segments,
         Breaker::Concurrency => {
-            !spans.is_empty() && supervisor.backfill.is_none() && state.backfilling.len() >= max_backfills
+            !spans.is_empty() && supervisor.source.backfill.is_none() && state.backfilling.len() >= max_backfills
         }
         Breaker::Retention => starts_below(spans, &seen.expiring_below),
     };

@@ -47,7 +47,7 @@ pub(super) fn staff(decision: &mut Decision, name: &str, flow: Flow, replicas: u
 pub(super) fn staff_group(decision: &mut Decision, name: &str, id: GroupId, replicas: usize) {
     while let Some(group) = decision.group(name, id).filter(|group| group.tasks.len() < replicas) {
         let supervisor = decision.supervisor(name);
-        let winding_up = supervisor.has_successors(&group) || group.spec_version != supervisor.spec_version;
+        let winding_up = supervisor.source.has_successors(&group) || group.spec_version != supervisor.spec_version;
         if winding_up || decision.is_stopping(&group) || !group.failures.allow_retry(decision.now()) {
             return;
         }

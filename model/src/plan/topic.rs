@@ -9,31 +9,31 @@ use crate::{Offsets, Span};
 pub(super) fn follow(decision: &mut Decision, name: &str, seen: &Observation) {
     let supervisor = decision.supervisor(name);
     let (source, low) = (&supervisor.spec.source, seen.marks(|marks| marks.low));
-    if supervisor.halt.is_some() || low.is_empty() {
+    if supervisor.is_halted() || low.is_empty() {
         return;
     }
     if seen.is_recreated(&supervisor) {
         let error = format!(
             "the topic {} was deleted and recreated (its id was {} and is {}), so the offsets mean nothing now; \
              read the new one with `stoplog supervisor reset {name} --to earliest --reason \"...\" --yes`",
-            source.topic, supervisor.topic_id, seen.topic_id
+            source.topic, supervisor.source.topic_id, seen.topic_id
         );
         return decision.halt(name, HaltCause::TopicRecreated, &error);
     }
-    if supervisor.epoch == 0 {
+    if supervisor.source.epoch == 0 {
         let start = seen.resolve(&source.start, low.clone()).filter(|start| start.keys().eq(low.keys()));
         let Some(start) = start else { return };
         let reason = "the spec's `start`".into();
         decision.emit(name, Event::EpochOpened { epoch: 1, topic_id: seen.topic_id.clone(), start, reason });
     } else {
         // From 0, not from the low watermark: what expired before the partition was noticed is a loss too.
-        let new = low.keys().filter(|partition| !supervisor.cursor.contains_key(partition));
+        let new = low.keys().filter(|partition| !supervisor.source.cursor.contains_key(partition));
         let start: Offsets = new.map(|partition| (*partition, 0)).collect();
         if !start.is_empty() {
             decision.emit(name, Event::PartitionsAdded { start });
         }
     }
-    if let (None, Some(stop)) = (&supervisor.stop, &source.stop) {
+    if let (None, Some(stop)) = (&supervisor.source.stop, &source.stop) {
         resolve_stop(decision, name, stop, seen);
     }
     if supervisor.is_active() {
@@ -53,14 +53,15 @@ fn resolve_stop(decision: &mut Decision, name: &str, stop: &Position, seen: &Obs
 fn handle_loss(decision: &mut Decision, name: &str, flow: Flow, seen: &Observation) {
     for (partition, marks) in &seen.partitions {
         let supervisor = decision.supervisor(name);
-        let Some(cursor) = supervisor.cursor_of(flow, *partition) else { continue };
+        let Some(cursor) = supervisor.source.cursor_of(flow, *partition) else { continue };
         let lost = Span {
             start: cursor,
-            end: supervisor.limit_of(flow, *partition).map_or(marks.low, |limit| limit.min(marks.low)),
+            end: supervisor.source.limit_of(flow, *partition).map_or(marks.low, |limit| limit.min(marks.low)),
         };
-        let reads_it =
-            || supervisor.groups_of(flow).any(|group| !group.tasks.is_empty() && group.ends.contains_key(partition));
-        if lost.is_empty() || supervisor.halt.is_some() || reads_it() {
+        let reads_it = || {
+            supervisor.source.groups_of(flow).any(|group| !group.tasks.is_empty() && group.ends.contains_key(partition))
+        };
+        if lost.is_empty() || supervisor.source.halt.is_some() || reads_it() {
             continue;
         }
         let whose = if flow == Flow::Live { "the cursor" } else { "the backfill's cursor" };

@@ -8,7 +8,7 @@ use crate::Time;
 use crate::decide::Decision;
 use crate::event::{Event, Outcome, Work};
 use crate::segment::{TableKind, TablePartition};
-use crate::state::{StoredSegment, Supervisor, Table};
+use crate::state::{Files, StoredSegment, Supervisor, Table};
 
 /// Files of one level are merged this many at a time, so a row is rewritten once for each tenfold growth.
 const FILES_PER_LEVEL: usize = 10;
@@ -23,18 +23,18 @@ const EXPIRED_PER_EVENT_MAX: usize = 5_000;
 
 pub(crate) fn upkeep(decision: &mut Decision, name: &str) {
     let (supervisor, now) = (decision.supervisor(name), decision.now());
-    let job = supervisor.job.and_then(|job| decision.state.tasks.get(&job));
+    let job = supervisor.table.job.and_then(|job| decision.state.tasks.get(&job));
     if let Some(job) = job.filter(|job| decision.state.drained.contains(&job.worker)) {
         decision.end_task(job.id, Outcome::Stopped, "its worker is drained");
     }
     // A running job's inputs stay in the table until it ends.
-    if decision.supervisor(name).job.is_some() {
+    if decision.table(name).job.is_some() || supervisor.spec.problem().is_some() {
         return;
     }
     expire(decision, &supervisor, now);
     let supervisor = decision.supervisor(name);
-    if supervisor.job_failures.allow_retry(now)
-        && let Some(work) = retry(&supervisor).or_else(|| compaction(&supervisor, now))
+    if supervisor.table.job_failures.allow_retry(now)
+        && let Some(work) = retry(&supervisor.table).or_else(|| compaction(&supervisor, now))
     {
         staff::assign_spare(decision, name, work);
     }
@@ -42,7 +42,7 @@ pub(crate) fn upkeep(decision: &mut Decision, name: &str) {
 
 fn expire(decision: &mut Decision, supervisor: &Supervisor, now: Time) {
     let Some(retain) = supervisor.spec.table.retain else { return };
-    let segments = supervisor.rows.segments.values().map(|stored| &stored.segment);
+    let segments = supervisor.table.rows.segments.values().map(|stored| &stored.segment);
     let expired = segments.filter(|segment| segment.partition.until.is_some_and(|until| until <= now - retain.0));
     let paths: Vec<_> = expired.take(EXPIRED_PER_EVENT_MAX).map(|segment| segment.path.clone()).collect();
     if !paths.is_empty() {
@@ -50,10 +50,10 @@ fn expire(decision: &mut Decision, supervisor: &Supervisor, now: Time) {
     }
 }
 
-fn retry(supervisor: &Supervisor) -> Option<Work> {
-    let through = supervisor.retry_through?;
+fn retry(table: &Table) -> Option<Work> {
+    let through = table.retry_through?;
     let waiting: Vec<_> =
-        supervisor.dead_letters.segments.values().map(AsRef::as_ref).filter(|stored| stored.seq <= through).collect();
+        table.dead_letters.segments.values().map(AsRef::as_ref).filter(|stored| stored.seq <= through).collect();
     let inputs = paths(first_bytes(&waiting, RETRY_BYTES_MAX));
     (!inputs.is_empty()).then_some(Work::Retry { inputs })
 }
@@ -61,14 +61,14 @@ fn retry(supervisor: &Supervisor) -> Option<Work> {
 fn compaction(supervisor: &Supervisor, now: Time) -> Option<Work> {
     let spec = &supervisor.spec.table;
     TableKind::ALL.into_iter().filter(|_| spec.compact).find_map(|table| {
-        let inputs = merges(supervisor.table(table), spec.target_file_size.as_u64(), now);
+        let inputs = merges(supervisor.table.files(table), spec.target_file_size.as_u64(), now);
         (!inputs.is_empty()).then_some(Work::Compact { table, inputs })
     })
 }
 
-fn merges(table: &Table, target: u64, now: Time) -> Vec<Vec<String>> {
+fn merges(files: &Files, target: u64, now: Time) -> Vec<Vec<String>> {
     let mut partitions = BTreeMap::<TablePartition, Vec<&StoredSegment>>::new();
-    for stored in table.segments.values().filter(|stored| stored.segment.bytes < target / 2) {
+    for stored in files.segments.values().filter(|stored| stored.segment.bytes < target / 2) {
         partitions.entry(stored.segment.partition).or_default().push(stored);
     }
     let (mut merges, mut files, mut size) = (Vec::new(), 0, 0);

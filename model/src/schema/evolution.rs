@@ -47,12 +47,25 @@ impl Schema {
     /// The schema that `spec` asks for, as a change to this one.
     pub fn declare(&self, spec: &Spec) -> Result<Schema, String> {
         let mut next = self.clone();
+        next.rename_partition_column(spec.partition_column())?;
+        let wanted = wanted_columns(spec, &next);
         let mut declaring = Declaring { last: &mut next.last_field_id, adding: spec.on_new_field() == OnNewField::Add };
-        declaring.fields(&mut next.fields, wanted_columns(spec, self), "")?;
+        declaring.fields(&mut next.fields, wanted, "")?;
         if next.last_field_id as usize > FIELDS_MAX + 2 * RESERVED_NAMES.len() {
             return Err(format!("the table would have more than {FIELDS_MAX} fields"));
         }
         Ok(self.succeeded_by(next))
+    }
+
+    /// The column keeps its id, so the files that hold it stay as they are.
+    fn rename_partition_column(&mut self, name: &str) -> Result<(), String> {
+        if self.column(name).is_some_and(|field| field.origin != Origin::Partition) {
+            return Err(format!("`partition_column` cannot be `{name}`: the table has such a column"));
+        }
+        if let Some(field) = self.fields.iter_mut().find(|field| field.origin == Origin::Partition) {
+            field.name = name.into();
+        }
+        Ok(())
     }
 
     /// This schema with as much of `found` as it can take. What it leaves out belongs in `_rescued`.
@@ -75,6 +88,7 @@ impl Schema {
                 Some(_) if field.origin == Origin::Retired => {
                     Some(format!("keep column {name}, but no longer fill it"))
                 }
+                Some(was) if was.name != *name => Some(format!("rename column {} to {name}", was.name)),
                 Some(was) if was.ty.to_string() != ty.to_string() => {
                     Some(format!("change column {name}: {} -> {ty}", was.ty))
                 }
@@ -104,7 +118,7 @@ fn wanted_columns(spec: &Spec, current: &Schema) -> Vec<Field> {
             fields.push(Field::inferred(&by.column, Type::Timestamp));
         }
     }
-    fields.extend(Field::coordinates());
+    fields.extend(Field::coordinates(spec.partition_column()));
     let optional = [
         (table.include.contains(&Include::Key), Field::key()),
         (table.include.contains(&Include::Headers), Field::headers()),

@@ -172,9 +172,9 @@ impl Field {
         Self { id: 0, name: name.into(), ty, origin }
     }
 
-    fn coordinates() -> [Self; 4] {
+    fn coordinates(partition_column: &str) -> [Self; 4] {
         [
-            Self::system("_partition", Type::Int, Origin::Partition),
+            Self::system(partition_column, Type::Int, Origin::Partition),
             Self::system("_offset", Type::Long, Origin::Offset),
             Self::system("_timestamp", Type::Timestamp, Origin::Timestamp),
             Self::system("_epoch", Type::Int, Origin::Epoch),
@@ -191,6 +191,9 @@ impl Field {
     }
 }
 
+/// The column for the Kafka partition, unless the spec names another.
+pub const PARTITION_COLUMN: &str = "_partition";
+
 /// Names that only Stoplog's own columns may have, whether or not a table has them yet.
 pub const RESERVED_NAMES: [&str; 8] =
     ["_partition", "_offset", "_timestamp", "_epoch", "_key", "_headers", "_tombstone", "_rescued"];
@@ -201,11 +204,19 @@ impl Schema {
         let mut schema = Self::default();
         let own =
             [Field::system("reason", Type::String, Origin::Reason), Field::system("value", Type::Binary, Origin::Raw)];
-        for mut field in Field::coordinates().into_iter().chain(own).chain([Field::key(), Field::headers()]) {
+        for mut field in
+            Field::coordinates(PARTITION_COLUMN).into_iter().chain(own).chain([Field::key(), Field::headers()])
+        {
             evolution::number(&mut field, &mut schema.last_field_id);
             schema.fields.push(field);
         }
         schema
+    }
+
+    /// The names of the columns for a row's epoch, partition and offset.
+    pub fn coordinate_columns(&self) -> [&str; 3] {
+        let partition = self.fields.iter().find(|field| field.origin == Origin::Partition);
+        ["_epoch", partition.map_or(PARTITION_COLUMN, |field| &field.name), "_offset"]
     }
 
     /// The column with this name, in any letter case.

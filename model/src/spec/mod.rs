@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use stoplog_config::connection::{Connection, Connections, Registry};
 
 pub use column::Column;
 pub use position::Position;
@@ -18,7 +19,7 @@ pub use validate::check_name;
 
 use crate::Period;
 use crate::event::Flow;
-use crate::schema::PartitionBy;
+use crate::schema::{PARTITION_COLUMN, PartitionBy};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -52,7 +53,7 @@ pub struct Source {
     /// Where the cursor is shown to lag tools; `stoplog-<name>` by default.
     pub consumer_group: Option<String>,
     /// Tuning for librdkafka, from an allow-list.
-    #[serde(default, deserialize_with = "crate::document::properties")]
+    #[serde(default, deserialize_with = "stoplog_config::document::properties")]
     pub properties: BTreeMap<String, String>,
     /// The URL of a schema registry that needs no credentials. One that does belongs in a connection.
     pub schema_registry: Option<String>,
@@ -62,6 +63,24 @@ pub struct Source {
     pub message: Option<String>,
     /// Whether records start with the Confluent header. By default they do unless `schema` is given.
     pub framed: Option<bool>,
+}
+
+impl Source {
+    /// How to reach it. A spec can redirect no credential: it names brokers or a connection, and a registry of its
+    /// own gets none.
+    pub fn resolve(&self, connections: &Connections) -> Result<Connection, String> {
+        let mut connection = match &self.connection {
+            Some(name) => connections.0.get(name).cloned().ok_or_else(|| {
+                format!("there is no connection `{name}`; add [connections.{name}] to every node's config file")
+            })?,
+            None => Connection { brokers: self.brokers.clone().unwrap_or_default(), ..Connection::default() },
+        };
+        connection.properties.extend(self.properties.clone());
+        if let Some(url) = &self.schema_registry {
+            connection.schema_registry = Some(Registry { url: url.clone(), ..Registry::default() });
+        }
+        Ok(connection)
+    }
 }
 
 macro_rules! choice {
@@ -105,6 +124,9 @@ pub struct Table {
     pub delete_after: Period,
     /// Drops table partitions that are wholly older than this.
     pub retain: Option<Period>,
+    /// The name of the column that holds the Kafka partition; `_partition` by default, which Spark reserves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partition_column: Option<String>,
 }
 
 /// `ByteSize` would round to one decimal.
@@ -127,6 +149,7 @@ impl Default for Table {
             keep_snapshots: Period::seconds(60 * 60),
             delete_after: Period::seconds(60 * 60),
             retain: None,
+            partition_column: None,
         }
     }
 }
@@ -188,19 +211,23 @@ impl Default for Backfill {
 impl Spec {
     /// Reads and checks a spec from a parsed TOML or JSON document.
     pub fn from_document(document: serde_json::Value) -> Result<Self, String> {
-        let spec: Self = crate::document::read(document)?;
+        let spec: Self = stoplog_config::document::read(document)?;
         spec.validate()?;
         Ok(spec)
     }
 
     /// Reads and checks a spec from TOML or JSON text.
     pub fn parse(text: &str) -> Result<Self, String> {
-        Self::from_document(crate::document::parse(text)?)
+        Self::from_document(stoplog_config::document::parse(text)?)
     }
 
     pub fn on_new_field(&self) -> OnNewField {
         let inferring = self.table.columns.is_empty() && self.source.format != Format::Raw;
         self.table.on_new_field.unwrap_or(if inferring { OnNewField::Add } else { OnNewField::Ignore })
+    }
+
+    pub fn partition_column(&self) -> &str {
+        self.table.partition_column.as_deref().unwrap_or(PARTITION_COLUMN)
     }
 
     /// Records a second, per task.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{Format, OnNewField, Position, Source, Spec};
-use crate::schema::{FIELDS_MAX, NAME_BYTES_MAX, NESTING_MAX, RESERVED_NAMES, Schema, Type};
+use super::{Format, OnNewField, Position, Source, Spec, StoredSpec};
+use crate::schema::{FIELDS_MAX, NAME_BYTES_MAX, NESTING_MAX, PARTITION_COLUMN, RESERVED_NAMES, Schema, Type};
 
 const SUPERVISOR_NAME_BYTES_MAX: usize = 128;
 const TOPIC_BYTES_MAX: usize = 249;
@@ -55,9 +55,34 @@ impl Spec {
     pub fn validate(&self) -> Result<(), String> {
         check_name(&self.name)?;
         self.source.validate()?;
+        self.validate_partition_column()?;
         self.validate_columns()?;
         self.validate_table()?;
-        self.validate_numbers()
+        self.validate_numbers()?;
+        self.validate_stored_form()
+    }
+
+    /// Every member reads a spec from its text in the log, and must find this same spec there.
+    fn validate_stored_form(&self) -> Result<(), String> {
+        let stored = StoredSpec::from(self.clone());
+        if let Some(problem) = stored.problem() {
+            return Err(format!("{problem} (as it would be stored)"));
+        }
+        require(*stored == *self, || "the spec would be read back from the log as another one".into())
+    }
+
+    fn validate_partition_column(&self) -> Result<(), String> {
+        let name = self.partition_column().to_lowercase();
+        let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        require(is_word && (1..=NAME_BYTES_MAX).contains(&name.len()), || {
+            format!("table.partition_column: must be 1 to {NAME_BYTES_MAX} letters, digits and `_`")
+        })?;
+        let is_own = name != PARTITION_COLUMN && RESERVED_NAMES.contains(&name.as_str());
+        let is_raw_value = self.source.format == Format::Raw && name == "value";
+        let is_declared = self.table.columns.iter().any(|column| column.name.to_lowercase() == name);
+        require(self.table.partition_column.is_none() || !(is_own || is_raw_value || is_declared), || {
+            format!("table.partition_column: `{name}` is the name of another column")
+        })
     }
 
     fn validate_columns(&self) -> Result<(), String> {
@@ -102,6 +127,9 @@ impl Spec {
         })?;
         let schema = Schema::default().declare(self).map_err(|problem| format!("table.columns: {problem}"))?;
         for (index, by) in table.partition_by.iter().enumerate() {
+            require(by.to_string().parse().as_ref() == Ok(by), || {
+                format!("table.partition_by: `{}` is not one field; write each as an entry of the list", by.column)
+            })?;
             by.check(&schema, adding).map_err(|problem| format!("table.partition_by: {problem}"))?;
             let repeats = table.partition_by[..index].iter().any(|earlier| {
                 let same_kind =

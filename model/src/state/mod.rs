@@ -1,6 +1,8 @@
 //! What replaying the events gives. Its maps are persistent, so a copy is cheap and a change costs only what
 //! it touches.
 
+mod group;
+mod source;
 mod supervisor;
 mod table;
 mod task;
@@ -10,11 +12,14 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet, Vector};
 use serde::{Deserialize, Serialize};
 
-pub use supervisor::{Backfill, Counts, Failures, Gap, Group, Halt, Supervisor};
-pub use table::{Condemned, StoredSegment, Table};
+pub use group::{Failures, Group};
+pub use source::{Backfill, Gap, Halt, Source, SourceCounts};
+pub use supervisor::Supervisor;
+pub use table::{Condemned, Files, StoredSegment, Table, TableCounts};
 pub use task::{PauseRequest, Phase, Task};
 
-use crate::{ClusterId, Code, GroupId, Hash, Head, Incarnation, Refusal, RequestKey, TaskId, Time, codec};
+use crate::format::{Format, split_worker_version};
+use crate::{ClusterId, Code, GroupId, Hash, Head, Incarnation, Refusal, RequestKey, TaskId, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
@@ -26,7 +31,7 @@ pub struct State {
     /// The clusters that this one was restored from.
     pub former_clusters: Vec<ClusterId>,
     pub warehouse: String,
-    pub format: u32,
+    pub format: Format,
     /// The coordinators' names, as last recorded. Raft's own membership is the authority.
     pub members: Vec<String>,
     pub workers: OrdMap<String, Worker>,
@@ -54,11 +59,21 @@ pub struct Worker {
     /// The incarnation that this one replaced, whose late join must not replace it back.
     pub replaced: Option<Incarnation>,
     pub slots: u32,
+    /// As it was stated; see [`split_worker_version`].
     pub version: String,
     pub tasks: OrdSet<TaskId>,
 }
 
 impl Worker {
+    pub fn release(&self) -> &str {
+        split_worker_version(&self.version).0
+    }
+
+    /// The newest format that it supports.
+    pub fn format(&self) -> Format {
+        split_worker_version(&self.version).1
+    }
+
     pub fn has_free_slot(&self) -> bool {
         self.tasks.len() < self.slots as usize
     }
@@ -105,11 +120,6 @@ impl State {
 
     /// The group that an unfinished task reads for.
     pub fn group_of(&self, task: &Task) -> Option<&Arc<Group>> {
-        self.supervisors.get(&task.supervisor)?.groups.get(&task.group()?)
-    }
-
-    /// Equal exactly when two states are.
-    pub fn digest(&self) -> Hash {
-        Hash::of(&[&codec::encode(self)])
+        self.supervisors.get(&task.supervisor)?.source.groups.get(&task.group()?)
     }
 }

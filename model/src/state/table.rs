@@ -1,15 +1,79 @@
-//! A table's files, and how far its Iceberg projection has followed them.
+//! A table: its schema, its files, how far their Iceberg projection has followed, its upkeep and its garbage.
 
 use std::sync::Arc;
 
 use imbl::{OrdMap, Vector};
 use serde::{Deserialize, Serialize};
 
-use crate::segment::{Segment, TableChange};
-use crate::{Seq, Time};
+use super::Failures;
+use crate::schema::{Layout, Schema};
+use crate::segment::{Segment, TableChange, TableKind};
+use crate::{Seq, TaskId, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Table {
+    /// With its name, this gives its directories.
+    pub id: u64,
+    pub name: String,
+    pub schema: Arc<Schema>,
+    /// Every layout that it has had, by id.
+    pub layouts: Arc<Vec<Layout>>,
+    pub layout: i32,
+    pub rows: Files,
+    pub dead_letters: Files,
+    /// The unfinished compaction or retry.
+    pub job: Option<TaskId>,
+    pub job_failures: Failures,
+    /// Dead letters up to this event are to be decoded again.
+    pub retry_through: Option<Seq>,
+    pub condemned: OrdMap<String, Condemned>,
+    pub counts: TableCounts,
+}
+
+/// Totals over a table's life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TableCounts {
+    pub rows: u64,
+    pub bytes: u64,
+    pub dead_letters: u64,
+    /// Dead letters that a retry turned into rows, which `rows` includes.
+    pub repaired: u64,
+    /// Rows that `retain` dropped.
+    pub expired: u64,
+}
+
+impl Table {
+    pub fn files(&self, kind: TableKind) -> &Files {
+        match kind {
+            TableKind::Rows => &self.rows,
+            TableKind::DeadLetters => &self.dead_letters,
+        }
+    }
+
+    pub(crate) fn files_mut(&mut self, kind: TableKind) -> &mut Files {
+        match kind {
+            TableKind::Rows => &mut self.rows,
+            TableKind::DeadLetters => &mut self.dead_letters,
+        }
+    }
+
+    pub fn directory(&self, kind: TableKind) -> String {
+        kind.directory(&self.name, self.id)
+    }
+
+    pub fn current_layout(&self) -> &Layout {
+        &self.layouts[self.layout as usize]
+    }
+
+    /// Whether Iceberg shows all that the log has, of rows and of dead letters.
+    pub fn is_projected(&self) -> bool {
+        self.rows.is_projected() && self.dead_letters.is_projected()
+    }
+}
+
+/// The segments of a table's rows, or of its dead letters. Each is an Iceberg table of its own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Files {
     pub segments: OrdMap<String, Arc<StoredSegment>>,
     /// The changes that the projection lacks, oldest first.
     pub unprojected: Vector<(Seq, Arc<TableChange>)>,
@@ -42,7 +106,7 @@ pub struct Condemned {
     pub time: Time,
 }
 
-impl Table {
+impl Files {
     pub fn is_projected(&self) -> bool {
         self.projected >= self.changed
     }

@@ -1,5 +1,6 @@
 //! Promise 1, under random commands: per epoch and partition, every offset from the start to the cursor lies in
-//! exactly one published span, owed span or gap. `STOPLOG_SEED=n` runs one seed.
+//! exactly one published span, owed span or gap. Promise 7 too: all that is accepted decodes and applies again, in
+//! each format. `STOPLOG_SEED=n` runs one seed.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,12 +8,11 @@ use std::time::Duration;
 use rand::rngs::StdRng;
 use rand::seq::IteratorRandom;
 use rand::{Rng, SeedableRng};
-use stoplog_model::command::{Command, SupervisorCommand as Of, TaskCommand, WorkerCommand};
+use stoplog_model::command::{Command, SourceCommand, SupervisorCommand, TaskCommand, WorkerCommand};
 use stoplog_model::event::{AtEnd, Event, Flow};
 use stoplog_model::protocol::{Assignment, Duty, Ending, Offer, Report, TaskAsk};
 use stoplog_model::spec::Position;
-use stoplog_model::state::State;
-use stoplog_model::{Offset, Offsets, Partition, Span, TaskId, evolve};
+use stoplog_model::{Offset, Offsets, Partition, Span, TaskId};
 
 use crate::world::World;
 
@@ -69,6 +69,7 @@ impl Ledger {
         let supervisor = &world.state.supervisors[NAME];
         let offsets = |partition: Partition, span: Span| (span.start..span.end).map(move |offset| (partition, offset));
         let behind_cursor = supervisor
+            .source
             .cursor
             .iter()
             .flat_map(|(partition, end)| offsets(*partition, Span { start: self.start[partition], end: *end }));
@@ -78,7 +79,7 @@ impl Ledger {
         );
         let owed = self.fates.iter().filter(|(_, fate)| **fate == Fate::Owed).map(|(key, _)| *key);
         assert!(
-            supervisor.owed().flat_map(|(partition, span)| offsets(partition, span)).eq(owed),
+            supervisor.source.owed().flat_map(|(partition, span)| offsets(partition, span)).eq(owed),
             "the state does not owe what was skipped"
         );
         assert!(world.state.workers.values().all(|worker| worker.tasks.len() <= worker.slots as usize));
@@ -172,13 +173,13 @@ impl Run {
                 task,
                 TaskCommand::SetEnds { ends: somewhere, finish: flag, stable: observation.marks(|marks| marks.stable) },
             )),
-            91 => world.supervisor(NAME, Of::Suspend),
-            92..94 => world.supervisor(NAME, Of::Resume),
-            94 => world.supervisor(NAME, Of::Skip { observation, max_backfills: 1 }),
-            95 => world.supervisor(NAME, Of::PauseBackfill(false)),
-            96 => world.supervisor(
+            91 => world.supervisor(NAME, SupervisorCommand::Suspend),
+            92..94 => world.supervisor(NAME, SupervisorCommand::Resume),
+            94 => world.source(NAME, SourceCommand::Skip { observation, max_backfills: 1 }),
+            95 => world.source(NAME, SourceCommand::PauseBackfill(false)),
+            96 => world.source(
                 NAME,
-                Of::Reset {
+                SourceCommand::Reset {
                     to: Position::Offsets(somewhere),
                     reason: "r".into(),
                     confirmed: flag,
@@ -200,15 +201,17 @@ impl Run {
             self.world.join(worker, 8).expect("it joins");
             self.world.run(Command::Drain { worker: worker.into(), drained: false }).expect("it is known");
         }
-        self.world.supervisor(NAME, Of::Resume).expect("it resumes");
+        self.world.supervisor(NAME, SupervisorCommand::Resume).expect("it resumes");
         for _ in 0..1_000 {
             self.world.now = self.world.now + Duration::from_secs(1);
             self.world.plan(NAME).expect("it plans");
             let supervisor = self.world.state.supervisors[NAME].clone();
-            if supervisor.backfill.is_none() && supervisor.cursor == self.world.look(NAME).marks(|marks| marks.stable) {
+            if supervisor.source.backfill.is_none()
+                && supervisor.source.cursor == self.world.look(NAME).marks(|marks| marks.stable)
+            {
                 return ledger.check(&self.world);
             }
-            for group in supervisor.groups.values() {
+            for group in supervisor.source.groups.values() {
                 let Some(task) = group.tasks.first().copied() else { continue };
                 if group.then == AtEnd::Hold {
                     self.world.run(Command::Task(task, TaskCommand::Resume)).expect("it resumes");
@@ -217,12 +220,13 @@ impl Run {
                     .map(|offer| self.world.ask(task, TaskAsk::Publish(offer)).expect("an honest block is judged"));
             }
         }
-        panic!("it never caught up: {:#?}", self.world.state.supervisors[NAME].groups);
+        panic!("it never caught up: {:#?}", self.world.state.supervisors[NAME].source.groups);
     }
 }
 
 fn run(seed: u64) -> usize {
-    let mut run = Run { world: World::new(), random: StdRng::seed_from_u64(seed), offers: Vec::new() };
+    let mut run =
+        Run { world: World::new(1 + (seed % 2) as u32), random: StdRng::seed_from_u64(seed), offers: Vec::new() };
     run.world.topic = (0..2).map(|partition| (partition, <_>::default())).collect();
     WORKERS.iter().for_each(|worker| drop(run.world.join(worker, 3)));
     run.apply_a_spec();
@@ -231,10 +235,9 @@ fn run(seed: u64) -> usize {
         run.step();
         ledger.check(&run.world);
     }
+    crate::formats::assert_round_trips(&run.world);
     run.heal(&mut ledger);
-    let mut replayed = State::default();
-    run.world.log.iter().for_each(|record| evolve(&mut replayed, record));
-    assert_eq!(replayed.digest(), run.world.state.digest());
+    crate::formats::assert_round_trips(&run.world);
     run.world.log.iter().filter(|record| matches!(record.event, Event::Published { .. })).count()
 }
 

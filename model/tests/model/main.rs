@@ -1,7 +1,11 @@
 //! The model from outside: transcripts, a property test of exactly-once, and the stored formats.
 
 mod exactly_once;
+mod exports;
 mod formats;
+mod golden;
+mod invariants;
+mod odd_specs;
 mod script;
 mod specs;
 mod world;

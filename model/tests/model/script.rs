@@ -6,8 +6,11 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use stoplog_model::api::SupervisorStatus;
-use stoplog_model::command::{Command, Projected, Reply, SupervisorCommand as Of, TaskCommand, WorkerCommand};
+use stoplog_model::api::{NodeStatus, SupervisorStatus};
+use stoplog_model::command::{
+    Command, Projected, Reply, SourceCommand, SupervisorCommand, TableCommand, TaskCommand, WorkerCommand,
+};
+use stoplog_model::format::{FORMAT, Format};
 use stoplog_model::observation::Watermarks;
 use stoplog_model::protocol::{Assignment, Duty, Ending, Offer, Report, TaskAsk};
 use stoplog_model::schema::Field;
@@ -42,6 +45,15 @@ fn spans(words: &[&str]) -> BTreeMap<Partition, Span> {
 fn offsets(word: &str) -> Offsets {
     let Position::Offsets(offsets) = parse(word) else { panic!("`{word}` is not offsets") };
     offsets
+}
+
+/// A word like `c1=0.1.0` or `c1=down`. A bare name runs this release.
+fn coordinator(word: &str) -> (String, Option<NodeStatus>) {
+    let (name, version) = word.split_once('=').unwrap_or((word, stoplog_model::VERSION));
+    let format = if version == "0.1.0" { 1 } else { FORMAT };
+    let (address, version) = (String::new(), version.to_owned());
+    let status = NodeStatus { name: name.into(), address, id: 0, cluster: None, version, format, leader: None };
+    (name.into(), Some(status).filter(|status| status.version != "down"))
 }
 
 impl Script {
@@ -81,6 +93,7 @@ impl Script {
                 world.expiring_below = offsets(below);
                 Ok(Reply::Done)
             }
+            ["join", worker, "0.1.0"] => world.join_as(worker, 8, "0.1.0".into()),
             ["join", worker, slots @ ..] => world.join(worker, slots.first().map_or(8, |slots| parse(slots))),
             ["expire", worker] => world.worker(worker, WorkerCommand::Expire),
             ["leave", worker] => world.worker(worker, WorkerCommand::Leave),
@@ -88,71 +101,91 @@ impl Script {
                 world.run(Command::Drain { worker: (*worker).into(), drained: *verb == "drain" })
             }
             ["spread"] => world.run(Command::Spread),
-            ["members", format, members @ ..] => world.run(Command::NoteMembers {
-                members: members.iter().map(ToString::to_string).collect(),
-                format: parse(format),
-            }),
+            ["members", members @ ..] => {
+                world.run(Command::NoteMembers { members: members.iter().map(ToString::to_string).collect() })
+            }
+            ["format", format] => {
+                *world = World::new(parse(format));
+                Ok(Reply::Done)
+            }
+            ["upgrade", coordinators @ ..] => world
+                .run(Command::Upgrade { coordinators: coordinators.iter().map(|word| coordinator(word)).collect() }),
             ["verified"] => world.run(Command::RecordVerdict {
                 through: 1,
                 head: Hash::default(),
                 scope: "all".into(),
                 fault: None,
             }),
-            ["restore"] => world.run(Command::Found { cluster: ClusterId(2), warehouse: "/lake".into() }),
+            ["restore"] => {
+                world.run(Command::Found { cluster: ClusterId(2), warehouse: "/lake".into(), format: FORMAT })
+            }
             ["apply", settings @ ..] => world.apply(name, &settings.join("\n")),
             ["plan"] => world.plan(name),
             [_, task, ..] if task.parse::<TaskId>().is_ok() => self.run_for_task(parse(task), words),
             _ => {
                 let command = self.supervisor_command(words);
-                self.world.supervisor(&self.name, command)
+                self.world.run(command)
             }
         }
     }
 
-    fn supervisor_command(&mut self, words: &[&str]) -> Of {
+    fn supervisor_command(&mut self, words: &[&str]) -> Command {
         let (observation, supervisor) = (self.world.look(&self.name), &self.world.state.supervisors[&self.name]);
-        let (table, directory) = (&supervisor.rows, supervisor.directory(TableKind::Rows));
+        let (table, directory) = (&supervisor.table.rows, supervisor.table.directory(TableKind::Rows));
+        let name = self.name.clone();
         match words {
-            ["suspend"] => Of::Suspend,
-            ["resume"] => Of::Resume,
-            ["delete"] => Of::Delete,
-            ["upkeep"] => Of::Upkeep,
-            ["retry"] => Of::RetryDeadLetters,
-            ["skip"] => Of::Skip { observation, max_backfills: 1 },
-            ["backfill", verb] => Of::PauseBackfill(*verb == "pause"),
-            ["reset", to, rest @ ..] => Of::Reset {
-                to: parse(to),
-                reason: "why".into(),
-                confirmed: rest == ["yes"],
-                dry_run: rest == ["dry-run"],
-                observation,
-            },
+            ["suspend"] => Command::Supervisor(name, SupervisorCommand::Suspend),
+            ["resume"] => Command::Supervisor(name, SupervisorCommand::Resume),
+            ["delete"] => Command::Supervisor(name, SupervisorCommand::Delete),
+            ["upkeep"] => Command::Table(name, TableCommand::Upkeep),
+            ["retry"] => Command::Table(name, TableCommand::RetryDeadLetters),
+            ["skip"] => Command::Source(name, SourceCommand::Skip { observation, max_backfills: 1 }),
+            ["backfill", verb] => Command::Source(name, SourceCommand::PauseBackfill(*verb == "pause")),
+            ["reset", to, rest @ ..] => Command::Source(
+                name,
+                SourceCommand::Reset {
+                    to: parse(to),
+                    reason: "why".into(),
+                    confirmed: rest == ["yes"],
+                    dry_run: rest == ["dry-run"],
+                    observation,
+                },
+            ),
             ["project", version, parent @ ..] => {
                 let file = |version: &str| {
                     format!("{}{}.json", Writer::Projection(CLUSTER, parse(version)).prefix(&directory), parent.len())
                 };
-                Of::Project(Projected {
-                    table: TableKind::Rows,
-                    version: parse(version),
-                    parent: if parent == ["outdated"] { None } else { table.metadata.clone() },
-                    metadata: file(version),
-                    through: self.world.state.head.seq,
-                    complete_through: Some(self.world.now),
-                    next_expiry: None,
-                })
+                Command::Table(
+                    name,
+                    TableCommand::Project(Projected {
+                        table: TableKind::Rows,
+                        version: parse(version),
+                        parent: if parent == ["outdated"] { None } else { table.metadata.clone() },
+                        metadata: file(version),
+                        through: self.world.state.head.seq,
+                        complete_through: Some(self.world.now),
+                        next_expiry: None,
+                    }),
+                )
             }
             ["condemn", files @ ..] => {
                 let paths = files
                     .iter()
                     .map(|file| format!("{directory}/{}", file.replace('*', &CLUSTER.to_string())))
                     .chain(table.segments.keys().cloned());
-                Of::Condemn {
-                    table: TableKind::Rows,
-                    metadata: table.metadata.clone().unwrap_or_default(),
-                    paths: paths.collect(),
-                }
+                Command::Table(
+                    name,
+                    TableCommand::Condemn {
+                        table: TableKind::Rows,
+                        metadata: table.metadata.clone().unwrap_or_default(),
+                        paths: paths.collect(),
+                    },
+                )
             }
-            ["deleted"] => Of::NoteDeleted { supervisor: supervisor.id, through: self.world.state.head.seq },
+            ["deleted"] => Command::Table(
+                name,
+                TableCommand::NoteDeleted { supervisor: supervisor.id, through: self.world.state.head.seq },
+            ),
             _ => panic!("no such command: {words:?}"),
         }
     }
@@ -280,11 +313,11 @@ fn describe(record: &Record) -> String {
 }
 
 /// Runs the script of a transcript, and returns the whole transcript as it should be.
-pub fn play(path: &Path) -> (Script, String) {
+pub fn play(path: &Path, format: Format) -> (Script, String) {
     let text = std::fs::read_to_string(path).expect("a transcript");
     let lines = text.split("---\n").next().unwrap_or_default();
     let (mut script, mut out) =
-        (Script { world: World::new(), name: "edits".into(), offers: BTreeMap::new() }, format!("{lines}---\n"));
+        (Script { world: World::new(format), name: "edits".into(), offers: BTreeMap::new() }, format!("{lines}---\n"));
     for line in lines.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let (before, words) =
             (script.world.log.len(), line.trim_start_matches('.').split_whitespace().collect::<Vec<_>>());
@@ -323,6 +356,6 @@ pub fn transcripts() -> Vec<PathBuf> {
 fn transcripts_tell_what_happens() {
     assert!(!transcripts().is_empty());
     for path in transcripts() {
-        crate::assert_file(&path, &play(&path).1);
+        crate::assert_file(&path, &play(&path, FORMAT).1);
     }
 }

@@ -1,8 +1,8 @@
 //! Specs as people write them, and how they change a schema.
 
+use stoplog_config::text;
 use stoplog_model::schema::{FIELDS_MAX, Field, Origin, Schema, Type};
 use stoplog_model::spec::Spec;
-use stoplog_model::text;
 
 const MINIMAL: &str = "name = \"edits\"\n[source]\nbrokers = \"k:1\"\ntopic = \"edits\"\n";
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use stoplog_model::command::{Command, Context, Reply, SupervisorCommand, WorkerCommand};
+use stoplog_model::command::{Command, Context, Reply, SourceCommand, SupervisorCommand, TableCommand, WorkerCommand};
+use stoplog_model::format::{Format, worker_version};
 use stoplog_model::observation::{Observation, Watermarks};
 use stoplog_model::protocol::{Offer, TaskAsk};
 use stoplog_model::segment::{Segment, TableKind, Writer};
@@ -32,9 +33,11 @@ pub struct World {
 pub type Outcome = Result<Reply, Refusal>;
 
 impl World {
-    pub fn new() -> Self {
+    pub fn new(format: Format) -> Self {
         let mut world = Self { now: Time(1_767_225_600_000), topic_id: "A".into(), ..Self::default() };
-        world.run(Command::Found { cluster: CLUSTER, warehouse: "/lake".into() }).expect("a cluster is founded");
+        world
+            .run(Command::Found { cluster: CLUSTER, warehouse: "/lake".into(), format })
+            .expect("a cluster is founded");
         world
     }
 
@@ -75,13 +78,24 @@ impl World {
         self.run(Command::Supervisor(name.into(), command))
     }
 
+    pub fn source(&mut self, name: &str, command: SourceCommand) -> Outcome {
+        self.run(Command::Source(name.into(), command))
+    }
+
+    pub fn table(&mut self, name: &str, command: TableCommand) -> Outcome {
+        self.run(Command::Table(name.into(), command))
+    }
+
     pub fn plan(&mut self, name: &str) -> Outcome {
-        self.supervisor(name, SupervisorCommand::Plan { observation: Some(self.look(name)), max_backfills: 1 })
+        self.source(name, SourceCommand::Plan { observation: Some(self.look(name)), max_backfills: 1 })
     }
 
     pub fn join(&mut self, name: &str, slots: u32) -> Outcome {
-        let (incarnation, command) =
-            (Incarnation(self.number()), WorkerCommand::Join { slots, version: "1".into(), again: false });
+        self.join_as(name, slots, worker_version())
+    }
+
+    pub fn join_as(&mut self, name: &str, slots: u32, version: String) -> Outcome {
+        let (incarnation, command) = (Incarnation(self.number()), WorkerCommand::Join { slots, version, again: false });
         self.run(Command::Worker { name: name.into(), incarnation, command })
     }
 
@@ -99,7 +113,7 @@ impl World {
     pub fn segment(&mut self, task: TaskId, table: TableKind, rows: u64) -> Vec<Segment> {
         let supervisor = self.state.tasks.get(&task).and_then(|task| self.state.supervisors.get(&task.supervisor));
         let prefix = Writer::Task(CLUSTER, task)
-            .prefix(&supervisor.map(|supervisor| supervisor.directory(table)).unwrap_or_default());
+            .prefix(&supervisor.map(|supervisor| supervisor.table.directory(table)).unwrap_or_default());
         let path = format!("{prefix}{}.parquet", self.number());
         (rows > 0)
             .then(|| Segment { path, rows, bytes: rows, checksum: Hash::default(), partition: <_>::default() })

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use rdkafka::ClientContext;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use stoplog_model::connection::Connection;
+use stoplog_config::connection::Connection;
 use stoplog_model::observation::Watermarks;
 use stoplog_model::{Offsets, Partition, Time};
 use tokio::sync::Semaphore;

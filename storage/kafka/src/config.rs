@@ -3,7 +3,7 @@
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
-use stoplog_model::connection::{Connection, Connections};
+use stoplog_config::connection::{Connection, Connections};
 
 /// What a connection may change.
 const DEFAULTS: [(&str, &str); 8] = [

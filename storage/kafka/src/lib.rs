@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use stoplog_model::connection::{Connection, Connections};
+use stoplog_config::connection::{Connection, Connections};
 use stoplog_model::message::Message;
 use stoplog_model::observation::Watermarks;
 use stoplog_model::spec::Source;
@@ -29,7 +29,7 @@ pub struct Topic {
 
 impl Topic {
     pub fn of(source: &Source, connections: &Connections) -> Result<Self, String> {
-        Ok(Self { connection: connections.resolve(source)?, name: source.topic.clone() })
+        Ok(Self { connection: source.resolve(connections)?, name: source.topic.clone() })
     }
 }
 

@@ -4,9 +4,8 @@ use std::io;
 use std::ops::Range;
 
 use async_trait::async_trait;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use stoplog_model::codec;
+
+use crate::stored::{Stored, unreadable};
 
 #[derive(Clone, Debug)]
 pub enum Write {
@@ -15,8 +14,8 @@ pub enum Write {
 }
 
 impl Write {
-    pub(crate) fn put(key: impl Into<Vec<u8>>, value: &impl Serialize) -> Self {
-        Self::Put(key.into(), codec::encode(value))
+    pub(crate) fn put(key: impl Into<Vec<u8>>, value: &impl Stored) -> Self {
+        Self::Put(key.into(), value.to_bytes())
     }
 }
 
@@ -37,16 +36,16 @@ pub trait Disk: Send + Sync {
     async fn sync(&self) -> io::Result<()>;
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
-    codec::decode(bytes).map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))
+pub(crate) fn decode<T: Stored>(bytes: &[u8]) -> io::Result<T> {
+    T::from_bytes(bytes).map_err(unreadable)
 }
 
 impl dyn Disk {
-    pub(crate) fn read<T: DeserializeOwned>(&self, key: &[u8]) -> io::Result<Option<T>> {
+    pub(crate) fn read<T: Stored>(&self, key: &[u8]) -> io::Result<Option<T>> {
         self.get(key)?.as_deref().map(decode).transpose()
     }
 
-    pub(crate) fn read_all<T: DeserializeOwned>(&self, keys: Range<Vec<u8>>, bytes_max: usize) -> io::Result<Vec<T>> {
+    pub(crate) fn read_all<T: Stored>(&self, keys: Range<Vec<u8>>, bytes_max: usize) -> io::Result<Vec<T>> {
         self.scan(keys, bytes_max)?.iter().map(|bytes| decode(bytes)).collect()
     }
 

@@ -9,20 +9,25 @@ mod keys;
 mod machine;
 mod raft_log;
 mod rocks;
+pub mod shapes;
+mod stored;
 
 use std::fmt;
+use std::sync::Arc;
 
 use openraft::TokioRuntime;
 use openraft_rt::deterministic_rng::DeterministicRng;
 use serde::{Deserialize, Serialize};
+use stoplog_model::Hash;
+use stoplog_model::format::StoredEvent;
 use stoplog_model::state::State;
-use stoplog_model::{Hash, Record};
 
 pub use disk::{Disk, Write};
-pub use identity::{Founding, Identity};
+pub use identity::{Founding, FramedFounding, Identity};
 pub use machine::{History, Machine, SnapshotData};
 pub use raft_log::RaftLog;
 pub use rocks::Rocks;
+pub use stored::Stored;
 
 /// Draws election timeouts from a seed that the node is given. A Raft node is created inside its `scope`.
 pub type Runtime = DeterministicRng<TokioRuntime>;
@@ -39,18 +44,18 @@ pub struct Member {
 }
 
 /// The Raft log holds events, not commands, so two releases cannot decide differently.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub enum Proposal {
     /// Changes nothing unless `after` is the hash of the last event when it is applied.
-    Events { after: Hash, records: Vec<Record> },
+    Events { after: Hash, events: Vec<StoredEvent> },
     /// The state that a warehouse's archive replays to. Changes nothing unless there is no event yet.
-    Restore(Box<State>),
+    Restore(Arc<State>),
 }
 
 impl fmt::Display for Proposal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Events { records, .. } => write!(f, "{} events", records.len()),
+            Self::Events { events, .. } => write!(f, "{} events", events.len()),
             Self::Restore(state) => write!(f, "the state as of event {}", state.head.seq),
         }
     }

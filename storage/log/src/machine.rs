@@ -7,12 +7,13 @@ use futures::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::{EntryPayload, OptionalSend, RaftSnapshotBuilder, StoredMembership};
-use serde::{Deserialize, Serialize};
+use stoplog_model::format::StoredEvent;
 use stoplog_model::state::State;
 use stoplog_model::{Record, Seq, evolve};
 use tokio::sync::watch;
 
 use crate::keys::{self, EVENTS};
+use crate::stored::{AppliedMark, Checkpoint, unreadable};
 use crate::{Disk, Proposal, Types, Write};
 
 const READ_BYTES_MAX: usize = 256 << 10;
@@ -20,11 +21,11 @@ const READ_BYTES_MAX: usize = 256 << 10;
 /// The last applied entry, and the membership as of it.
 type Applied = SnapshotMetaOf<Types>;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct SnapshotData {
-    state: Arc<State>,
+    pub(crate) state: Arc<State>,
     /// The events up to the state's head that the sender has not trimmed. The archive has all earlier ones.
-    events: Vec<Record>,
+    pub(crate) events: Vec<StoredEvent>,
 }
 
 /// The applied state and the events on this disk, for readers.
@@ -43,8 +44,8 @@ pub struct Machine {
     state: Arc<State>,
 }
 
-fn corrupt(problem: String) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, problem)
+fn open(event: StoredEvent) -> io::Result<Record> {
+    Record::open(event).map_err(unreadable)
 }
 
 impl History {
@@ -58,12 +59,13 @@ impl History {
 
     /// Some of the events after `after`. If they do not start right after it, the rest has been trimmed.
     pub fn events(&self, after: Seq) -> io::Result<Vec<Record>> {
-        self.disk.read_all(EVENTS.from(after.saturating_add(1)), READ_BYTES_MAX)
+        self.disk.read_all(EVENTS.from(after.saturating_add(1)), READ_BYTES_MAX)?.into_iter().map(open).collect()
     }
 
     /// The first event that this disk holds.
     pub fn first(&self) -> io::Result<Option<Seq>> {
-        Ok(self.disk.read_all::<Record>(EVENTS.from(0), 1)?.first().map(|record| record.seq))
+        let first = self.disk.read_all(EVENTS.from(0), 1)?.pop().map(open).transpose()?;
+        Ok(first.map(|record| record.seq))
     }
 
     /// Drops the events up to `archived`, except those that a restart would replay.
@@ -81,8 +83,8 @@ impl History {
     }
 
     /// Writes a checkpoint together with `batch`, unless a later one has been written meanwhile.
-    fn write_checkpoint(&self, applied: &Applied, state: &State, mut batch: Vec<Write>) -> io::Result<()> {
-        batch.push(Write::put(keys::CHECKPOINT, &(applied, state)));
+    fn write_checkpoint(&self, applied: &Applied, state: &Arc<State>, mut batch: Vec<Write>) -> io::Result<()> {
+        batch.push(Write::put(keys::CHECKPOINT, &Checkpoint { applied: applied.clone(), state: state.clone() }));
         let mut checkpoint = self.checkpoint();
         if checkpoint.as_ref().is_none_or(|(written, _)| written.last_log_id <= applied.last_log_id) {
             self.disk.write(batch)?;
@@ -94,20 +96,20 @@ impl History {
 
 impl Machine {
     pub fn open(disk: Arc<dyn Disk>) -> io::Result<Self> {
-        let checkpoint: Option<(Applied, State)> = disk.read(keys::CHECKPOINT)?;
-        let mark = checkpoint.as_ref().map(|(applied, state)| (applied.clone(), state.head.seq));
-        let mut state = checkpoint.map(|(_, state)| state).unwrap_or_default();
+        let checkpoint: Option<Checkpoint> = disk.read(keys::CHECKPOINT)?;
+        let mark = checkpoint.as_ref().map(|checkpoint| (checkpoint.applied.clone(), checkpoint.state.head.seq));
+        let mut state = checkpoint.map(|checkpoint| Arc::unwrap_or_clone(checkpoint.state)).unwrap_or_default();
         let history =
             History { disk: disk.clone(), state: watch::Sender::default(), checkpoint: Arc::new(Mutex::new(mark)) };
         while let Some(records) = Some(history.events(state.head.seq)?).filter(|records| !records.is_empty()) {
             for record in records {
-                record.check_follows(state.head).map_err(corrupt)?;
+                record.check_follows(state.head).map_err(unreadable)?;
                 evolve(&mut state, &record);
             }
         }
-        let (applied, seq): (Applied, Seq) = disk.read(keys::APPLIED)?.unwrap_or_default();
+        let AppliedMark { applied, seq } = disk.read(keys::APPLIED)?.unwrap_or_default();
         if seq != state.head.seq {
-            return Err(corrupt(format!("event {seq} was applied, but the events end at {}", state.head.seq)));
+            return Err(unreadable(format!("event {seq} was applied, but the events end at {}", state.head.seq)));
         }
         let state = Arc::new(state);
         history.state.send_replace(state.clone());
@@ -119,21 +121,22 @@ impl Machine {
     }
 
     fn applied_mark(&self) -> Write {
-        Write::put(keys::APPLIED, &(&self.applied, self.state.head.seq))
+        Write::put(keys::APPLIED, &AppliedMark { applied: self.applied.clone(), seq: self.state.head.seq })
     }
 
     /// Whether the proposal took effect.
     fn apply_proposal(&mut self, proposal: Proposal, batch: &mut Vec<Write>) -> io::Result<bool> {
         match proposal {
-            Proposal::Events { after, records } if after == self.state.head.hash => {
+            Proposal::Events { after, events } if after == self.state.head.hash => {
                 let state = Arc::make_mut(&mut self.state);
-                for record in records {
+                for event in events {
+                    let record = open(event)?;
                     evolve(state, &record);
-                    batch.push(Write::put(EVENTS.at(record.seq), &record));
+                    batch.push(Write::put(EVENTS.at(record.seq), record.stored()));
                 }
             }
             Proposal::Restore(state) if self.state.head.seq == 0 => {
-                self.state = state.into();
+                self.state = state;
                 self.history.write_checkpoint(&self.applied, &self.state, vec![self.applied_mark()])?;
             }
             _ => return Ok(false),
@@ -190,7 +193,8 @@ impl RaftStateMachine<Types> for Machine {
     async fn install_snapshot(&mut self, applied: &Applied, snapshot: SnapshotData) -> io::Result<()> {
         (self.applied, self.state) = (applied.clone(), snapshot.state);
         let mut batch = vec![Write::Delete(EVENTS.from(0)), self.applied_mark()];
-        batch.extend(snapshot.events.iter().map(|record| Write::put(EVENTS.at(record.seq), record)));
+        let newest_first = snapshot.events.iter().rev().zip((1..=self.state.head.seq).rev());
+        batch.extend(newest_first.map(|(event, seq)| Write::put(EVENTS.at(seq), event)));
         self.history.write_checkpoint(applied, &self.state, batch)?;
         self.history.disk.sync().await?;
         self.publish();
@@ -199,7 +203,7 @@ impl RaftStateMachine<Types> for Machine {
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, SnapshotData>>> {
         let (_unchanging, disk) = (self.history.checkpoint(), &self.history.disk);
-        let Some((meta, state)) = disk.read::<(Applied, Arc<State>)>(keys::CHECKPOINT)? else { return Ok(None) };
+        let Some(Checkpoint { applied: meta, state }) = disk.read(keys::CHECKPOINT)? else { return Ok(None) };
         let events = disk.read_all(EVENTS.range(0..state.head.seq + 1), usize::MAX)?;
         Ok(Some(openraft::Snapshot { meta, snapshot: SnapshotData { state, events } }))
     }
@@ -218,12 +222,22 @@ impl RaftSnapshotBuilder<Types> for Machine {
 }
 
 impl SnapshotData {
+    /// The oldest version of a frame that can hold it.
+    pub fn version(&self) -> u8 {
+        self.state.checkpoint_version()
+    }
+
     /// Checks a received snapshot, since a failure to install one stops the node.
     pub fn validate(&self) -> Result<(), String> {
-        self.events.windows(2).try_for_each(|pair| pair[1].check_follows(pair[0].head()))?;
-        match self.events.last() {
-            Some(last) if last.head() != self.state.head => Err("the snapshot's events do not end at its state".into()),
-            _ => Ok(()),
+        let mut head = None;
+        for event in &self.events {
+            let record = Record::open(event.clone()).map_err(|error| error.to_string())?;
+            head.map(|head| record.check_follows(head)).transpose()?;
+            head = Some(record.head());
         }
+        if head.is_some_and(|head| head != self.state.head) {
+            return Err("the snapshot's events do not end at its state".into());
+        }
+        Ok(())
     }
 }

@@ -90,7 +90,7 @@ impl RaftLogStorage<Types> for RaftLog {
     }
 
     async fn read_committed(&mut self) -> io::Result<Option<LogIdOf<Types>>> {
-        Ok(self.disk.read(keys::COMMITTED)?.flatten())
+        Ok(self.disk.read::<Option<_>>(keys::COMMITTED)?.flatten())
     }
 
     async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>

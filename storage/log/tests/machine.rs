@@ -7,8 +7,9 @@ use openraft::type_config::alias::EntryOf;
 use openraft::{EntryPayload, RaftSnapshotBuilder};
 use stoplog_log::{Disk, Machine, Proposal, Rocks, Types, Write};
 use stoplog_model::command::{Command, Context};
+use stoplog_model::format::FORMAT;
 use stoplog_model::state::State;
-use stoplog_model::{ClusterId, Seq, Time, codec, decide};
+use stoplog_model::{ClusterId, Seq, Time, decide};
 use tempfile::TempDir;
 
 fn open() -> (TempDir, Arc<dyn Disk>, Machine) {
@@ -20,14 +21,12 @@ fn open() -> (TempDir, Arc<dyn Disk>, Machine) {
 /// One more event after `state`.
 fn proposal(state: &State) -> Proposal {
     let command = match state.cluster {
-        None => Command::Found { cluster: ClusterId(1), warehouse: "/lake".into() },
-        Some(_) => Command::NoteMembers { members: vec![format!("c{}", state.head.seq)], format: 1 },
+        None => Command::Found { cluster: ClusterId(1), warehouse: "/lake".into(), format: FORMAT },
+        Some(_) => Command::NoteMembers { members: vec![format!("c{}", state.head.seq)] },
     };
     let context = Context { now: Time(1), actor: "test".into(), request: None };
-    Proposal::Events {
-        after: state.head.hash,
-        records: decide(state, &context, &command).expect("it is decided").records,
-    }
+    let records = decide(state, &context, &command).expect("it is decided").records;
+    Proposal::Events { after: state.head.hash, events: records.iter().map(|record| record.stored().clone()).collect() }
 }
 
 async fn apply(machine: &mut Machine, proposal: Proposal) {
@@ -57,7 +56,7 @@ async fn an_entry_decided_on_another_head_changes_nothing() {
     grow(&mut machine, 2).await;
     let now = machine.history().state();
     apply(&mut machine, outdated).await;
-    apply(&mut machine, Proposal::Restore(Box::new(State::clone(&before)))).await;
+    apply(&mut machine, Proposal::Restore(before)).await;
     assert_eq!((machine.history().state(), seqs(&machine)), (now, vec![1, 2, 3]));
 }
 
@@ -93,8 +92,9 @@ async fn a_snapshot_brings_the_events_that_are_not_archived() {
 async fn an_altered_event_on_the_disk_keeps_the_node_from_starting() {
     let (_directory, disk, mut machine) = open();
     grow(&mut machine, 3).await;
-    let mut altered = machine.history().events(1).unwrap().remove(0);
-    altered.actor = "someone else".into();
-    disk.write(vec![Write::Put([b"e".as_slice(), &2u64.to_be_bytes()].concat(), codec::encode(&altered))]).unwrap();
+    let mut altered = machine.history().events(1).unwrap()[0].stored().as_bytes().to_vec();
+    let actor = altered.windows(4).position(|bytes| bytes == b"test").unwrap();
+    altered[actor] = b'b';
+    disk.write(vec![Write::Put([b"e".as_slice(), &2u64.to_be_bytes()].concat(), altered)]).unwrap();
     assert!(Machine::open(disk).is_err_and(|error| error.to_string().contains("event 2 does not match its hash")));
 }

@@ -5,7 +5,8 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use stoplog_model::{Head, Record, Seq, codec};
+use stoplog_model::format::{StoredEvent, decode_events, encode_events};
+use stoplog_model::{Head, Record, Seq};
 
 use crate::error::Cause;
 use crate::{Error, Warehouse};
@@ -30,11 +31,17 @@ impl Archive {
     /// The last archived event, or the default if there is none.
     pub async fn head(&self) -> Result<Head, Error> {
         let Some(start) = self.list().await? else { return Ok(Head::default()) };
-        Ok(self.chunk(start).await?.last().map(Record::head).unwrap_or_default())
+        let last = self.chunk(start).await?.pop().map(|event| self.open(event)).transpose()?;
+        Ok(last.map(|record| record.head()).unwrap_or_default())
     }
 
     /// The archived events after `after`, up to the end of a chunk. Empty at the end of the archive.
     pub async fn read(&self, after: Seq) -> Result<Vec<Record>, Error> {
+        self.read_stored(after).await?.into_iter().map(|event| self.open(event)).collect()
+    }
+
+    /// As [`Self::read`], for a caller that decodes the events on other threads.
+    pub async fn read_stored(&self, after: Seq) -> Result<Vec<StoredEvent>, Error> {
         let next = after.saturating_add(1);
         if self.with_starts(|starts| starts.last().is_none_or(|last| *last < next)) {
             self.list().await?;
@@ -45,10 +52,10 @@ impl Archive {
             starts.iter().skip(holder).take(2).copied().collect::<Vec<_>>()
         });
         for start in candidates {
-            let mut records = self.chunk(start).await?;
-            records.drain(..records.iter().take_while(|record| record.seq <= after).count());
-            if !records.is_empty() {
-                return Ok(records);
+            let events = self.chunk(start).await?.into_iter();
+            let wanted: Vec<_> = events.skip(next.saturating_sub(start) as usize).collect();
+            if !wanted.is_empty() {
+                return Ok(wanted);
             }
         }
         Ok(Vec::new())
@@ -78,9 +85,13 @@ impl Archive {
         }))
     }
 
-    async fn chunk(&self, start: Seq) -> Result<Vec<Record>, Error> {
+    fn open(&self, event: StoredEvent) -> Result<Record, Error> {
+        Record::open(event).map_err(|cause| Error::new("read", self.warehouse.location(DIRECTORY), cause))
+    }
+
+    async fn chunk(&self, start: Seq) -> Result<Vec<StoredEvent>, Error> {
         let path = path(start);
-        let open = |sealed: &[u8]| Ok::<_, Cause>(codec::decode(&zstd::decode_all(sealed)?)?);
+        let open = |sealed: &[u8]| Ok::<_, Cause>(decode_events(&zstd::decode_all(sealed)?)?);
         open(&self.warehouse.get(&path).await?)
             .map_err(|cause| Error::new("read", self.warehouse.location(&path), cause))
     }
@@ -89,5 +100,6 @@ impl Archive {
 fn seal(records: &[Record]) -> std::io::Result<Vec<u8>> {
     let mut compressor = zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
     compressor.include_checksum(true)?;
-    compressor.compress(&codec::encode(records))
+    let events: Vec<_> = records.iter().map(|record| record.stored().clone()).collect();
+    compressor.compress(&encode_events(&events))
 }

@@ -35,6 +35,8 @@ pub struct Profile {
     pub orders: Vec<Order>,
     pub order_every: Millis,
     pub changes_members: bool,
+    /// The cluster starts in format 1, and is upgraded this long into the storm.
+    pub upgrade_after: Option<Millis>,
 }
 
 fn one_of<T: Copy>(dice: &mut StdRng, among: &[T]) -> T {
@@ -70,6 +72,7 @@ impl Profile {
             orders: some_of(dice, Order::ALL),
             order_every: one_of(dice, &[300, 1_000, 3_000]),
             changes_members: dice.random_bool(0.3),
+            upgrade_after: dice.random_bool(0.3).then(|| dice.random_range(0..10_000)),
         }
     }
 }

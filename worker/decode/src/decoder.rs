@@ -1,8 +1,8 @@
 //! The decoder of one task: it picks the format, and settles what becomes of each record.
 
 use arrow_array::RecordBatch;
+use stoplog_config::connection::Registry;
 use stoplog_model::Epoch;
-use stoplog_model::connection::Registry;
 use stoplog_model::message::Message;
 use stoplog_model::schema::{Field, Schema};
 use stoplog_model::spec::{Format, OnNewField, Spec, Tombstones};

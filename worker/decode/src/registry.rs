@@ -7,7 +7,7 @@ use std::time::Duration;
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, StatusCode, Url};
 use serde::Deserialize;
-use stoplog_model::connection::Registry;
+use stoplog_config::connection::Registry;
 
 use crate::Pushed;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use prost_reflect::{FileDescriptor, MessageDescriptor};
-use stoplog_model::connection::Registry;
+use stoplog_config::connection::Registry;
 use stoplog_model::schema::Field;
 use stoplog_model::spec::{Format, Source};
 

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use stoplog_model::event::Event;
+use stoplog_model::format::decode_events;
 use stoplog_model::segment::{Segment, TableKind};
-use stoplog_model::{Hash, Record, Seq, codec};
+use stoplog_model::{Hash, Record, Seq};
 
 use super::table::{self, Row};
 use crate::run::fail;
@@ -85,7 +86,8 @@ impl Files {
             require!(before == bytes, "changed file", "{path} was written again, with other bytes");
         } else if path.starts_with("events/") {
             let chunk = zstd::decode_all(&*bytes).expect("a chunk is compressed");
-            self.archive.extend(codec::decode::<Vec<Record>>(&chunk).expect("a chunk holds events"));
+            let events = decode_events(&chunk).expect("a chunk holds events");
+            self.archive.extend(events.into_iter().map(|event| Record::open(event).expect("an event")));
         }
     }
 

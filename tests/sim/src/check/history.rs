@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use stoplog_model::event::{AtEnd, Event, Outcome, Work};
+use stoplog_model::format::StoredEvent;
 use stoplog_model::state::State;
-use stoplog_model::{GroupId, Hash, Head, Offsets, Record, Seq, TaskId, codec, evolve};
+use stoplog_model::{GroupId, Hash, Head, Offsets, Record, Seq, TaskId, evolve};
 
 use super::ledger::Ledger;
 use crate::fake::Place;
@@ -47,7 +48,7 @@ impl History {
 
     /// Some node has applied this event, and so takes it for committed.
     pub fn applied(&mut self, stored: &[u8]) {
-        let record: Record = codec::decode(stored).expect("an event");
+        let record = StoredEvent::from_bytes(stored.to_vec()).and_then(Record::open).expect("an event");
         if let Some(known) = self.records.get(record.seq as usize - 1) {
             return require!(
                 *known == record,

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use http::{Request, Response};
 use stoplog_client::Transport;
-use stoplog_model::codec;
+use stoplog_model::format::calls;
 use stoplog_model::protocol::{Ask, TaskAsk, WORKER_ROUTE, WorkerCall};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio_util::sync::CancellationToken;
@@ -185,7 +185,7 @@ pub struct Incoming {
 
 fn is_offer(request: &Request<Bytes>) -> bool {
     request.uri().path() == WORKER_ROUTE
-        && matches!(codec::decode(request.body()), Ok(WorkerCall { ask: Ask::Task(_, TaskAsk::Publish(_)), .. }))
+        && matches!(calls::decode(request.body()), Ok(WorkerCall { ask: Ask::Task(_, TaskAsk::Publish(_)), .. }))
 }
 
 /// The transport of the node at a place.

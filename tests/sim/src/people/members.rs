@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use serde_json::json;
 use stoplog_client::{Call, Client};
+use stoplog_host::Host;
 use stoplog_model::Time;
 use stoplog_model::api::ClusterStatus;
-use stoplog_model::host::Host;
 
 use super::{read, send};
 use crate::fake::{Place, Wire};

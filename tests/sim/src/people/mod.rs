@@ -35,7 +35,7 @@ pub async fn operate(hardware: Arc<Hardware>) {
     for place in Place::COORDINATORS {
         tokio::spawn(reads::keep_reading(client.at(&place.to_string())));
     }
-    futures::join!(orders::give(&client), orders::give(&client), members::change(&client));
+    futures::join!(orders::give(&client), orders::give(&client), members::change(&client), upgrade(&client));
     while is_producing() || !catches_up(&client).await {
         rest(200..400).await;
     }
@@ -43,10 +43,20 @@ pub async fn operate(hardware: Arc<Hardware>) {
 
 async fn found(client: &Client) {
     let init = json!({ "warehouse": WAREHOUSE, "addresses": ["c0", "c1", "c2"] });
-    while send(&client.at("c0"), Call::post(&["cluster", "init"]).json(&init)).await.is_err()
+    let call = Call::post(&["cluster", "init"]).query("format", world().profile.upgrade_after.map(|_| 1)).json(&init);
+    while send(&client.at("c0"), call.clone()).await.is_err()
         && read::<ClusterStatus>(client, &["cluster"]).await.is_none()
     {
         rest(50..300).await;
+    }
+}
+
+/// It is refused while any coordinator is down, so it is asked for until it works.
+async fn upgrade(client: &Client) {
+    let Some(after) = world().profile.upgrade_after else { return };
+    rest(after..after + 1).await;
+    while send(client, Call::post(&["cluster", "upgrade"])).await.is_err() {
+        rest(100..500).await;
     }
 }
 

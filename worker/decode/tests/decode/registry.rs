@@ -12,8 +12,9 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
+use stoplog_config::Secret;
+use stoplog_config::connection::Registry;
 use stoplog_decode::{Decoder, Pushed};
-use stoplog_model::connection::{Registry, Secret};
 use stoplog_model::schema::Schema;
 
 use crate::avro::{encode, record};

@@ -1,0 +1,51 @@
+//! Lists a supervisor's latest dead letters from their files.
+
+use std::collections::VecDeque;
+
+use arrow_array::RecordBatch;
+use stoplog_model::api::DeadLetter;
+use stoplog_model::schema::Schema;
+use stoplog_model::state::Table;
+use stoplog_model::{Refusal, Time};
+use stoplog_warehouse::Warehouse;
+
+use crate::segments::{Columns, SegmentCopies};
+
+const VALUE_BYTES_SHOWN: usize = 1_024;
+
+/// Up to `limit` from the newest files, in the order of their offsets.
+pub async fn dead_letters(
+    copies: &SegmentCopies,
+    warehouse: &Warehouse,
+    table: &Table,
+    limit: usize,
+) -> Result<Vec<DeadLetter>, Refusal> {
+    let mut segments: Vec<_> = table.dead_letters.segments.values().collect();
+    segments.sort_by_key(|stored| stored.seq);
+    let mut letters = Vec::new();
+    while let Some(stored) = segments.pop().filter(|_| letters.len() < limit) {
+        let room = limit - letters.len();
+        let keep_last = move |kept: &mut VecDeque<_>, batch: &RecordBatch| {
+            kept.extend(stoplog_decode::dead_letters(batch)?.iter().map(shown));
+            kept.drain(..kept.len().saturating_sub(room));
+            Ok(())
+        };
+        let (path, schema) = (&stored.segment.path, Schema::dead_letters().into());
+        letters.extend(copies.fold(warehouse, path, schema, Columns::All, VecDeque::new(), keep_last).await?);
+    }
+    letters.sort_by_key(|letter| (letter.epoch, letter.partition, letter.offset));
+    Ok(letters)
+}
+
+fn shown(letter: &stoplog_decode::DeadLetter) -> DeadLetter {
+    let (message, value) = (&letter.message, letter.message.value.unwrap_or_default());
+    DeadLetter {
+        epoch: letter.epoch,
+        partition: message.partition,
+        offset: message.offset,
+        timestamp: message.timestamp.map(Time),
+        reason: letter.reason.into(),
+        bytes: value.len(),
+        value: String::from_utf8_lossy(&value[..value.len().min(VALUE_BYTES_SHOWN)]).into(),
+    }
+}

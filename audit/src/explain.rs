@@ -1,0 +1,227 @@
+//! What became of one Kafka offset. The log says which files may hold it, and the files say which one does.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int32Type, Int64Type};
+use stoplog_model::api::{Explanation, Fate};
+use stoplog_model::event::{Event, Work};
+use stoplog_model::schema::Schema;
+use stoplog_model::segment::{Segment, TableKind};
+use stoplog_model::state::{Supervisor, Table};
+use stoplog_model::{Code, Epoch, GroupId, Offset, Partition, Record, Refusal, Seq, Span, TaskId};
+use stoplog_warehouse::Warehouse;
+
+use crate::segments::{Columns, SegmentCopies};
+
+/// Follows one offset through a supervisor's events.
+pub struct Trail {
+    answer: Explanation,
+    supervisor: u64,
+    /// Whether the events are now those of this supervisor, rather than of an earlier one of its name.
+    ours: bool,
+    epoch: Epoch,
+    spec_version: u32,
+    /// Each open group's spec version, and the event that gave it the offset to read.
+    groups: BTreeMap<GroupId, (u32, Option<Record>)>,
+    tasks: BTreeMap<TaskId, (GroupId, Record)>,
+    /// The files that may hold it, each with the events that led there.
+    files: BTreeMap<String, Vec<Seq>>,
+    moves: BTreeMap<Seq, Record>,
+    dropped: bool,
+    tombstones: u64,
+}
+
+impl Trail {
+    pub fn new(supervisor: &Supervisor, epoch: Epoch, partition: Partition, offset: Offset) -> Result<Self, Refusal> {
+        let name = supervisor.name();
+        if offset < 0 || !(1..=supervisor.source.epoch).contains(&epoch) {
+            return Err(Code::NotFound.because(format!(
+                "{name} has no offset {offset} in epoch {epoch}; it has had {} epochs",
+                supervisor.source.epoch
+            )));
+        }
+        if epoch == supervisor.source.epoch && !supervisor.source.cursor.contains_key(&partition) {
+            return Err(Code::ForeignPartition.because(format!("{name} has no partition {partition}")));
+        }
+        let answer = Explanation {
+            supervisor: name.into(),
+            epoch,
+            partition,
+            offset,
+            fate: Fate::NotYetRead,
+            summary: "the cursor has not passed it in this epoch".into(),
+            file: None,
+            span: None,
+            task: None,
+            worker: None,
+            spec_version: None,
+            events: Vec::new(),
+        };
+        let (groups, tasks, files, moves) = <_>::default();
+        Ok(Self {
+            answer,
+            supervisor: supervisor.id,
+            ours: false,
+            epoch: 0,
+            spec_version: 1,
+            groups,
+            tasks,
+            files,
+            moves,
+            dropped: false,
+            tombstones: 0,
+        })
+    }
+
+    fn covers(&self, span: Span) -> bool {
+        self.epoch == self.answer.epoch && span.contains(self.answer.offset)
+    }
+
+    fn settle(&mut self, fate: Fate, summary: String, span: Span, record: &Record) {
+        (self.answer.fate, self.answer.summary, self.answer.span) = (fate, summary, Some(span));
+        self.answer.events.push(record.to_json());
+    }
+
+    /// Takes the log's next event.
+    pub fn follow(&mut self, record: Record) {
+        if record.supervisor.as_ref() != Some(&self.answer.supervisor) {
+            return;
+        }
+        let (partition, offset) = (self.answer.partition, self.answer.offset);
+        match &record.event {
+            Event::SupervisorCreated { id, .. } => self.ours = *id == self.supervisor,
+            _ if !self.ours => {}
+            Event::SpecChanged { .. } => self.spec_version += 1,
+            Event::EpochOpened { start, .. } | Event::PartitionsAdded { start } => {
+                if let Event::EpochOpened { epoch, .. } = record.event {
+                    self.epoch = epoch;
+                }
+                let before = Span { start: 0, end: start.get(&partition).copied().unwrap_or(0) };
+                if self.covers(before) {
+                    self.settle(
+                        Fate::BeforeStart,
+                        format!("it lies before the start of the epoch, offset {}", before.end),
+                        before,
+                        &record,
+                    );
+                }
+            }
+            Event::GroupOpened { group, .. } => drop(self.groups.insert(*group, (self.spec_version, None))),
+            Event::GroupClosed { group } => drop(self.groups.remove(group)),
+            Event::EndOffsetsSet { group, offsets, .. } => {
+                if let Some((_, given)) = self.groups.get_mut(group) {
+                    *given = given
+                        .take()
+                        .or_else(|| Some(record.clone()))
+                        .filter(|_| offsets.get(&partition).is_some_and(|end| offset < *end));
+                }
+            }
+            Event::Assigned { task, work: Work::Read { group, .. }, .. } => {
+                drop(self.tasks.insert(*task, (*group, record.clone())))
+            }
+            Event::Stopped { task, .. } => drop(self.tasks.remove(task)),
+            Event::Skipped { spans } => {
+                if let Some(span) = spans.get(&partition).filter(|span| self.covers(**span)) {
+                    self.settle(Fate::Owed, "it was skipped, and is owed to a backfill".into(), *span, &record);
+                }
+            }
+            Event::GapRecorded { partition: theirs, start, end, cause, reason, .. } => {
+                let span = Span { start: *start, end: *end };
+                if *theirs == partition && self.covers(span) {
+                    self.settle(Fate::Gap, format!("it lies in a gap ({cause}): {reason}"), span, &record);
+                }
+            }
+            Event::Published { task, spans, segments, dead_letters, .. } => {
+                if let Some(span) = spans.get(&partition).filter(|span| self.covers(span.span())) {
+                    self.credit(*task);
+                    self.settle(Fate::NoRecord, String::new(), span.span(), &record);
+                    self.files =
+                        segments.iter().chain(dead_letters).map(|segment| (segment.path.clone(), Vec::new())).collect();
+                    self.tombstones = span.tombstones;
+                }
+            }
+            Event::Compacted { merges, .. } => {
+                merges.iter().for_each(|merge| self.replace(&merge.inputs, [&merge.output], &record))
+            }
+            Event::DeadLettersRetried { inputs, segments, dead_letters, .. } => {
+                self.replace(inputs, segments.iter().chain(dead_letters), &record)
+            }
+            Event::SegmentsExpired { paths } if paths.iter().any(|path| self.files.contains_key(path)) => {
+                self.replace(paths, [], &record);
+                self.dropped = true;
+            }
+            _ => {}
+        }
+    }
+
+    fn credit(&mut self, task: TaskId) {
+        let Some((group, assigned)) = self.tasks.get(&task) else { return };
+        let group = self.groups.get(group);
+        let mut records: Vec<_> = group.and_then(|(_, given)| given.as_ref()).into_iter().chain([assigned]).collect();
+        records.sort_by_key(|record| record.seq);
+        self.answer.events.extend(records.into_iter().map(Record::to_json));
+        (self.answer.task, self.answer.spec_version) = (Some(task), group.map(|(version, _)| *version));
+        if let Event::Assigned { worker, .. } = &assigned.event {
+            self.answer.worker = Some(worker.clone());
+        }
+    }
+
+    fn replace<'a>(&mut self, inputs: &[String], outputs: impl IntoIterator<Item = &'a Segment>, record: &Record) {
+        let gone: Vec<_> = inputs.iter().filter_map(|path| self.files.remove(path)).collect();
+        if !gone.is_empty() {
+            let history: BTreeSet<_> = gone.into_iter().flatten().chain([record.seq]).collect();
+            self.files
+                .extend(outputs.into_iter().map(|output| (output.path.clone(), history.iter().copied().collect())));
+            self.moves.insert(record.seq, record.clone());
+        }
+    }
+
+    /// Once it has followed the log, looks in the files that may hold the offset.
+    pub async fn explain(
+        mut self,
+        table: &Table,
+        copies: &SegmentCopies,
+        warehouse: &Warehouse,
+    ) -> Result<Explanation, Refusal> {
+        if self.answer.fate == Fate::NoRecord {
+            self.locate(table, copies, warehouse).await?;
+        }
+        Ok(self.answer)
+    }
+
+    async fn locate(&mut self, table: &Table, copies: &SegmentCopies, warehouse: &Warehouse) -> Result<(), Refusal> {
+        let answer = &mut self.answer;
+        let wanted = (answer.epoch.cast_signed(), answer.partition, answer.offset);
+        for (path, moves) in &self.files {
+            let is_row = path.starts_with(&table.directory(TableKind::Rows));
+            let schema = if is_row { table.schema.clone() } else { Schema::dead_letters().into() };
+            let search = move |found: &mut bool, batch: &RecordBatch| {
+                let (epochs, partitions) =
+                    (batch.column(0).as_primitive::<Int32Type>(), batch.column(1).as_primitive::<Int32Type>());
+                let offsets = batch.column(2).as_primitive::<Int64Type>();
+                *found |= (0..batch.num_rows())
+                    .any(|row| (epochs.value(row), partitions.value(row), offsets.value(row)) == wanted);
+                Ok(())
+            };
+            if copies.fold(warehouse, path, schema, Columns::Coordinates, false, search).await? {
+                let (fate, what) = if is_row { (Fate::Row, "a row") } else { (Fate::DeadLetter, "a dead letter") };
+                (answer.fate, answer.summary) = (fate, format!("it is {what}"));
+                answer.file = Some(warehouse.location(path));
+                answer.events.extend(moves.iter().map(|seq| self.moves[seq].to_json()));
+                return Ok(());
+            }
+        }
+        let hole = "a transaction marker, or a record that was aborted or compacted away";
+        (answer.fate, answer.summary) = match (self.dropped, self.tombstones) {
+            (true, _) => (Fate::Expired, "it was published, and `retain` has since dropped files of its span".into()),
+            (false, 0) => (Fate::NoRecord, format!("its span was published with no record there: it is {hole}")),
+            (false, count) => {
+                (Fate::NoRecord, format!("it is one of its span's {count} counted tombstones, or {hole}"))
+            }
+        };
+        answer.events.extend(self.moves.values().filter(|_| self.dropped).map(Record::to_json));
+        Ok(())
+    }
+}

@@ -1,0 +1,46 @@
+//! Questions put to the event log: is it all there, what was the state, and what became of this record?
+//!
+//! They stream the log, so their memory follows the state and not the history.
+
+mod dead_letters;
+mod explain;
+mod export;
+mod log;
+mod pages;
+mod replay;
+pub mod scan;
+mod segments;
+pub mod verify;
+
+pub use dead_letters::dead_letters;
+pub use explain::Trail;
+pub use export::Line;
+pub use log::{Log, existing_warehouse};
+pub use pages::Pages;
+pub use replay::{Moment, Replayed, replay};
+pub use segments::SegmentCopies;
+
+/// Evidence that the log, a file or the topic is not what it should be. Any other error only means that it could
+/// not be checked.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Fault(pub String);
+
+/// An error together with what to do about it.
+#[derive(Debug, thiserror::Error)]
+#[error("{problem}")]
+pub struct Advised {
+    pub problem: String,
+    pub help: String,
+}
+
+/// Where a long check says how far it has come.
+#[derive(Clone, Copy)]
+pub struct Progress {
+    pub note: fn(String),
+    /// Starts a count of what is being done, towards a total if that is known.
+    pub meter: fn(&'static str, Option<u64>) -> Meter,
+}
+
+/// Adds to a count.
+pub type Meter = Box<dyn FnMut(u64) + Send>;

@@ -1,0 +1,190 @@
+//! Checks a supervisor's current files against its ledger.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int32Type, Int64Type};
+use futures::{StreamExt, stream};
+use roaring::RoaringTreemap;
+use stoplog_model::schema::Schema;
+use stoplog_model::segment::{Segment, TableKind};
+use stoplog_model::wording::{count, counted};
+use stoplog_model::{Hash, Offset, Seq, Span};
+use stoplog_warehouse::{Warehouse, read_segment};
+use tempfile::NamedTempFile;
+
+use super::fingerprint::{self, Prints};
+use super::ledger::{File, LaneId, Ledger, Run};
+use crate::{Fault, Progress};
+
+const DOWNLOADS_AHEAD: usize = 4;
+
+/// Offsets are packed into runs after this many rows, so that a whole partition takes a few bytes.
+const PACK_EVERY_ROWS: u64 = 1 << 24;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{location}, added by event {added}, is missing")]
+pub struct Missing {
+    pub path: String,
+    location: String,
+    added: Seq,
+}
+
+/// The offsets of one lane that are in files.
+#[derive(Default)]
+pub struct Held {
+    pub rows: RoaringTreemap,
+    pub dead_letters: RoaringTreemap,
+}
+
+#[derive(Default)]
+pub struct Holdings(pub BTreeMap<LaneId, Held>);
+
+/// The ledger admits no negative offset.
+pub fn bits(span: Span) -> Range<u64> {
+    span.start.cast_unsigned()..span.end.cast_unsigned()
+}
+
+/// The epoch, partition and offset of each row. A null gives a place that no span has.
+pub fn coordinates<'a>(batch: &'a RecordBatch, schema: &Schema) -> impl Iterator<Item = (LaneId, Offset)> + use<'a> {
+    let [epochs, partitions, offsets] = schema.coordinate_columns().map(|name| &batch[name]);
+    let lanes = epochs.as_primitive::<Int32Type>().iter().zip(partitions.as_primitive::<Int32Type>());
+    let lanes = lanes.map(|(epoch, partition)| (epoch.unwrap_or(0).cast_unsigned(), partition.unwrap_or(-1)));
+    lanes.zip(offsets.as_primitive::<Int64Type>().iter().map(|offset| offset.unwrap_or(-1)))
+}
+
+/// With `prints`, it also notes what each row holds.
+pub async fn check(
+    warehouse: &Warehouse,
+    ledger: &Ledger,
+    schema: &Schema,
+    mut prints: Option<&mut Prints>,
+    progress: Progress,
+) -> Result<Holdings> {
+    let fetch = |file: &File| tokio::spawn(download(warehouse.clone(), file.segment.path.clone(), file.added));
+    let mut copies = stream::iter(ledger.files.values()).map(fetch).buffered(DOWNLOADS_AHEAD);
+    let mut meter = (progress.meter)("checking files", Some(ledger.files.len() as u64));
+    let (mut holdings, mut unpacked, letters) = (Holdings::default(), 0, Schema::dead_letters());
+    for file in ledger.files.values() {
+        let (copy, checksum) = copies.next().await.expect("there is a download for each file")??;
+        let location = warehouse.location(&file.segment.path);
+        let fault = |problem| Fault(format!("{location}, added by event {}, {problem}", file.added));
+        check_bytes(&file.segment, copy.as_file().metadata()?.len(), checksum).map_err(fault)?;
+        let schema = if file.table == TableKind::Rows { schema } else { &letters };
+        let mut rows = 0;
+        for batch in batches(copy.path(), schema, prints.is_some()).map_err(fault)? {
+            let batch = batch.map_err(fault)?;
+            holdings.add(&batch, schema, file.table, ledger).map_err(fault)?;
+            if let Some(prints) = &mut prints {
+                prints.note(coordinates(&batch, schema).zip(fingerprint::of_batch(&batch, file.table)?))?;
+            }
+            rows += batch.num_rows() as u64;
+        }
+        ensure!(rows == file.segment.rows, fault(format!("holds {rows} rows, and should hold {}", file.segment.rows)));
+        unpacked += rows;
+        if unpacked > PACK_EVERY_ROWS {
+            holdings.0.values_mut().for_each(|held| _ = held.rows.optimize());
+            unpacked = 0;
+        }
+        meter(1);
+    }
+    holdings.check_counts(ledger).map_err(Fault)?;
+    Ok(holdings)
+}
+
+async fn download(warehouse: Warehouse, path: String, added: Seq) -> Result<(NamedTempFile, Hash)> {
+    let copy = NamedTempFile::with_prefix("stoplog-verify-")?;
+    match warehouse.download(&path, copy.path()).await {
+        Err(error) if error.is_not_found() => bail!(Missing { location: warehouse.location(&path), path, added }),
+        checksum => Ok((copy, checksum?)),
+    }
+}
+
+fn check_bytes(segment: &Segment, bytes: u64, checksum: Hash) -> Result<(), String> {
+    if bytes != segment.bytes {
+        Err(format!("was altered: it has {bytes} bytes, and should have {}", segment.bytes))
+    } else if checksum != segment.checksum {
+        Err(format!("was altered: its checksum is {checksum}, and should be {}", segment.checksum))
+    } else {
+        Ok(())
+    }
+}
+
+fn batches(
+    file: &Path,
+    schema: &Schema,
+    whole: bool,
+) -> Result<impl Iterator<Item = Result<RecordBatch, String>> + use<>, String> {
+    let unreadable = |error: stoplog_warehouse::Error| format!("is not a file of this table: {error}");
+    let batches = read_segment(file, schema, (!whole).then_some(&schema.coordinate_columns())).map_err(unreadable)?;
+    Ok(batches.map(move |batch| batch.map_err(unreadable)))
+}
+
+impl Holdings {
+    pub fn add(
+        &mut self,
+        batch: &RecordBatch,
+        schema: &Schema,
+        table: TableKind,
+        ledger: &Ledger,
+    ) -> Result<(), String> {
+        let places: Vec<_> = coordinates(batch, schema).collect();
+        for places in places.chunk_by(|one, next| one.0 == next.0) {
+            let id @ (epoch, partition) = places[0].0;
+            let (lane, held) = (ledger.lanes.get(&id), self.0.entry(id).or_default());
+            let (own, other) = match table {
+                TableKind::Rows => (&mut held.rows, &held.dead_letters),
+                TableKind::DeadLetters => (&mut held.dead_letters, &held.rows),
+            };
+            for (_, offset) in places {
+                let problem =
+                    |how| Err(format!("holds offset {offset} of partition {partition} in epoch {epoch}, {how}"));
+                if lane.and_then(|lane| lane.find(*offset)).is_none() {
+                    return problem("which no published span covers");
+                }
+                if other.contains(offset.cast_unsigned()) || !own.insert(offset.cast_unsigned()) {
+                    return problem("which is a duplicate");
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Each file's rows have been counted, so once no run has too many, the runs lack exactly what has expired.
+    pub fn check_counts(&mut self, ledger: &Ledger) -> Result<(), String> {
+        for (id, lane) in &ledger.lanes {
+            let held = self.0.entry(*id).or_default();
+            for run @ Run { counted, events: (published, _), .. } in &lane.runs {
+                let [rows, letters] =
+                    [&held.rows, &held.dead_letters].map(|set| set.range_cardinality(bits(counted.span())));
+                let repaired =
+                    counted.dead_letters.checked_sub(letters).filter(|n| *n == 0 || ledger.last_retry > *published);
+                let expired = repaired.and_then(|repaired| (counted.rows + repaired).checked_sub(rows));
+                if expired.is_none_or(|expired| expired > 0 && ledger.last_expiry < *published) {
+                    return Err(format!(
+                        "the files hold {rows} rows and {letters} dead letters of {} with {} and {}",
+                        run.place(*id),
+                        counted.rows,
+                        counted.dead_letters
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn describe(&self, ledger: &Ledger) -> String {
+        let expired = Some(ledger.expired_rows).filter(|rows| *rows > 0);
+        format!(
+            "{} intact, with {} and {}, each once{}",
+            counted(ledger.files.len() as u64, "file"),
+            counted(self.0.values().map(|held| held.rows.len()).sum(), "row"),
+            counted(self.0.values().map(|held| held.dead_letters.len()).sum(), "dead letter"),
+            expired.map(|rows| format!("; `retain` has dropped {} more", count(rows))).unwrap_or_default(),
+        )
+    }
+}

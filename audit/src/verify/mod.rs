@@ -1,0 +1,195 @@
+//! Checks the log against itself, the files against the log, and the rows against Kafka.
+
+mod files;
+mod fingerprint;
+mod ledger;
+mod readings;
+#[cfg(test)]
+mod tests;
+mod topic;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Error, Result, bail};
+use stoplog_config::connection::Connections;
+use stoplog_model::event::Event;
+use stoplog_model::state::State;
+use stoplog_model::wording::{counted, list};
+use stoplog_model::{Head, Record};
+use stoplog_warehouse::Warehouse;
+
+use self::files::Missing;
+use self::ledger::Ledger;
+use self::topic::Comparison;
+use crate::{Advised, Fault, Log, Progress, existing_warehouse, replay};
+
+/// What to check besides the chain and the spans.
+pub struct Checks {
+    /// Only this one's spans and files.
+    pub supervisor: Option<String>,
+    /// Hashes that these events must have.
+    pub anchors: Vec<Head>,
+    pub files: bool,
+    pub against_kafka: bool,
+    /// Where the files are, if not where the log says.
+    pub warehouse: Option<String>,
+    pub connections: Connections,
+}
+
+impl Checks {
+    /// In words, for the verdict.
+    pub fn scope(&self) -> String {
+        let checks = [
+            (true, "chain"),
+            (!self.anchors.is_empty(), "anchor"),
+            (true, "spans"),
+            (self.files, "files"),
+            (self.against_kafka, "Kafka"),
+        ];
+        let checks = list(checks.iter().filter(|(made, _)| *made).map(|(_, check)| check)).unwrap_or_default();
+        format!("{}: {checks}", self.supervisor.as_deref().unwrap_or("every supervisor"))
+    }
+}
+
+pub struct Verified {
+    /// The last event that was checked.
+    pub head: Head,
+    /// What was found in order, in words.
+    pub findings: Vec<String>,
+    pub fault: Option<Fault>,
+}
+
+/// Stops at the first fault. An error means that something could not be checked.
+pub async fn verify(log: Log, checks: &Checks, progress: Progress) -> Result<Verified> {
+    let mut audit =
+        Audit { checks, log, progress, state: State::default(), ledgers: BTreeMap::new(), findings: Vec::new() };
+    let fault = audit.run().await.err().map(Error::downcast).transpose()?;
+    Ok(Verified { head: audit.state.head, findings: audit.findings, fault })
+}
+
+struct Audit<'a> {
+    checks: &'a Checks,
+    log: Log,
+    progress: Progress,
+    state: State,
+    /// Of the supervisors that exist, by name.
+    ledgers: BTreeMap<String, Ledger>,
+    /// What has been found in order, in words.
+    findings: Vec<String>,
+}
+
+impl Audit<'_> {
+    async fn run(&mut self) -> Result<()> {
+        (self.progress.note)(format!("checking {}", self.log.name()));
+        let is_live = self.read_events().await?;
+        let last = self.state.head.seq;
+        if let Some(anchor) = self.checks.anchors.iter().find(|anchor| anchor.seq > last) {
+            bail!(Fault(format!("the log ends at event {last}, before the anchor at event {}", anchor.seq)));
+        }
+        let live = if is_live { ", and replay to the live state" } else { "" };
+        self.findings.push(format!("log: events 1 to {last} form an unbroken chain{live}"));
+        self.findings.extend(self.checks.anchors.iter().map(|at| format!("log: event {} matches its anchor", at.seq)));
+        if let Some(name) = self.checks.supervisor.as_ref().filter(|name| !self.ledgers.contains_key(*name)) {
+            bail!("there is no supervisor {name:?} as of event {last}");
+        }
+        let mut unchecked: Vec<_> = self.ledgers.keys().rev().cloned().collect();
+        while let Some(name) = unchecked.pop() {
+            match self.check_supervisor(&name).await.map_err(Error::downcast) {
+                Ok(findings) => self.findings.extend(findings.iter().map(|finding| format!("{name}: {finding}"))),
+                Err(Ok(missing)) => {
+                    self.excuse(&name, missing).await?;
+                    unchecked.push(name);
+                }
+                Err(Err(error)) => match error.downcast() {
+                    Ok(Fault(fault)) => bail!(Fault(format!("{name}: {fault}"))),
+                    Err(error) => return Err(error.context(name)),
+                },
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads on to the end of the log, and says whether the result was compared with a live state.
+    async fn read_events(&mut self) -> Result<bool> {
+        let mut chain = self.log.after(self.state.head, self.progress).await?;
+        while let Some(record) = chain.next().await? {
+            self.enter(&record)?;
+            replay::apply(&mut self.state, &record)?;
+        }
+        Ok(chain.agrees_with_live(|| self.state.digest())?)
+    }
+
+    fn enter(&mut self, record: &Record) -> Result<(), Fault> {
+        let Head { seq, hash } = &record.head();
+        if let Some(anchor) = self.checks.anchors.iter().find(|anchor| anchor.seq == *seq && anchor.hash != *hash) {
+            return Err(Fault(format!("event {seq} has hash {hash}, but its anchor is {}", anchor.hash)));
+        }
+        let wanted = |name: &&String| self.checks.supervisor.as_ref().is_none_or(|wanted| wanted == *name);
+        let Some(name) = record.supervisor.as_ref().filter(wanted) else { return Ok(()) };
+        let entered = match (&record.event, self.ledgers.get_mut(name)) {
+            (Event::SupervisorCreated { spec, .. }, None) => {
+                self.ledgers.insert(name.clone(), Ledger::new(spec));
+                Ok(())
+            }
+            (Event::SupervisorCreated { .. }, Some(_)) => Err("the supervisor exists already".into()),
+            (_, None) => Err("there is no such supervisor".into()),
+            (Event::SupervisorDeleted {}, Some(_)) => {
+                self.ledgers.remove(name);
+                Ok(())
+            }
+            (event, Some(ledger)) => {
+                let task = event.tasks().first().and_then(|task| self.state.tasks.get(task));
+                ledger.enter(record, task.map(|task| task.spec_version))
+            }
+        };
+        entered.map_err(|problem| Fault(format!("{name}: event {seq} ({}): {problem}", record.kind())))
+    }
+
+    async fn check_supervisor(&self, name: &str) -> Result<Vec<String>> {
+        let (Some(ledger), Some(supervisor)) = (self.ledgers.get(name), self.state.supervisors.get(name)) else {
+            return Ok(vec!["it was deleted during the check".into()]);
+        };
+        ledger.agrees_with(supervisor).map_err(Fault)?;
+        let mut findings = vec![ledger.describe()];
+        if !self.checks.files {
+            return Ok(findings);
+        }
+        let warehouse = self.warehouse()?;
+        let mut comparison = match self.checks.against_kafka {
+            true => Some(Comparison::begin(ledger, &supervisor.spec.source, &self.checks.connections).await?),
+            false => None,
+        };
+        (self.progress.note)(format!("checking {} of {name}", counted(ledger.files.len() as u64, "file")));
+        let prints = comparison.as_mut().map(|comparison| &mut comparison.prints);
+        let holdings = files::check(&warehouse, ledger, &supervisor.table.schema, prints, self.progress).await?;
+        findings.push(holdings.describe(ledger));
+        if let Some(comparison) = comparison {
+            (self.progress.note)(format!("comparing {name} with topic {}", supervisor.spec.source.topic));
+            findings.extend(comparison.finish(holdings, self.progress).await?);
+        }
+        Ok(findings)
+    }
+
+    fn warehouse(&self) -> Result<Warehouse> {
+        match (&self.checks.warehouse, &self.log) {
+            (Some(url), _) => existing_warehouse(url),
+            (None, Log::Archive(warehouse)) => Ok(warehouse.clone()),
+            (None, _) => existing_warehouse(&self.state.warehouse).map_err(|error| {
+                let help = "say where it is with --warehouse URL, or leave it out with --log-only".into();
+                Advised { problem: error.to_string(), help }.into()
+            }),
+        }
+    }
+
+    /// A file may have been replaced and deleted since the log was read. If it has not, its absence is a fault.
+    async fn excuse(&mut self, name: &str, missing: Missing) -> Result<()> {
+        if let Log::Export { .. } = self.log {
+            bail!(Fault(format!("{name}: {missing}, unless it was replaced after this export was made")));
+        }
+        self.read_events().await?;
+        if self.ledgers.get(name).is_some_and(|ledger| ledger.files.contains_key(&missing.path)) {
+            bail!(Fault(format!("{name}: {missing}")));
+        }
+        Ok(())
+    }
+}

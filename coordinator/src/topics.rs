@@ -1,0 +1,92 @@
+//! Looks at a supervisor's topic in Kafka.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use stoplog_config::connection::Connections;
+use stoplog_host::Host;
+use stoplog_kafka::{Kafka, Snapshot, Topic};
+use stoplog_model::observation::Observation;
+use stoplog_model::spec::Spec;
+use stoplog_model::state::Supervisor;
+use stoplog_model::{Offsets, Seq, Time};
+use tracing::debug;
+
+/// Under a size limit, records in this share of a partition that has begun to expire are next to go.
+const EXPIRING_SHARE: i64 = 10;
+
+/// What to find out besides the watermarks.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Extras {
+    pub time: Option<Time>,
+    /// What is near expiry, even where no threshold is set.
+    pub expiry: bool,
+}
+
+pub(crate) struct Topics {
+    pub kafka: Arc<dyn Kafka>,
+    pub connections: Connections,
+    pub host: Arc<dyn Host>,
+}
+
+impl Topics {
+    pub fn of(&self, spec: &Spec) -> Result<Topic, String> {
+        Topic::of(&spec.source, &self.connections)
+    }
+
+    /// `seq` is the head of the state that `supervisor` is from.
+    pub async fn look(&self, supervisor: &Supervisor, seq: Seq, extras: Extras) -> Result<Observation, String> {
+        let (kafka, time) = (&*self.kafka, self.host.now());
+        let topic = self.of(&supervisor.spec)?;
+        let snapshot = kafka.look(&topic).await?;
+        let (topic_id, partitions) = (snapshot.topic_id.clone(), snapshot.partitions.clone());
+        let mut seen =
+            Observation { subject: supervisor.subject(), time, seq, topic_id, partitions, ..Observation::default() };
+        for at in supervisor.times_to_look_up(time).into_iter().chain(extras.time) {
+            seen.at_times.insert(at, kafka.offsets_at(&topic, &snapshot, at).await?);
+        }
+        let thresholds = &supervisor.spec.backfill;
+        let behind = |most: u64| {
+            let cursor = |partition| supervisor.source.cursor.get(partition).copied().unwrap_or(0);
+            seen.partitions
+                .iter()
+                .any(|(partition, marks)| marks.stable.saturating_sub(cursor(partition)) > most.cast_signed())
+        };
+        let (by_time, by_offsets) =
+            (thresholds.lag_time.filter(|_| behind(0)), thresholds.lag_offsets.is_some_and(behind));
+        if let Some(lag_time) = by_time {
+            seen.overdue_below = kafka.offsets_at(&topic, &snapshot, time - lag_time.0).await?;
+        }
+        let overdue = !stoplog_model::span::reaches(&supervisor.source.cursor, &seen.overdue_below);
+        if extras.expiry || by_offsets || overdue {
+            // Where retention cannot be read, all of it may be about to expire, and the skip is withheld.
+            seen.expiring_below = expiring(kafka, &topic, &snapshot, time, thresholds.retention_headroom.0)
+                .await
+                .unwrap_or_else(|error| {
+                    debug!(error, "cannot tell what is near expiry");
+                    seen.marks(|marks| marks.stable)
+                });
+        }
+        Ok(seen)
+    }
+}
+
+async fn expiring(
+    kafka: &dyn Kafka,
+    topic: &Topic,
+    snapshot: &Snapshot,
+    now: Time,
+    headroom: Duration,
+) -> Result<Offsets, String> {
+    let retention = kafka.retention(topic).await?;
+    let mut below = match retention.time {
+        Some(kept) => kafka.offsets_at(topic, snapshot, now + headroom - kept).await?,
+        None => Offsets::new(),
+    };
+    for (partition, marks) in snapshot.partitions.iter().filter(|(_, marks)| retention.bytes.is_some() && marks.low > 0)
+    {
+        let offset = below.entry(*partition).or_default();
+        *offset = (*offset).max(marks.low + (marks.high - marks.low) / EXPIRING_SHARE);
+    }
+    Ok(below)
+}

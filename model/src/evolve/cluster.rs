@@ -1,0 +1,48 @@
+//! Events about the cluster and its workers.
+
+use std::sync::Arc;
+
+use super::{Checked, require};
+use crate::format::Format;
+use crate::state::{State, Worker};
+use crate::{ClusterId, Incarnation};
+
+pub(super) fn create(state: &mut State, cluster: ClusterId, warehouse: &str, format: Format) -> Checked {
+    require(state.cluster.is_none(), "a cluster is created once")?;
+    state.cluster = Some(cluster);
+    state.warehouse = warehouse.into();
+    state.format = format;
+    Ok(())
+}
+
+pub(super) fn restore(state: &mut State, cluster: ClusterId, warehouse: &str) {
+    state.former_clusters.extend(state.cluster.replace(cluster));
+    state.warehouse = warehouse.into();
+    // The warehouse's pointers may be ahead of the archive, so every table is projected anew.
+    for (name, mut supervisor) in state.supervisors.clone() {
+        let table = Arc::make_mut(&mut Arc::make_mut(&mut supervisor).table);
+        table.rows.changed = state.head.seq;
+        table.dead_letters.changed = state.head.seq;
+        state.supervisors.insert(name, supervisor);
+    }
+}
+
+pub(super) fn raise_format(state: &mut State, format: Format) -> Checked {
+    require(format > state.format, "the format only rises")?;
+    state.format = format;
+    Ok(())
+}
+
+pub(super) fn join(state: &mut State, name: &str, incarnation: Incarnation, slots: u32, version: &str) -> Checked {
+    let former = state.workers.get(name);
+    require(former.is_none_or(|former| former.tasks.is_empty()), "a worker's tasks end before it is replaced")?;
+    let replaced = former.map(|former| former.incarnation);
+    let worker = Worker { incarnation, replaced, slots, version: version.into(), tasks: <_>::default() };
+    state.workers.insert(name.into(), worker);
+    Ok(())
+}
+
+pub(super) fn leave(state: &mut State, name: &str) -> Checked {
+    let worker = state.workers.remove(name);
+    require(worker.is_some_and(|worker| worker.tasks.is_empty()), "a worker's tasks end before it leaves")
+}

@@ -1,0 +1,142 @@
+//! The format that a cluster must have reached before an event or a spec may be written.
+//!
+//! Every variant, field and key is named here, with no `..` and no default arm, so that none can be added without
+//! saying what it needs.
+
+use super::Format;
+use crate::event::Event;
+use crate::spec::{Backfill, Column, Position, Source, Spec, Table, Tasks};
+
+impl Event {
+    pub fn format(&self) -> Format {
+        match self {
+            Self::SupervisorCreated { id: _, spec } | Self::SpecChanged { spec } => spec.format(),
+            Self::ClusterCreated { cluster: _, warehouse: _, format: _ }
+            | Self::ClusterRestored { cluster: _, warehouse: _ }
+            | Self::FormatRaised { format: _ }
+            | Self::MembersChanged { members: _ }
+            | Self::WorkerJoined { worker: _, incarnation: _, slots: _, version: _ }
+            | Self::WorkerLeft { worker: _, cause: _ }
+            | Self::WorkerDrained { worker: _ }
+            | Self::WorkerUndrained { worker: _ }
+            | Self::Verified { through: _, head: _, scope: _, fault: _ }
+            | Self::SchemaChanged { schema: _, layout: _ }
+            | Self::SupervisorSuspended {}
+            | Self::SupervisorResumed {}
+            | Self::SupervisorDeleted {}
+            | Self::Halted { cause: _, error: _ }
+            | Self::EpochOpened { epoch: _, topic_id: _, start: _, reason: _ }
+            | Self::PartitionsAdded { start: _ }
+            | Self::StopResolved { offsets: _ }
+            | Self::GapRecorded { flow: _, partition: _, start: _, end: _, cause: _, reason: _ }
+            | Self::GroupOpened { group: _, flow: _, start: _ }
+            | Self::EndOffsetsSet { group: _, tasks: _, offsets: _, then: _ }
+            | Self::HoldLifted { group: _ }
+            | Self::GroupClosed { group: _ }
+            | Self::Assigned { task: _, worker: _, work: _ }
+            | Self::Started { task: _, report: _, offsets: _ }
+            | Self::PauseRequested { task: _, until: _ }
+            | Self::PauseLifted { task: _ }
+            | Self::Paused { task: _, report: _, reason: _, offsets: _ }
+            | Self::Resumed { task: _, report: _ }
+            | Self::StopRequested { task: _, reason: _ }
+            | Self::Publishing { task: _, report: _, offsets: _ }
+            | Self::Published { task: _, block: _, flow: _, spans: _, segments: _, dead_letters: _ }
+            | Self::Stopped { task: _, outcome: _, reason: _ }
+            | Self::OffsetsMissed { task: _ }
+            | Self::Skipped { spans: _ }
+            | Self::BackfillCompleted {}
+            | Self::BackfillPaused { retriggered: _ }
+            | Self::BackfillResumed {}
+            | Self::BreakersChanged { open: _ }
+            | Self::Projected {
+                table: _,
+                version: _,
+                parent: _,
+                metadata: _,
+                through: _,
+                complete_through: _,
+                next_expiry: _,
+            }
+            | Self::Compacted { task: _, table: _, merges: _ }
+            | Self::RetryRequested {}
+            | Self::DeadLettersRetried { task: _, inputs: _, segments: _, dead_letters: _ }
+            | Self::SegmentsExpired { paths: _ }
+            | Self::FilesCondemned { paths: _ }
+            | Self::FilesDeleted { through: _ } => 1,
+        }
+    }
+}
+
+impl Spec {
+    pub fn format(&self) -> Format {
+        if self.keys_of_format_2().is_empty() { 1 } else { 2 }
+    }
+
+    /// The keys that it sets which need format 2.
+    pub fn keys_of_format_2(&self) -> Vec<&'static str> {
+        let Self { name: _, source, table, tasks, backfill } = self;
+        let Tasks { count: _, replicas: _, publish_every: _, duration: _, max_rows_per_second: _, stall_after: _ } =
+            tasks;
+        let Backfill {
+            lag_offsets: _,
+            lag_time: _,
+            max_segments: _,
+            count: _,
+            max_rows_per_second: _,
+            retention_headroom: _,
+        } = backfill;
+        let Source {
+            brokers: _,
+            connection: _,
+            topic: _,
+            format: _,
+            start,
+            stop,
+            on_data_loss: _,
+            consumer_group: _,
+            properties: _,
+            schema_registry: _,
+            schema: _,
+            message: _,
+            framed: _,
+        } = source;
+        let Table {
+            partition_by: _,
+            columns,
+            on_bad_record: _,
+            max_bad_ratio: _,
+            on_new_field: _,
+            include: _,
+            tombstones: _,
+            compact: _,
+            target_file_size: _,
+            keep_snapshots: _,
+            delete_after: _,
+            retain: _,
+            partition_column,
+        } = table;
+        let keys = [
+            ("source.start", start.format() > 1),
+            ("source.stop", stop.iter().any(|stop| stop.format() > 1)),
+            ("table.columns", columns.iter().any(|column| column.format() > 1)),
+            ("table.partition_column", partition_column.is_some()),
+        ];
+        keys.into_iter().filter(|(_, needs_format_2)| *needs_format_2).map(|(key, _)| key).collect()
+    }
+}
+
+impl Position {
+    fn format(&self) -> Format {
+        match self {
+            Self::Earliest | Self::Latest | Self::Time(_) | Self::Offsets(_) => 1,
+        }
+    }
+}
+
+impl Column {
+    fn format(&self) -> Format {
+        let Self { name: _, ty: _, from: _, unit: _ } = self;
+        1
+    }
+}

@@ -1,8 +1,0 @@
-//! The only way that a node learns the time of day or draws a random number, so that a simulation can do both.
-
-use crate::Time;
-
-pub trait Host: Send + Sync {
-    fn now(&self) -> Time;
-    fn random(&self) -> u64;
-}

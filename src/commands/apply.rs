@@ -1,0 +1,97 @@
+//! `stoplog apply`: creates and updates supervisors from spec files.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+use stoplog_client::Call;
+use stoplog_model::api::{Applied, Change};
+use stoplog_model::spec::Spec;
+
+use crate::commands::api::Api;
+use crate::input::spec_file::{self, place};
+use crate::output::{self, Page, note};
+
+/// Create or update supervisors from specs
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  stoplog apply edits.toml
+  stoplog apply specs/ --dry-run
+  stoplog supervisor show edits | sed 's/replicas = 1/replicas = 2/' | stoplog apply -")]
+pub struct Args {
+    /// A TOML or JSON spec, a Druid Kafka supervisor spec, a directory of them, or - for standard input
+    #[arg(value_name = "SPEC|DIR")]
+    path: PathBuf,
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Args {
+    pub async fn run(self, api: &Api) -> Result<()> {
+        if !self.path.is_dir() {
+            return api.show(put(&spec_file::spec(&self.path)?, self.dry_run), describe).await;
+        }
+        let specs = read_directory(&self.path)?;
+        for (path, spec) in specs.values().filter(|_| !self.dry_run) {
+            api.ask::<Applied>(put(spec, true))
+                .await
+                .with_context(|| format!("nothing was applied: {}", place(path)))?;
+        }
+        let mut answers: Vec<Value> = Vec::new();
+        for (path, spec) in specs.values() {
+            let reply = api.client.send(put(spec, self.dry_run)).await.with_context(|| place(path))?;
+            if api.json { answers.push(reply.json()?) } else { api.print(&reply, describe)? }
+        }
+        if api.json { output::json(&answers) } else { Ok(()) }
+    }
+}
+
+pub fn put(spec: &Spec, dry_run: bool) -> Call {
+    Call::put(&["supervisors", &spec.name]).query("dry_run", dry_run.then_some(true)).json(spec)
+}
+
+/// The directory's specs by name, if every one of them is right.
+fn read_directory(directory: &Path) -> Result<BTreeMap<String, (PathBuf, Spec)>> {
+    let list = || std::fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>();
+    let mut paths = list().with_context(|| place(directory))?;
+    paths.retain(|path| is_spec(path));
+    paths.sort();
+    ensure!(!paths.is_empty(), "{} holds no .toml or .json file", place(directory));
+    let (mut specs, mut wrong) = (BTreeMap::new(), 0);
+    for path in paths {
+        let problem = match spec_file::spec(&path) {
+            Err(error) => format!("{error:#}"),
+            Ok(spec) => match specs.insert(spec.name.clone(), (path.clone(), spec)) {
+                Some((first, spec)) => format!("{}: {} also names `{}`", place(&path), place(&first), spec.name),
+                None => continue,
+            },
+        };
+        note(format!("error: {problem}"));
+        wrong += 1;
+    }
+    if wrong > 0 {
+        bail!("nothing was applied, because of {}", output::counted(wrong, "wrong file"));
+    }
+    Ok(specs)
+}
+
+/// Hidden files are editors' and file systems' own.
+fn is_spec(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    !name.starts_with('.') && (name.ends_with(".toml") || name.ends_with(".json")) && !path.is_dir()
+}
+
+fn describe(applied: Applied) -> Page {
+    let tense = if applied.dry_run && applied.change != Change::Unchanged { "would be " } else { "" };
+    let mut page = Page::of(format!("{}: {tense}{}", applied.name, applied.change));
+    for difference in &applied.differences {
+        page.line(format!("  {difference}"));
+    }
+    for warning in &applied.warnings {
+        note(format!("warning: {}: {warning}", applied.name));
+    }
+    page
+}

@@ -1,0 +1,125 @@
+//! `stoplog supervisor`: one supervisor's spec and life.
+
+use std::io::{IsTerminal, stdout};
+
+use anyhow::Result;
+use serde_json::Value;
+use stoplog_client::Call;
+use stoplog_model::api::{Reset, ResetRequest, SupervisorStatus};
+use stoplog_model::spec::Position;
+
+use crate::commands::api::Api;
+use crate::commands::status;
+use crate::output::{self, Page, note, or_dash};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print its spec, with every default, in a form that `apply` takes back
+    Show { name: String },
+    /// Publish what is read, and stop its tasks
+    Suspend { name: String },
+    /// Start its tasks again, also after a halt
+    Resume { name: String },
+    /// Move its cursor: forward records a gap, and backward opens a new epoch
+    #[command(after_help = "\
+Examples:
+  stoplog supervisor reset edits --to latest --dry-run
+  stoplog supervisor reset edits --to earliest --reason 'retention passed the cursor'
+  stoplog supervisor reset edits --to 0=120,1=87 --reason 'read the morning again' --yes")]
+    Reset {
+        name: String,
+        /// earliest, latest, a time, or offsets like 0=120,1=87
+        #[arg(long, value_name = "POSITION")]
+        to: Position,
+        /// Why, for the audit log
+        #[arg(long, value_name = "TEXT", required_unless_present = "dry_run")]
+        reason: Option<String>,
+        /// Show what would happen, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+        /// Confirm a new epoch, in which records that the table has may be read again
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Stop and forget it; its files stay in the warehouse
+    Delete { name: String },
+}
+
+impl Command {
+    pub async fn run(self, api: &Api) -> Result<()> {
+        let state = |status: SupervisorStatus| Page::of(format!("{}: {}", status.name, status::condition(&status)));
+        match self {
+            Self::Show { name } if api.json => api.show(spec(&name), |_: Value| Page::default()).await,
+            Self::Show { name } => print_toml(api.ask(spec(&name)).await?),
+            Self::Suspend { name } => api.show(Call::post(&["supervisors", &name, "suspend"]), state).await,
+            Self::Resume { name } => api.show(Call::post(&["supervisors", &name, "resume"]), state).await,
+            Self::Reset { name, to, reason, dry_run, yes } => {
+                let request = ResetRequest { to, reason: reason.unwrap_or_default(), yes, dry_run };
+                let call = Call::post(&["supervisors", &name, "reset"]).json(&request);
+                api.show(call, |reset| describe_reset(&name, &reset)).await
+            }
+            Self::Delete { name } => {
+                let deleted = |last: Option<SupervisorStatus>| match last {
+                    Some(last) => Page::of(format!("{name}: deleted; its table stays at {}", last.table.location)),
+                    None => Page::of(format!("{name}: deleted")),
+                };
+                api.show(Call::delete(&["supervisors", &name]), deleted).await
+            }
+        }
+    }
+}
+
+pub fn spec(name: &str) -> Call {
+    Call::get(&["supervisors", name, "spec"])
+}
+
+pub fn print_toml(spec: Value) -> Result<()> {
+    let text = toml::to_string(&without_nulls(spec))?;
+    if !stdout().is_terminal() {
+        return output::write(text.as_bytes());
+    }
+    text.lines().try_for_each(output::say)
+}
+
+/// TOML has no null, and leaves the key out.
+fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Object(object) => {
+            object.into_iter().filter(|(_, value)| !value.is_null()).map(|(k, v)| (k, without_nulls(v))).collect()
+        }
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        other => other,
+    }
+}
+
+fn describe_reset(name: &str, reset: &Reset) -> Page {
+    if let Some(warning) = &reset.warning {
+        note(format!("warning: {warning}"));
+    }
+    let moves = reset.to.iter().map(|(p, to)| [p.to_string(), or_dash(reset.from.get(p)), to.to_string()]);
+    let tense = if reset.dry_run { "would be " } else { "" };
+    let mut page = Page::of(format!("{name}: {tense}reset, in epoch {}", reset.epoch));
+    page.table(&["PARTITION", "FROM", "TO"], moves);
+    status::gaps(&mut page, &reset.gaps);
+    page
+}
+
+#[cfg(test)]
+mod tests {
+    use stoplog_model::spec::Spec;
+
+    use super::*;
+
+    #[test]
+    fn a_shown_spec_is_the_same_spec() {
+        let spec = Spec::parse(
+            r#"name = "edits"
+            source = { brokers = "b:9092", topic = "t", start = { offsets = { "0" = 5 } }, properties = { "fetch.min.bytes" = 9 } }
+            table.columns = [{ name = "id", type = "list<long>", from = ["a.b", "c"] }, { name = "at", type = "timestamp" }]
+            table.partition_by = ["day(at)"]"#,
+        )
+        .unwrap();
+        let shown = toml::to_string(&without_nulls(serde_json::json!(spec))).unwrap();
+        assert_eq!(Spec::parse(&shown), Ok(spec));
+    }
+}

@@ -1,0 +1,5 @@
+//! The files that commands read, as people write or save them.
+
+pub mod event_log;
+pub mod lines;
+pub mod spec_file;

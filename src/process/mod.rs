@@ -1,0 +1,4 @@
+//! What belongs to the process as a whole: its clock and its log.
+
+pub mod host;
+pub mod logging;
