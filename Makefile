@@ -5,10 +5,12 @@ PYTHON := scripts/with-python
 SERVERS := scripts/with-servers
 BINARY := $(or $(CARGO_TARGET_DIR),target)/debug/stoplog
 JOBS ?= 3
+# The release that a cluster is upgraded from.
+RELEASED := 0.1.0
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build release dist demo lint lint-console lint-deploy lint-rust lint-scripts test test-rust test-cluster chaos bench sim sim-breaks kafka
+.PHONY: help build release dist demo lint lint-console lint-deploy lint-rust lint-scripts test test-rust test-cluster test-released released chaos bench sim sim-breaks kafka
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -56,8 +58,18 @@ test: test-rust test-cluster ## Run every test
 test-rust: ## Run the Rust tests
 	$(CARGO) test --workspace --locked
 
-test-cluster: build ## Run the whole-cluster tests, JOBS at a time; ARGS go to pytest
+released:
+	scripts/released $(RELEASED)
+
+test-cluster: released build ## Run the whole-cluster tests, JOBS at a time; ARGS go to pytest
 	STOPLOG_BIN="$${STOPLOG_BIN:-$(BINARY)}" $(SERVERS) pytest -n $(JOBS) $(ARGS)
+
+# One of its tests looks for the fixture of the binary's version.
+test-released: build ## Run the last release's own cluster tests against the dev binary; ARGS go to pytest
+	tree="$$(scripts/released $(RELEASED) --source)" && \
+		cp tests/cluster/releases/* "$$tree/tests/cluster/releases" && \
+		export STOPLOG_BIN="$$(realpath "$${STOPLOG_BIN:-$(BINARY)}")" && \
+		cd "$$tree" && "$(CURDIR)/$(SERVERS)" pytest -n $(JOBS) $(ARGS)
 
 chaos: build ## Inject faults into real processes for MINUTES, drawn from SEED, and check the table
 	STOPLOG_BIN="$${STOPLOG_BIN:-$(BINARY)}" PYTHONPATH=tests:tests/cluster $(SERVERS) python -m chaos \

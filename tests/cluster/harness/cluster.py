@@ -2,7 +2,8 @@
 
 import json
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -46,11 +47,21 @@ class Cluster:
         self.workers: dict[str, Process] = {}
         self.api = Api(self.addresses)
         self._unserved = free_address()
+        self._release: str | None = None
 
     def use_bucket(self, bucket: Bucket, through: str | None = None) -> None:
         """Keeps the warehouse in a bucket. Call it before starting anything."""
         self.bucket, self.warehouse = bucket, bucket.url
         self.env.update(bucket.env(through))
+
+    @contextmanager
+    def as_release(self, release: str | None) -> Iterator[None]:
+        """The nodes and commands that the block starts are those of an earlier release, or with None the new one."""
+        before, self._release = self._release, release
+        try:
+            yield
+        finally:
+            self._release = before
 
     def start(
         self,
@@ -71,7 +82,8 @@ class Cluster:
 
     def standalone(self, config: Config | None = None, env: Env | None = None) -> Coordinator:
         address = free_address()
-        command: list[str | Path] = [binary(), "standalone", "--data-dir", self.directory / "data", "--listen", address]
+        command: list[str | Path] = [self._binary(), "standalone"]
+        command += ["--data-dir", self.directory / "data", "--listen", address]
         if self.bucket:
             command += ["--warehouse", self.warehouse]
         if config:
@@ -82,7 +94,7 @@ class Cluster:
         """Starts a coordinator that belongs to no cluster yet."""
         name, address = f"c{len(self.coordinators) + 1}", free_address()
         settings = {"name": name, "listen": address, "data_dir": str(self.directory / name), **(config or {})}
-        command: list[str | Path] = [binary(), "coordinator", "--config", self.write(f"{name}.toml", settings)]
+        command: list[str | Path] = [self._binary(), "coordinator", "--config", self.write(f"{name}.toml", settings)]
         return self._serve(name, command, env, address)
 
     def add_worker(self, config: Config | None = None, env: Env | None = None, wait: bool = True) -> Process:
@@ -94,15 +106,15 @@ class Cluster:
             "slots": 8,
             **(config or {}),
         }
-        command: list[str | Path] = [binary(), "worker", "--config", self.write(f"{name}.toml", settings)]
+        command: list[str | Path] = [self._binary(), "worker", "--config", self.write(f"{name}.toml", settings)]
         worker = self.workers[name] = Process(name, command, self.directory, {**self.env, **(env or {})})
         worker.start()
         if wait:
             self.wait_joined(name)
         return worker
 
-    def init(self) -> None:
-        self.cli("cluster", "init", "--warehouse", self.warehouse, *self.addresses())
+    def init(self, *options: str) -> None:
+        self.cli("cluster", "init", *options, "--warehouse", self.warehouse, *self.addresses())
 
     def wait_joined(self, name: str) -> None:
         self.workers[name].wait_until(
@@ -156,7 +168,7 @@ class Cluster:
         # Always set, so that no command reaches a developer's own cluster at the default address.
         server = server or ",".join(self.addresses()) or self._unserved
         done = subprocess.run(
-            [binary(), *arguments],
+            [self._binary(), *arguments],
             cwd=self.directory,
             env=environment({**self.env, "STOPLOG_SERVER": server, **(env or {})}),
             stdin=subprocess.DEVNULL,
@@ -181,6 +193,9 @@ class Cluster:
         for node in self.nodes():
             panic, rest = node.log().partition("panicked at")[1:]
             assert not panic, f"{node.name} {panic}{rest[:2000]}"
+
+    def _binary(self) -> Path:
+        return binary(self._release)
 
     def _serve(self, name: str, command: Sequence[str | Path], env: Env | None, address: str) -> Coordinator:
         node = self.coordinators[name] = Coordinator(

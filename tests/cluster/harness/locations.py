@@ -1,4 +1,4 @@
-"""Where the binary under test and the fetched servers are."""
+"""Where the binary under test, earlier releases and the fetched servers are."""
 
 import os
 from pathlib import Path
@@ -11,9 +11,19 @@ def cache() -> Path:
     return Path(os.environ.get("STOPLOG_CACHE") or user_cache / "stoplog")
 
 
-def binary() -> Path:
+def binary(release: str | None = None) -> Path:
+    """The binary under test, or that of an earlier release."""
+    if release:
+        return _released(release)
     target = Path(os.environ.get("CARGO_TARGET_DIR") or REPOSITORY / "target")
     path = Path(os.environ.get("STOPLOG_BIN") or target / "debug" / "stoplog").resolve()
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist; run `make build`, or set STOPLOG_BIN")
+    return path
+
+
+def _released(release: str) -> Path:
+    path = cache() / "released" / release / "stoplog"
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist; run `scripts/released {release}`")
     return path

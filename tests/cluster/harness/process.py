@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from harness.locations import binary
 from harness.waiting import PATIENCE, eventually
 
 
@@ -58,6 +59,11 @@ class Process:
                 stderr=log,
             )
         self.frozen = False
+
+    def start_as(self, release: str | None) -> None:
+        """Starts a node with the same config and data, as an earlier release or as the binary under test."""
+        self.command[0] = binary(release)
+        self.start()
 
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
         """Like `eventually`, but gives up at once if the process exits."""
