@@ -10,7 +10,7 @@ RELEASED := 0.1.0
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build release dist demo lint lint-console lint-deploy lint-rust lint-scripts test test-rust test-cluster test-released released chaos bench sim sim-breaks kafka
+.PHONY: help build release dist demo lint lint-console lint-deploy lint-rust lint-scripts test test-rust test-cluster test-brokers test-released released chaos bench sim sim-breaks kafka
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -70,6 +70,10 @@ test-released: build ## Run the last release's own cluster tests against the dev
 		cp tests/cluster/releases/* "$$tree/tests/cluster/releases" && \
 		export STOPLOG_BIN="$$(realpath "$${STOPLOG_BIN:-$(BINARY)}")" && \
 		cd "$$tree" && "$(CURDIR)/$(SERVERS)" pytest -n $(JOBS) $(ARGS)
+
+test-brokers: ## Run the slow tests of Kafka's failures, on one broker and on three; ARGS go to pytest
+	$(CARGO) build --workspace --locked --bins --example probe
+	STOPLOG_BIN="$(BINARY)" $(SERVERS) pytest -m brokers $(ARGS)
 
 chaos: build ## Inject faults into real processes for MINUTES, drawn from SEED, and check the table
 	STOPLOG_BIN="$${STOPLOG_BIN:-$(BINARY)}" PYTHONPATH=tests:tests/cluster $(SERVERS) python -m chaos \

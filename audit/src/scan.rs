@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Error, Result, ensure};
+use anyhow::{Error, Result, bail, ensure};
 use stoplog_config::connection::Connections;
-use stoplog_kafka::{Brokers, Kafka, Read, SpanReader, Topic};
+use stoplog_kafka::{Brokers, Kafka, Read, Snapshot, SpanReader, Topic};
 use stoplog_model::message::Message;
 use stoplog_model::spec::Source;
 use stoplog_model::{Offset, Offsets, Partition};
@@ -51,6 +51,7 @@ impl Scan {
         match read {
             Read::Reached => return Ok(Step::Done),
             Read::Missing(partition, _) => return Ok(Step::Expired(partition)),
+            Read::Truncated { .. } | Read::Corrupt { .. } => bail!(read.fault().unwrap_or_default()),
             Read::Moved => self.moved = Instant::now(),
             Read::Starved => {
                 let cause = self.reader.trouble().unwrap_or("it gives no reason");
@@ -62,7 +63,7 @@ impl Scan {
 
     /// Carries on from the first offset that `partition` still has, and returns that.
     pub async fn pass_expired(&mut self, kafka: &Brokers, topic: &Topic, partition: Partition) -> Result<Offset> {
-        let seen = kafka.look(topic).await.map_err(Error::msg)?;
+        let seen = kafka.look(topic).await.and_then(Snapshot::whole).map_err(Error::msg)?;
         let (mut position, low) =
             (self.reader.position(), seen.partitions.get(&partition).map_or(0, |marks| marks.low));
         let wanted = position.insert(partition, low).unwrap_or(low);

@@ -1,6 +1,6 @@
 //! The yardstick: consume flat JSON, decode it into Arrow and write zstd Parquet, with no coordination.
 //!
-//! It shares only the batched librdkafka consumer with Stoplog. It keeps no offsets, syncs and checksums no file,
+//! It shares only the feed from Kafka with Stoplog. It keeps no offsets, syncs and checksums no file,
 //! writes no table metadata, and gives up at a bad record.
 
 use std::fs::File;
@@ -20,7 +20,7 @@ use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::properties::WriterProperties;
 use serde_json::{Value, json};
 use stoplog_config::connection::Connection;
-use stoplog_kafka::{Brokers, Kafka, Topic};
+use stoplog_kafka::{Brokers, Cursor, Cursors, Fetched, Kafka, Topic};
 
 const BATCH_ROWS: u64 = 8_192;
 const ROW_GROUP_ROWS: usize = 262_144;
@@ -59,10 +59,17 @@ impl Args {
         let connection = Connection { brokers: self.brokers.clone(), ..Connection::default() };
         let topic = Topic { connection, name: self.topic.clone() };
         let mut feed = Brokers::default().feed(&topic, self.partitions as usize, PREFETCH_BYTES);
-        feed.start(&(0..self.partitions).map(|partition| (partition, 0)).collect()).map_err(anyhow::Error::msg)?;
+        let mut cursors: Cursors = (0..self.partitions).map(|partition| (partition, Cursor::default())).collect();
+        let ends = cursors.keys().map(|partition| (*partition, i64::MAX)).collect();
         let (mut rows, mut writer) = (0, None);
         while rows < self.rows {
-            for message in feed.poll().messages {
+            let run = match feed.poll(&cursors, &ends).map_err(anyhow::Error::msg)? {
+                Fetched::Run(run) => run,
+                Fetched::Nothing => continue,
+                Fetched::Fault(partition, fault) => bail!("cannot read partition {partition}: {fault:?}"),
+            };
+            cursors.insert(run.partition, Cursor { offset: run.end, ..Cursor::default() });
+            for message in run.messages {
                 decode(message.value.unwrap_or_default(), &mut columns)?;
                 partitions.append_value(message.partition);
                 offsets.append_value(message.offset);

@@ -38,12 +38,12 @@ impl Topics {
     pub async fn look(&self, supervisor: &Supervisor, seq: Seq, extras: Extras) -> Result<Observation, String> {
         let (kafka, time) = (&*self.kafka, self.host.now());
         let topic = self.of(&supervisor.spec)?;
-        let snapshot = kafka.look(&topic).await?;
+        let snapshot = kafka.look(&topic).await?.whole()?;
         let (topic_id, partitions) = (snapshot.topic_id.clone(), snapshot.partitions.clone());
         let mut seen =
             Observation { subject: supervisor.subject(), time, seq, topic_id, partitions, ..Observation::default() };
         for at in supervisor.times_to_look_up(time).into_iter().chain(extras.time) {
-            seen.at_times.insert(at, kafka.offsets_at(&topic, &snapshot, at).await?);
+            seen.at_times.insert(at, kafka.whole_offsets_at(&topic, &snapshot, at).await?);
         }
         let thresholds = &supervisor.spec.backfill;
         let behind = |most: u64| {
@@ -55,7 +55,7 @@ impl Topics {
         let (by_time, by_offsets) =
             (thresholds.lag_time.filter(|_| behind(0)), thresholds.lag_offsets.is_some_and(behind));
         if let Some(lag_time) = by_time {
-            seen.overdue_below = kafka.offsets_at(&topic, &snapshot, time - lag_time.0).await?;
+            seen.overdue_below = kafka.whole_offsets_at(&topic, &snapshot, time - lag_time.0).await?;
         }
         let overdue = !stoplog_model::span::reaches(&supervisor.source.cursor, &seen.overdue_below);
         if extras.expiry || by_offsets || overdue {
@@ -80,7 +80,7 @@ async fn expiring(
 ) -> Result<Offsets, String> {
     let retention = kafka.retention(topic).await?;
     let mut below = match retention.time {
-        Some(kept) => kafka.offsets_at(topic, snapshot, now + headroom - kept).await?,
+        Some(kept) => kafka.whole_offsets_at(topic, snapshot, now + headroom - kept).await?,
         None => Offsets::new(),
     };
     for (partition, marks) in snapshot.partitions.iter().filter(|(_, marks)| retention.bytes.is_some() && marks.low > 0)

@@ -13,6 +13,8 @@ pub struct Message<'a> {
     pub value: Option<&'a [u8]>,
     /// Left empty where nothing will store them.
     pub headers: Vec<Header<'a>>,
+    /// Bytes that were left out of a record too large to hold. Unless it is 0, the record must not be decoded.
+    pub omitted: usize,
 }
 
 #[derive(Clone, Copy, Debug)]

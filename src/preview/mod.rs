@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use anyhow::{Error, Result, ensure};
 use stoplog_audit::scan::{self, Scan, Step};
-use stoplog_kafka::{Brokers, Kafka, Topic};
+use stoplog_kafka::{Brokers, Kafka, Snapshot, Topic};
 use stoplog_model::spec::{OnBadRecord, Position, Spec};
 use stoplog_model::{Offsets, Partition};
 
@@ -64,13 +64,13 @@ impl Args {
     /// Reads an equal share from each partition that has records.
     async fn read(&self, spec: &Spec, topic: &Topic, sample: &mut Sample) -> Result<()> {
         let kafka = Brokers::default();
-        let seen = kafka.look(topic).await.map_err(Error::msg)?;
+        let seen = kafka.look(topic).await.and_then(Snapshot::whole).map_err(Error::msg)?;
         let filled = seen.partitions.values().filter(|marks| marks.low < marks.stable).count();
         let share = (self.sample as usize).max(self.rows).div_ceil(filled.max(1));
         let named = match &spec.source.start {
             Position::Earliest => Offsets::new(),
             Position::Latest => seen.partitions.iter().map(|(p, marks)| (*p, marks.stable - share as i64)).collect(),
-            Position::Time(time) => kafka.offsets_at(topic, &seen, *time).await.map_err(Error::msg)?,
+            Position::Time(time) => kafka.whole_offsets_at(topic, &seen, *time).await.map_err(Error::msg)?,
             Position::Offsets(offsets) => offsets.clone(),
         };
         for partition in named.keys() {

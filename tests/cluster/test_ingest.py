@@ -57,7 +57,7 @@ def test_an_idle_task_closes_its_kafka_client_and_opens_one_when_there_is_more(c
     supervisor = cluster.supervise(topic)
     task = supervisor.task()
     task.wait_paused_at({"0": 100})
-    eventually(lambda: clients() == 2, "the worker has only the two clients that its tasks share for look-ups")
+    eventually(lambda: clients() == 1, "the worker has only the client that its tasks share for look-ups")
     topic.fill(50)
     task.wait_paused_at({"0": 150})
     supervisor.assert_exactly_once()

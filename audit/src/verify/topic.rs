@@ -63,7 +63,7 @@ fn still_in_kafka(ledger: &Ledger, seen: &Snapshot) -> Result<BTreeMap<LaneId, S
 impl<'a> Comparison<'a> {
     pub async fn begin(ledger: &'a Ledger, source: &Source, connections: &'a Connections) -> Result<Self> {
         let (kafka, topic) = (Brokers::default(), scan::topic(source, connections)?);
-        let spans = still_in_kafka(ledger, &kafka.look(&topic).await.map_err(Error::msg)?)?;
+        let spans = still_in_kafka(ledger, &kafka.look(&topic).await.and_then(Snapshot::whole).map_err(Error::msg)?)?;
         Ok(Self {
             ledger,
             connections,

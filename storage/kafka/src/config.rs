@@ -1,4 +1,6 @@
-//! Turns a connection into librdkafka clients, and their errors into messages that hold no secret.
+//! Checks a connection's properties, and sorts them into librdkafka's and the feed's. Its errors hold no secret.
+
+use std::time::Duration;
 
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
@@ -10,18 +12,18 @@ const DEFAULTS: [(&str, &str); 8] = [
     ("client.id", "stoplog"),
     // A flipped bit would otherwise become a wrong row.
     ("check.crcs", "true"),
-    // A broker holds one fetch at a time, so a quiet partition delays a busy one by this much.
+    // A feed asks only for records that exist, so a broker seldom waits.
     ("fetch.wait.max.ms", "100"),
-    // The default of a second leaves a full queue's reader idle most of the time.
-    ("fetch.queue.backoff.ms", "5"),
     ("fetch.error.backoff.ms", "200"),
+    // A broker sends a batch whole, however little was asked for.
+    ("receive.message.max.bytes", "2147483647"),
     ("reconnect.backoff.max.ms", "2000"),
     ("socket.keepalive.enable", "true"),
     ("socket.nagle.disable", "true"),
 ];
 
 /// What it may not, because exactly-once rests on it.
-const FIXED: [(&str, &str); 8] = [
+const FIXED: [(&str, &str); 7] = [
     ("auto.offset.reset", "error"),
     ("isolation.level", "read_committed"),
     ("enable.partition.eof", "true"),
@@ -29,19 +31,78 @@ const FIXED: [(&str, &str); 8] = [
     ("enable.auto.offset.store", "false"),
     ("allow.auto.create.topics", "false"),
     ("enable.metrics.push", "false"),
-    // Assigning partitions needs a group id. The group is never joined.
-    ("group.id", "stoplog"),
 ];
 
-/// `tuning` lies between the defaults and the connection's own properties.
-pub(crate) fn client_config(connection: &Connection, tuning: &[(&str, usize)]) -> ClientConfig {
+/// librdkafka knows each of these by two names.
+const BOOTSTRAP_KEYS: [&str; 2] = ["bootstrap.servers", "metadata.broker.list"];
+const PARTITION_BYTES_KEYS: [&str; 2] = ["max.partition.fetch.bytes", "fetch.message.max.bytes"];
+
+const DEFAULT_PORT: u16 = 9092;
+
+fn client_config(connection: &Connection) -> ClientConfig {
     let mut config = ClientConfig::new();
-    config.set("bootstrap.servers", &connection.brokers).set_log_level(RDKafkaLogLevel::Critical);
+    config.set_log_level(RDKafkaLogLevel::Critical);
     config.extend(DEFAULTS.map(|(key, value)| (key.into(), value.into())));
-    config.extend(tuning.iter().map(|(key, value)| (key.to_string(), value.to_string())));
     config.extend(connection.properties.clone());
     config.extend(FIXED.map(|(key, value)| (key.into(), value.into())));
     config
+}
+
+/// For a client that only connects and logs in. Given brokers or a group it would go looking for them, and it refuses
+/// a small `fetch.max.bytes` although it never fetches.
+pub(crate) fn dialer_config(connection: &Connection) -> ClientConfig {
+    let mut config = client_config(connection);
+    for key in BOOTSTRAP_KEYS.into_iter().chain(["group.id", "fetch.max.bytes"]) {
+        config.remove(key);
+    }
+    config.set("topic.metadata.refresh.interval.ms", "-1").set("metadata.recovery.strategy", "none");
+    config
+}
+
+/// The brokers to ask first, each as `host:port`.
+pub(crate) fn bootstrap(connection: &Connection) -> Vec<String> {
+    let list = BOOTSTRAP_KEYS.iter().find_map(|key| connection.properties.get(*key)).unwrap_or(&connection.brokers);
+    let address = |entry: &str| {
+        let entry = entry.split_once("://").map_or(entry, |(_, rest)| rest.split('/').next().unwrap_or(rest));
+        let has_port = entry.matches(':').count() == 1 || entry.contains("]:");
+        let address = if has_port { entry.to_owned() } else { format!("{entry}:{DEFAULT_PORT}") };
+        if entry.starts_with(':') && has_port { format!("localhost{address}") } else { address }
+    };
+    list.split([',', ' ']).filter(|entry| !entry.is_empty()).map(address).collect()
+}
+
+/// The properties that a feed applies itself.
+pub(crate) struct Tuning {
+    pub checks: bool,
+    pub fetch_bytes: Option<usize>,
+    pub partition_bytes: Option<usize>,
+    pub min_bytes: i32,
+    pub wait_millis: i32,
+    pub error_backoff: Duration,
+    pub rack: String,
+}
+
+impl Tuning {
+    pub fn of(connection: &Connection) -> Result<Self, String> {
+        // It knows the defaults, and spells each value in one way.
+        let native = client_config(connection).create_native_config().map_err(describe)?;
+        let text = |key: &str| native.get(key).map_err(describe);
+        let number =
+            |key: &str| text(key)?.parse::<u32>().map_err(|_| format!("the Kafka property `{key}` is no number"));
+        let given = |keys: &[&str]| {
+            let key = keys.iter().find(|key| connection.properties.contains_key(**key));
+            key.map(|key| number(key).map(|bytes| bytes as usize)).transpose()
+        };
+        Ok(Self {
+            checks: text("check.crcs")? == "true",
+            fetch_bytes: given(&["fetch.max.bytes"])?,
+            partition_bytes: given(&PARTITION_BYTES_KEYS)?,
+            min_bytes: number("fetch.min.bytes")?.cast_signed(),
+            wait_millis: number("fetch.wait.max.ms")?.cast_signed(),
+            error_backoff: Duration::from_millis(number("fetch.error.backoff.ms")?.into()),
+            rack: connection.properties.get("client.rack").cloned().unwrap_or_default(),
+        })
+    }
 }
 
 /// Checks a connection's properties, with no network.
@@ -51,7 +112,7 @@ pub fn check_connection(connection: &Connection) -> Result<(), String> {
     {
         return Err(format!("the Kafka property `{key}` cannot be changed from `{value}`"));
     }
-    client_config(connection, &[]).create_native_config().map(drop).map_err(describe)
+    client_config(connection).create_native_config().map(drop).map_err(describe)
 }
 
 /// Checks the connections of a config file.
@@ -89,5 +150,13 @@ mod tests {
         assert!(check("isolation.level", "read_uncommitted").is_err());
         assert!(check("auto.offset.reset", "earliest").is_err());
         assert_eq!(check("fetch.min.bytes", "1000"), Ok(()));
+        assert_eq!(check("group.id", "ours"), Ok(()));
+    }
+
+    #[test]
+    fn brokers_are_listed_as_librdkafka_takes_them() {
+        let brokers = "a:1, b,SASL_SSL://c:3/,[::1]:4 [::1],:6".into();
+        let expected = ["a:1", "b:9092", "c:3", "[::1]:4", "[::1]:9092", "localhost:6"];
+        assert_eq!(bootstrap(&Connection { brokers, ..Connection::default() }), expected);
     }
 }

@@ -1,227 +1,172 @@
 //! Reads partitions up to given ends.
 //!
-//! Offsets have holes, so a span is complete when the feed has passed its end, not when offset `end - 1`
-//! arrives. A record fetched past an end is kept for the next span.
+//! Offsets have holes, so a span is complete when the feed has passed its end, not when offset `end - 1` arrives.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
-use stoplog_model::message::{Header, Message};
+use stoplog_model::message::Message;
 use stoplog_model::{Offset, Offsets, Partition};
 
-use crate::{Feed, Kafka, Signal, Topic};
+use crate::{Cursor, Cursors, Fault, Feed, Fetched, Kafka, Run, Topic};
 
-/// The most kept records that one read hands over.
-const KEPT_PER_READ_MAX: usize = 512;
+pub type LeaderEpochs = BTreeMap<Partition, i32>;
 
-/// A forward move of up to this many offsets discards records; a longer one fetches anew.
-const DISCARDED_MAX: Offset = 20_000;
+/// What is known of the record just below each offset of a position. A log that was cut and has grown again differs in
+/// its leader epoch there, or, if a restored broker has gone through the same epochs again, in its timestamp.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Landmarks {
+    pub leader_epochs: LeaderEpochs,
+    pub record_times: BTreeMap<Partition, i64>,
+}
 
 pub struct SpanReader {
     feed: Box<dyn Feed>,
-    lanes: BTreeMap<Partition, Lane>,
-    kept_bytes: usize,
-    kept_bytes_max: usize,
-    trouble: Option<String>,
+    cursors: Cursors,
+    has_read: bool,
 }
 
-/// One partition.
-#[derive(Default)]
-struct Lane {
-    /// Everything below has been taken.
-    position: Offset,
-    /// Everything below has arrived.
-    arrived: Offset,
-    /// What has arrived and not been taken.
-    kept: VecDeque<Kept>,
-    fetching: bool,
-    out_of_range: bool,
-}
-
-/// What one read did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What one read did. A fault comes only after all of its partition's records before it have been taken.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Read {
-    /// Records arrived, or were offered.
+    /// Records were offered, or a hole was passed.
     Moved,
-    /// Nothing has arrived.
+    /// Nothing has arrived for any partition that is short of its end.
     Starved,
     /// Every partition is at its end.
     Reached,
     /// Kafka does not have this partition's next offset.
     Missing(Partition, Offset),
+    /// What was read below `offset` is no longer in the log, from `diverged_at` on if the broker can tell.
+    Truncated { partition: Partition, offset: Offset, diverged_at: Option<Offset> },
+    /// The batch that should come at `offset` is damaged.
+    Corrupt { partition: Partition, offset: Offset, cause: String },
+}
+
+impl Read {
+    /// What is wrong, if reading cannot go on.
+    pub fn fault(&self) -> Option<String> {
+        Some(match self {
+            Self::Moved | Self::Starved | Self::Reached => return None,
+            Self::Missing(partition, offset) => format!("Kafka does not have offset {offset} of partition {partition}"),
+            Self::Truncated { partition, offset, diverged_at: Some(start) } => format!(
+                "Kafka has truncated partition {partition} at offset {start}, so offsets {start}..{offset} no longer \
+                 hold the records that were read"
+            ),
+            Self::Truncated { partition, offset, diverged_at: None } => format!(
+                "Kafka has truncated partition {partition} below offset {offset}, where it no longer holds the records \
+                 that were read"
+            ),
+            Self::Corrupt { partition, offset, cause } => {
+                format!("partition {partition} is corrupt at offset {offset}: {cause}")
+            }
+        })
+    }
 }
 
 impl SpanReader {
     pub fn open(kafka: &dyn Kafka, topic: &Topic, start: &Offsets, memory: usize) -> Self {
-        Self::over(kafka.feed(topic, start.len(), memory / 3 * 2), start, memory / 3)
+        Self::over(kafka.feed(topic, start.len(), memory), start)
     }
 
-    pub fn over(feed: Box<dyn Feed>, start: &Offsets, kept_bytes_max: usize) -> Self {
-        let lane = |offset| Lane { position: offset, arrived: offset, ..Lane::default() };
-        let lanes = start.iter().map(|(partition, offset)| (*partition, lane(*offset))).collect();
-        Self { feed, lanes, kept_bytes: 0, kept_bytes_max, trouble: None }
+    /// Reads on from where another reader was, provided that the log is still the same up to there.
+    pub fn resume(kafka: &dyn Kafka, topic: &Topic, start: &Offsets, landmarks: &Landmarks, memory: usize) -> Self {
+        let mut reader = Self::open(kafka, topic, start, memory);
+        reader.move_to(start, landmarks);
+        reader
+    }
+
+    pub fn over(feed: Box<dyn Feed>, start: &Offsets) -> Self {
+        let mut reader = Self { feed, cursors: Cursors::new(), has_read: false };
+        reader.move_to(start, &Landmarks::default());
+        reader
     }
 
     pub fn position(&self) -> Offsets {
-        self.lanes.iter().map(|(partition, lane)| (*partition, lane.position)).collect()
+        self.known(|cursor| Some(cursor.offset))
     }
 
+    /// As of `position`.
+    pub fn landmarks(&self) -> Landmarks {
+        Landmarks { leader_epochs: self.leader_epochs(), record_times: self.known(|cursor| cursor.record_time) }
+    }
+
+    /// As of `position`.
+    pub fn leader_epochs(&self) -> LeaderEpochs {
+        self.known(|cursor| cursor.leader_epoch)
+    }
+
+    fn known<T>(&self, part: impl Fn(&Cursor) -> Option<T>) -> BTreeMap<Partition, T> {
+        self.cursors.iter().filter_map(|(partition, cursor)| Some((*partition, part(cursor)?))).collect()
+    }
+
+    /// Whether it has connections open.
     pub fn is_fetching(&self) -> bool {
-        self.lanes.values().any(|lane| lane.fetching)
+        self.has_read
     }
 
-    /// The last error since a record arrived.
+    /// The partitions that are short of `ends` and have failed or been silent for a while, each with the cause.
+    pub fn starved(&self, ends: &Offsets) -> BTreeMap<Partition, String> {
+        let short = self.cursors.iter().filter(|(partition, cursor)| cursor.offset < end_of(ends, **partition));
+        short.filter_map(|(partition, _)| Some((*partition, self.feed.trouble(*partition)?.to_owned()))).collect()
+    }
+
+    /// Why the first starved partition is.
     pub fn trouble(&self) -> Option<&str> {
-        self.trouble.as_deref()
+        self.cursors.keys().find_map(|partition| self.feed.trouble(*partition))
     }
 
-    /// Moves to `to` without handing over what lies between. False, and no move, where a new reader is needed.
-    pub fn skip_to(&mut self, to: &Offsets) -> bool {
-        let near = |(partition, lane): (&Partition, &Lane)| {
-            to.get(partition).is_some_and(|to| (lane.position..=lane.arrived + DISCARDED_MAX).contains(to))
-                && !lane.out_of_range
+    /// Moves either way, without handing over what lies between. What has been fetched is used where it can be.
+    pub fn move_to(&mut self, to: &Offsets, landmarks: &Landmarks) {
+        let cursor = |(partition, offset): (&Partition, &Offset)| {
+            let leader_epoch = landmarks.leader_epochs.get(partition).copied();
+            let record_time = landmarks.record_times.get(partition).copied();
+            (*partition, Cursor { offset: *offset, leader_epoch, record_time })
         };
-        if !self.lanes.iter().all(near) {
-            return false;
-        }
-        for (partition, lane) in &mut self.lanes {
-            (lane.position, lane.arrived) = (to[partition], lane.arrived.max(to[partition]));
-            let passed = lane.kept.partition_point(|kept| kept.offset < lane.position);
-            self.kept_bytes -= lane.kept.drain(..passed).map(|kept| kept.size()).sum::<usize>();
-        }
-        true
+        self.cursors = to.iter().map(cursor).collect();
     }
 
-    /// Offers some records below `ends` to `take`, a run of one partition at a time. It returns how many of
-    /// them it took, from the front; the rest are offered again by a later read.
+    /// Offers some records of one partition below its end to `take`. That returns how many of them it took, from the
+    /// front; the rest are offered again by a later read.
     pub fn read(&mut self, ends: &Offsets, take: &mut dyn FnMut(&[Message]) -> usize) -> Result<Read, String> {
-        let end_of = |partition: &Partition| ends.get(partition).copied().unwrap_or(0);
-        let (mut reached, mut idle) = (true, Offsets::new());
-        for (partition, lane) in &mut self.lanes {
-            let end = end_of(partition);
-            lane.pass_holes(end);
-            if lane.position >= end {
-                continue;
+        let reached = self.cursors.iter().all(|(partition, cursor)| cursor.offset >= end_of(ends, *partition));
+        self.has_read |= !reached;
+        Ok(match self.feed.poll(&self.cursors, ends)? {
+            Fetched::Nothing if reached => Read::Reached,
+            Fetched::Nothing => Read::Starved,
+            Fetched::Run(run) => {
+                let end = end_of(ends, run.partition);
+                let due = run.messages.partition_point(|message| message.offset < end);
+                let taken = if due > 0 { take(&run.messages[..due]) } else { 0 };
+                self.cursors.entry(run.partition).and_modify(|cursor| advance(cursor, &run, taken, end));
+                Read::Moved
             }
-            reached = false;
-            if !lane.kept.is_empty() {
-                let below = lane.kept.iter().take(KEPT_PER_READ_MAX).take_while(|kept| kept.offset < end);
-                let taken = take(&below.map(|kept| kept.message(*partition)).collect::<Vec<_>>());
-                self.kept_bytes -= lane.kept.drain(..taken).map(|kept| kept.size()).sum::<usize>();
-                lane.pass_holes(end);
-                return Ok(Read::Moved);
-            } else if lane.out_of_range {
-                return Ok(Read::Missing(*partition, lane.position));
-            } else if !lane.fetching {
-                idle.insert(*partition, lane.arrived);
-            }
-        }
-        if reached {
-            return Ok(Read::Reached);
-        }
-        self.steer(&idle, &end_of)?;
-        Ok(self.fetch(&end_of, take))
-    }
-
-    /// Starts the partitions that are needed, and when too much is kept, stops those that are past their end.
-    fn steer(&mut self, needed: &Offsets, end_of: &dyn Fn(&Partition) -> Offset) -> Result<(), String> {
-        if !needed.is_empty() {
-            self.feed.start(needed)?;
-        }
-        let (too_much, mut ahead) = (self.kept_bytes > self.kept_bytes_max, Vec::new());
-        for (partition, lane) in self.lanes.iter_mut().filter(|_| too_much || !needed.is_empty()) {
-            lane.fetching |= needed.contains_key(partition);
-            if too_much && lane.fetching && lane.arrived >= end_of(partition) {
-                lane.fetching = false;
-                ahead.push(*partition);
-            }
-        }
-        if ahead.is_empty() { Ok(()) } else { self.feed.stop(&ahead) }
-    }
-
-    fn fetch(&mut self, end_of: &dyn Fn(&Partition) -> Offset, take: &mut dyn FnMut(&[Message]) -> usize) -> Read {
-        let fetched = self.feed.poll();
-        let mut taking = true;
-        for run in fetched.messages.chunk_by(|one, next| one.partition == next.partition && one.offset < next.offset) {
-            let partition = run[0].partition;
-            let Some(lane) = self.lanes.get_mut(&partition) else { continue };
-            let (end, new) = (end_of(&partition), &run[run.partition_point(|message| message.offset < lane.arrived)..]);
-            let Some(last) = new.last() else { continue };
-            let due =
-                if taking && lane.kept.is_empty() { new.partition_point(|message| message.offset < end) } else { 0 };
-            let taken = if due > 0 { take(&new[..due]) } else { 0 };
-            taking &= taken == due;
-            for kept in new[taken..].iter().map(Kept::from) {
-                self.kept_bytes += kept.size();
-                lane.kept.push_back(kept);
-            }
-            lane.arrived = last.offset + 1;
-            lane.pass_holes(end);
-        }
-        let mut moved = !fetched.messages.is_empty();
-        for signal in fetched.signals {
-            match signal {
-                Signal::End(partition, offset) => {
-                    self.lanes.entry(partition).and_modify(|lane| lane.arrived = lane.arrived.max(offset));
-                    moved = true;
+            Fetched::Fault(partition, fault) => {
+                let offset = self.cursors[&partition].offset;
+                match fault {
+                    Fault::Missing => Read::Missing(partition, offset),
+                    Fault::Truncated { diverged_at } => Read::Truncated { partition, offset, diverged_at },
+                    Fault::Corrupt { cause } => Read::Corrupt { partition, offset, cause },
                 }
-                Signal::OutOfRange(partition) => {
-                    self.lanes.entry(partition).and_modify(|lane| lane.out_of_range = true);
-                }
-                Signal::Trouble(error) => self.trouble = Some(error),
             }
-        }
-        if moved {
-            self.trouble = None;
-        }
-        if moved { Read::Moved } else { Read::Starved }
+        })
     }
 }
 
-impl Lane {
-    /// Moves up to the first record that has not been taken, or as far as has arrived, but not past `end`.
-    fn pass_holes(&mut self, end: Offset) {
-        let next = self.kept.front().map_or(self.arrived, |kept| kept.offset);
-        self.position = self.position.max(next.min(end));
-    }
+fn end_of(ends: &Offsets, partition: Partition) -> Offset {
+    ends.get(&partition).copied().unwrap_or(0)
 }
 
-/// A copy of a record, which lets go of the whole fetch that it came in.
-struct Kept {
-    offset: Offset,
-    timestamp: Option<i64>,
-    key: Option<Box<[u8]>>,
-    value: Option<Box<[u8]>>,
-    headers: Vec<KeptHeader>,
-}
-
-type KeptHeader = (Box<[u8]>, Option<Box<[u8]>>);
-
-impl From<&Message<'_>> for Kept {
-    fn from(message: &Message) -> Self {
-        Self {
-            offset: message.offset,
-            timestamp: message.timestamp,
-            key: message.key.map(Into::into),
-            value: message.value.map(Into::into),
-            headers: message.headers.iter().map(|header| (header.key.into(), header.value.map(Into::into))).collect(),
-        }
+/// Moves up to the first record that was not taken, or to the end of the run, but not past `end`.
+fn advance(cursor: &mut Cursor, run: &Run, taken: usize, end: Offset) {
+    let offset = run.messages.get(taken).map_or(run.end, |message| message.offset).min(end);
+    if offset <= cursor.offset {
+        return;
     }
-}
-
-impl Kept {
-    fn message(&self, partition: Partition) -> Message<'_> {
-        Message {
-            partition,
-            offset: self.offset,
-            timestamp: self.timestamp,
-            key: self.key.as_deref(),
-            value: self.value.as_deref(),
-            headers: self.headers.iter().map(|(key, value)| Header { key, value: value.as_deref() }).collect(),
-        }
-    }
-
-    fn size(&self) -> usize {
-        let headers = self.headers.iter().flat_map(|(key, value)| std::iter::once(key).chain(value));
-        size_of::<Self>() + self.key.iter().chain(&self.value).chain(headers).map(|bytes| bytes.len()).sum::<usize>()
-    }
+    // A hole's epoch is known only if it is the same on both sides.
+    let leader_epoch = run.leader_epoch.filter(|epoch| offset > run.start || cursor.leader_epoch == Some(*epoch));
+    let record_time = match run.messages[..taken].last() {
+        Some(last) if last.offset == offset - 1 => last.timestamp,
+        _ => run.marker_time.filter(|_| offset == run.end),
+    };
+    *cursor = Cursor { offset, leader_epoch, record_time };
 }

@@ -3,6 +3,7 @@
 from harness.api import Api, Reply
 from harness.cluster import Cluster
 from harness.kafka import Kafka, KafkaServer
+from harness.kafka_cluster import KafkaCluster
 from harness.minio import Bucket, Minio
 from harness.ports import free_address
 from harness.proxy import Cut, Proxy
@@ -17,6 +18,7 @@ __all__ = [
     "Cluster",
     "Cut",
     "Kafka",
+    "KafkaCluster",
     "KafkaServer",
     "Message",
     "Minio",

@@ -4,6 +4,7 @@ import json
 import subprocess
 import uuid
 from base64 import urlsafe_b64encode
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,20 +23,20 @@ USERNAME = "stoplog"
 PASSWORD = "test-password"
 
 
-def _java(main: str, *arguments: str | Path, log_level: str = "warn") -> list[str | Path]:
+def java(main: str, *arguments: str | Path, heap_mib: int = 512) -> list[str | Path]:
     jars = cache() / "kafka"
     if not any(jars.glob("kafka_*.jar")):
         raise FileNotFoundError(f"there is no Kafka in {jars}; run this through scripts/with-servers")
-    quick_start = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+    quick_start = [f"-Xmx{heap_mib}m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
     logging = [
-        f"-Dorg.slf4j.simpleLogger.defaultLogLevel={log_level}",
+        "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
         "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
     ]
     return ["java", *quick_start, "-Djava.net.preferIPv4Stack=true", *logging, "-cp", jars / "*", main, *arguments]
 
 
-def _run(main: str, *arguments: str | Path) -> str:
-    done = subprocess.run(_java(main, *arguments), capture_output=True, text=True, timeout=2 * PATIENCE)
+def run_tool(main: str, *arguments: str | Path) -> str:
+    done = subprocess.run(java(main, *arguments), capture_output=True, text=True, timeout=2 * PATIENCE)
     if done.returncode != 0:
         raise RuntimeError(f"{main} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
     return done.stdout
@@ -48,6 +49,10 @@ class Kafka:
     brokers: str
     secure_brokers: str
     ca: str
+    # How many brokers hold each partition of a new topic.
+    replicas: int = 1
+    # The log directory of a single broker.
+    data: str = ""
 
     def client_config(self) -> dict[str, Any]:
         return {
@@ -73,7 +78,7 @@ class Kafka:
 
     def tool(self, main: str, *arguments: str) -> str:
         """Runs one of Kafka's own tools, named by its class under `org.apache.kafka.tools`."""
-        return _run(f"org.apache.kafka.tools.{main}", "--bootstrap-server", self.brokers, *arguments)
+        return run_tool(f"org.apache.kafka.tools.{main}", "--bootstrap-server", self.brokers, *arguments)
 
     def group_lag(self, group: str) -> dict[int, int]:
         """The lag of each partition, as `kafka-consumer-groups --describe` prints it."""
@@ -83,32 +88,50 @@ class Kafka:
         return {int(row["PARTITION"]): int(row["LAG"]) for row in rows if row["LAG"] != "-"}
 
 
+class KafkaNode(Process):
+    """One JVM, whose `start` returns once it serves."""
+
+    def __init__(self, name: str, directory: Path, properties: Mapping[str, object], heap_mib: int = 512) -> None:
+        self.config = directory / f"{name}.properties"
+        self.config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+        super().__init__(name, java("kafka.Kafka", self.config, heap_mib=heap_mib), directory)
+
+    def format(self, cluster_id: str, *options: str) -> None:
+        run_tool("kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", self.config, *options)
+
+    def start(self) -> None:
+        def starts() -> int:
+            return self.log().count("Kafka Server started")
+
+        before = starts()
+        super().start()
+        self.wait_until(lambda: starts() > before, "to start")
+
+
+def new_id() -> str:
+    """As Kafka spells its UUIDs."""
+    return urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+
+
 class KafkaServer:
     """A broker of one's own. It keeps its data and addresses across `stop` and `start`."""
 
     VARIABLE = "STOPLOG_TEST_KAFKA"
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, settings: Mapping[str, object] | None = None, heap_mib: int = 512) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         tls = certificates.issue(directory)
         keystore = directory / "keystore.pem"
         keystore.write_bytes(tls.key.read_bytes() + tls.certificate.read_bytes())
-        self.kafka = Kafka(free_address(), free_address(), str(tls.ca))
-        self._config = directory / "server.properties"
-        properties = _properties(self.kafka, directory / "data", keystore)
-        self._config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-        self._process = Process("kafka", _java("kafka.Kafka", self._config), directory)
+        self.kafka = Kafka(free_address(), free_address(), str(tls.ca), data=str(directory / "data"))
+        properties = {**_properties(self.kafka, keystore), **(settings or {})}
+        self._process = KafkaNode("kafka", directory, properties, heap_mib)
 
     def describe(self) -> str:
         return json.dumps(asdict(self.kafka))
 
     def start(self) -> None:
-        def starts() -> int:
-            return self._process.log().count("Kafka Server started")
-
-        before = starts()
         self._process.start()
-        self._process.wait_until(lambda: starts() > before, "to start")
         # A client that reconnected while the broker was starting has cached its topics without their partitions.
         vars(self.kafka).pop("admin", None)
 
@@ -116,17 +139,8 @@ class KafkaServer:
         self._process.terminate()
 
     def __enter__(self) -> Self:
-        cluster_id = urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         users = [f"--add-scram={mechanism}=[name={USERNAME},password={PASSWORD}]" for mechanism in MECHANISMS[1:]]
-        _run(
-            "kafka.tools.StorageTool",
-            "format",
-            "--standalone",
-            f"--cluster-id={cluster_id}",
-            "-c",
-            self._config,
-            *users,
-        )
+        self._process.format(new_id(), "--standalone", *users)
         try:
             self.start()
         except BaseException:
@@ -138,7 +152,7 @@ class KafkaServer:
         self._process.kill()
 
 
-def _properties(kafka: Kafka, data: Path, keystore: Path) -> dict[str, object]:
+def _properties(kafka: Kafka, keystore: Path) -> dict[str, object]:
     controller = free_address()
     listeners = f"PLAINTEXT://{kafka.brokers},SASL_SSL://{kafka.secure_brokers},CONTROLLER://{controller}"
     scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
@@ -146,7 +160,7 @@ def _properties(kafka: Kafka, data: Path, keystore: Path) -> dict[str, object]:
     return {
         "node.id": 1,
         "process.roles": "broker,controller",
-        "log.dirs": data,
+        "log.dirs": kafka.data,
         "listeners": listeners,
         "advertised.listeners": listeners,
         "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",

@@ -48,8 +48,12 @@ class Topic:
         self.rows: dict[Place, Row] = {}
         self._generator = generate(seed)
 
-    def create(self) -> None:
-        topic = NewTopic(self.name, self.partitions, 1, config=self.config)
+    def create(self, placement: Sequence[Sequence[int]] = ()) -> None:
+        """`placement` has each partition's brokers, its leader first."""
+        topic = NewTopic(self.name, self.partitions, self.kafka.replicas, config=self.config)
+        if placement:
+            brokers = [list(replicas) for replicas in placement]
+            topic = NewTopic(self.name, self.partitions, replica_assignment=brokers, config=self.config)
         self.kafka.admin.create_topics([topic])[self.name].result(PATIENCE)
         self.exists = True
         self._wait_for_leaders()

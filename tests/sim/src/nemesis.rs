@@ -1,6 +1,7 @@
 //! The faults that strike whole machines, links and the topic.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use crate::fake::{Link, Place};
 use crate::machine::Machine;
@@ -25,6 +26,7 @@ pub enum Fault {
     /// A node's links, one after the other. Each is released at a time of its own.
     Stall,
     KafkaOutage,
+    KafkaElection,
     WarehouseOutage,
     Retention,
     AddPartition,
@@ -44,6 +46,7 @@ impl Fault {
         Self::OneWay,
         Self::Stall,
         Self::KafkaOutage,
+        Self::KafkaElection,
         Self::WarehouseOutage,
         Self::Retention,
         Self::AddPartition,
@@ -116,6 +119,7 @@ impl Nemesis {
                 }
             }
             Fault::KafkaOutage => places.iter().for_each(|from| impair(*from, Place::Kafka, Link::Cut, length)),
+            Fault::KafkaElection => world().topic.get().elect(Duration::from_millis(length)),
             Fault::WarehouseOutage => places.iter().for_each(|from| impair(*from, Place::Bucket, Link::Cut, length)),
             Fault::Retention => world().topic.get().expire(),
             Fault::AddPartition => {

@@ -39,6 +39,7 @@ pub fn dead_letters(batch: &RecordBatch) -> Result<Vec<DeadLetter<'_>>, String> 
             key: bytes(keys, row),
             value: bytes(values, row),
             headers: (ends[row] as usize..ends[row + 1] as usize).map(header).collect(),
+            omitted: 0,
         };
         DeadLetter { message, epoch: epochs.value(row).cast_unsigned(), reason: reasons.value(row) }
     };

@@ -95,6 +95,7 @@ impl Decoder {
     pub fn push(&mut self, message: &Message) -> Pushed {
         let may_ask = !self.growth.was_answered(message) && self.on_new_field == OnNewField::Add;
         let filled = match message.value {
+            _ if message.omitted > 0 => Err(Pushed::Bad(format!("the record is over {} MiB", RECORD_BYTES_MAX >> 20))),
             None if self.tombstones == Tombstones::Count => return Pushed::Tombstone,
             None => Ok(0),
             Some(value) => self.fill(value, may_ask),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use stoplog_kafka::{Read, SpanReader};
+use stoplog_kafka::{Landmarks, Read, SpanReader};
 use stoplog_model::Offsets;
 use stoplog_model::protocol::{Assignment, Ending, Reading, Wait};
 use stoplog_model::span::reaches;
@@ -194,13 +194,17 @@ impl Reader {
         {
             self.seal(false)?;
         }
-        match (obstacle, read) {
+        match (obstacle, &read) {
             (Some(obstacle), _) => return self.meet(obstacle),
             (None, Read::Missing(partition, offset)) => {
                 self.seal_if_open()?;
                 return Ok(self.end(Ending::OffsetsMissing(format!(
                     "Kafka does not have offset {offset} of partition {partition}"
                 ))));
+            }
+            (None, Read::Truncated { .. } | Read::Corrupt { .. }) => {
+                self.seal_if_open()?;
+                return Ok(self.end(Ending::Halt(read.fault().unwrap_or_default())));
             }
             (None, Read::Reached) => {}
             (None, Read::Moved | Read::Starved) => self.target = Some((target, assignment)),
@@ -252,9 +256,7 @@ impl Reader {
     /// Drops the open block, and goes on from `start`.
     fn restart(&mut self, start: Offsets) -> Result<Step, String> {
         self.intake.seal(&self.open_start, &self.open_start)?.discard();
-        if !self.spans.skip_to(&start) {
-            self.spans = open(&self.task, &start)?;
-        }
+        self.spans.move_to(&start, &Landmarks::default());
         (self.open_start, self.target, self.opened_at) = (start, None, None);
         Ok(Step::Again)
     }

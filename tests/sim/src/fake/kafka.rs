@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use stoplog_kafka::{Feed, Fetched, Kafka, Retention, Signal, Snapshot, Topic};
+use stoplog_kafka::{Cursor, Cursors, Fault, Feed, Fetched, GroupOffsets, Kafka, Retention, Run, Snapshot, Topic};
 use stoplog_model::message::Message;
 use stoplog_model::{Offset, Offsets, Partition, Time};
 
 use super::Place;
 use super::network::request;
+use super::topic::{Entry, Log};
 use crate::world::{chance, draw, world};
 
 const TOPIC_ID: &str = "the-topic";
@@ -32,16 +33,24 @@ impl Kafka for Broker {
     }
 
     async fn look(&self, _: &Topic) -> Result<Snapshot, String> {
-        let partitions = self.ask(|topic| (0..).zip(topic.logs.iter().map(|log| log.marks())).collect()).await?;
-        Ok(Snapshot { topic_id: TOPIC_ID.into(), partitions })
+        self.ask(|topic| {
+            let (led, others): (Vec<_>, Vec<_>) = (0..).zip(&topic.logs).partition(|(_, log)| log.has_leader());
+            Snapshot {
+                topic_id: TOPIC_ID.into(),
+                partitions: led.into_iter().map(|(partition, log)| (partition, log.marks())).collect(),
+                unavailable: others.into_iter().map(|(partition, _)| (partition, leaderless(partition))).collect(),
+            }
+        })
+        .await
     }
 
     async fn offsets_at(&self, _: &Topic, seen: &Snapshot, time: Time) -> Result<Offsets, String> {
         let partitions = seen.partitions.clone();
         self.ask(move |topic| {
             let mut offsets = Offsets::new();
-            for (partition, marks) in &partitions {
-                let first = topic.log(*partition).records(marks.low..marks.stable).find(|(_, at)| at.time >= time);
+            for (partition, marks) in partitions.iter().filter(|(partition, _)| topic.log(**partition).has_leader()) {
+                let log = topic.log(*partition);
+                let first = log.records(marks.low..marks.stable.min(log.marks().high)).find(|(_, at)| at.time >= time);
                 offsets.insert(*partition, first.map_or(marks.stable, |(offset, _)| offset));
             }
             offsets
@@ -69,61 +78,86 @@ impl Kafka for Broker {
         self.ask(|_| ()).await
     }
 
-    fn feed(&self, _: &Topic, _: usize, _: usize) -> Box<dyn Feed> {
-        Box::new(Fetcher { place: self.0, next: Offsets::new(), lent: Vec::new() })
+    async fn committed(&self, _: &Topic, _: &str) -> Result<GroupOffsets, String> {
+        self.ask(|_| GroupOffsets::default()).await
     }
+
+    fn feed(&self, _: &Topic, _: usize, _: usize) -> Box<dyn Feed> {
+        Box::new(Fetcher { place: self.0, troubles: BTreeMap::new(), lent: Vec::new() })
+    }
+}
+
+fn leaderless(partition: Partition) -> String {
+    format!("partition {partition} has no leader")
 }
 
 struct Fetcher {
     place: Place,
-    next: Offsets,
-    lent: Vec<(Message<'static>, Option<Vec<u8>>)>,
+    troubles: BTreeMap<Partition, String>,
+    /// The values of the records that it last offered.
+    lent: Vec<Option<Vec<u8>>>,
+}
+
+/// What keeps a log from being read from `cursor`.
+fn fault(log: &Log, cursor: &Cursor) -> Option<Fault> {
+    let marks = log.marks();
+    let diverged_at = cursor.leader_epoch.map(|epoch| log.end_of_epoch(epoch)).filter(|end| *end < cursor.offset);
+    let differs = |entry: &Entry| {
+        cursor.leader_epoch.is_some_and(|epoch| epoch != entry.leader_epoch)
+            || cursor.record_time.is_some_and(|time| time != entry.time.0)
+    };
+    let before = log.entries.get((cursor.offset - 1) as usize).filter(|_| cursor.offset > marks.low);
+    if diverged_at.is_some() || before.is_some_and(differs) {
+        return Some(Fault::Truncated { diverged_at });
+    }
+    (!(marks.low..=marks.high).contains(&cursor.offset)).then_some(Fault::Missing)
 }
 
 impl Fetcher {
-    /// A few records of some of the partitions.
-    fn fetch(&mut self) -> Vec<Signal> {
-        let (topic, mut signals) = (world().topic.get(), Vec::new());
-        self.next.retain(|partition, next| {
-            let log = topic.log(*partition);
-            let marks = log.marks();
-            if !(marks.low..=marks.high).contains(next) {
-                signals.push(Signal::OutOfRange(*partition));
-                return false;
-            }
-            if *next < marks.stable && chance(0.4) {
-                let end = marks.stable.min(*next + draw(1..12) as Offset);
-                for (offset, entry) in log.records(*next..end) {
-                    let timestamp = Some(entry.time.0);
-                    let message = Message { partition: *partition, offset, timestamp, ..Message::default() };
-                    self.lent.push((message, entry.content.value()));
-                }
-                *next = end;
-                signals.extend((end == marks.stable).then_some(Signal::End(*partition, end)));
-            }
-            true
+    /// A few records, all of one leader epoch.
+    fn run(&mut self, partition: Partition, log: &Log, start: Offset) -> Run<'_> {
+        let leader_epoch = log.entries[start as usize].leader_epoch;
+        let end = log.marks().stable.min(log.end_of_epoch(leader_epoch)).min(start + draw(1..12) as Offset);
+        self.lent = log.records(start..end).map(|(_, entry)| entry.content.value()).collect();
+        let messages = log.records(start..end).zip(&self.lent).map(|((offset, entry), value)| Message {
+            partition,
+            offset,
+            timestamp: Some(entry.time.0),
+            value: value.as_deref(),
+            ..Message::default()
         });
-        signals
+        let marker_time = Some(log.entries[end as usize - 1].time.0);
+        Run { partition, messages: messages.collect(), start, end, leader_epoch: Some(leader_epoch), marker_time }
     }
 }
 
 impl Feed for Fetcher {
-    fn start(&mut self, from: &Offsets) -> Result<(), String> {
-        self.next.extend(from);
-        Ok(())
-    }
-
-    fn stop(&mut self, partitions: &[Partition]) -> Result<(), String> {
-        self.next.retain(|partition, _| !partitions.contains(partition));
-        Ok(())
-    }
-
-    fn poll(&mut self) -> Fetched<'_> {
-        self.lent.clear();
+    fn poll(&mut self, cursors: &Cursors, ends: &Offsets) -> Result<Fetched<'_>, String> {
         let routes = [(self.place, Place::Kafka), (Place::Kafka, self.place)];
         let is_cut = routes.iter().any(|route| world().network.get().impairment(*route).is_some());
-        let signals = if is_cut { vec![Signal::Trouble("the broker is down".into())] } else { self.fetch() };
-        let messages = self.lent.iter().map(|(message, value)| Message { value: value.as_deref(), ..message.clone() });
-        Fetched { messages: messages.collect(), signals }
+        let (topic, mut ready) = (world().topic.get(), Vec::new());
+        self.troubles.clear();
+        for (partition, cursor) in cursors {
+            let log = topic.log(*partition);
+            if ends.get(partition).is_none_or(|end| cursor.offset >= *end) {
+                continue;
+            } else if is_cut || !log.has_leader() {
+                self.troubles
+                    .insert(*partition, if is_cut { "the broker is down".into() } else { leaderless(*partition) });
+            } else if let Some(fault) = fault(log, cursor) {
+                return Ok(Fetched::Fault(*partition, fault));
+            } else if cursor.offset < log.marks().stable {
+                ready.push(*partition);
+            }
+        }
+        if ready.is_empty() || chance(0.3) {
+            return Ok(Fetched::Nothing);
+        }
+        let partition = ready[draw(0..ready.len() as u64) as usize];
+        Ok(Fetched::Run(self.run(partition, topic.log(partition), cursors[&partition].offset)))
+    }
+
+    fn trouble(&self, partition: Partition) -> Option<&str> {
+        self.troubles.get(&partition).map(String::as_str)
     }
 }

@@ -1,6 +1,7 @@
 //! The topic and its producers. It remembers what retention has dropped, which makes it the checker's truth.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use stoplog_model::observation::Watermarks;
 use stoplog_model::{Offset, Partition, Time};
@@ -20,6 +21,7 @@ pub enum Content {
 pub struct Entry {
     pub content: Content,
     pub time: Time,
+    pub leader_epoch: i32,
 }
 
 #[derive(Default)]
@@ -28,6 +30,9 @@ pub struct Log {
     low: Offset,
     /// The offsets that the open transaction has written.
     open: Vec<usize>,
+    leader_epoch: i32,
+    /// When the latest election ends.
+    led_from: Time,
 }
 
 pub struct Topic {
@@ -59,8 +64,17 @@ impl Log {
         entries.filter(|(_, entry)| entry.content != Content::Hole)
     }
 
+    pub fn has_leader(&self) -> bool {
+        true_time() >= self.led_from
+    }
+
+    /// The first offset of a later leader epoch, or else the end of the log.
+    pub fn end_of_epoch(&self, epoch: i32) -> Offset {
+        self.entries.partition_point(|entry| entry.leader_epoch <= epoch) as Offset
+    }
+
     fn push(&mut self, content: Content) {
-        self.entries.push(Entry { content, time: true_time() });
+        self.entries.push(Entry { content, time: true_time(), leader_epoch: self.leader_epoch });
     }
 
     fn end_transaction(&mut self) {
@@ -102,6 +116,13 @@ impl Topic {
 
     pub fn end_transactions(&mut self) {
         self.logs.iter_mut().for_each(Log::end_transaction);
+    }
+
+    /// A partition has no leader for a while, and then one with a new epoch.
+    pub fn elect(&mut self, length: Duration) {
+        let partition = draw(0..self.logs.len() as u64);
+        let log = &mut self.logs[partition as usize];
+        (log.leader_epoch, log.led_from) = (log.leader_epoch + 1, true_time() + length);
     }
 
     /// Drops the front of a partition, read or not.

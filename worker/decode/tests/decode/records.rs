@@ -9,7 +9,15 @@ use crate::task::{Task, columns, message, rows, spec};
 
 fn full(value: Option<&[u8]>) -> Message<'_> {
     let headers = vec![Header { key: b"h", value: Some(b"\x01") }, Header { key: b"h", value: None }];
-    Message { partition: 3, offset: 9, timestamp: Some(1_774_927_057_260), key: Some(b"\xff"), value, headers }
+    Message {
+        partition: 3,
+        offset: 9,
+        timestamp: Some(1_774_927_057_260),
+        key: Some(b"\xff"),
+        value,
+        headers,
+        omitted: 0,
+    }
 }
 
 #[test]
