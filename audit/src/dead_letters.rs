@@ -45,7 +45,7 @@ fn shown(letter: &stoplog_decode::DeadLetter) -> DeadLetter {
         offset: message.offset,
         timestamp: message.timestamp.map(Time),
         reason: letter.reason.into(),
-        bytes: value.len(),
+        bytes: letter.bytes,
         value: String::from_utf8_lossy(&value[..value.len().min(VALUE_BYTES_SHOWN)]).into(),
     }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::envelope::Envelope;
 use super::{Section, Translator};
 
 /// Druid's name for the primary timestamp, kept so that queries carry over.
@@ -29,7 +30,7 @@ struct Column {
 }
 
 impl Translator {
-    pub(super) fn data_schema(&mut self, mut schema: Section, shape: Shape, mut flatten: Section) {
+    pub(super) fn data_schema(&mut self, mut schema: Section, shape: Shape, mut flatten: Section, envelope: &Envelope) {
         self.spec["name"] = self.require(&mut schema, "dataSource").into();
         let rolls_up = self.granularity(schema.section("granularitySpec"));
         let mut transform = schema.section("transformSpec");
@@ -63,21 +64,28 @@ impl Translator {
         }
         let excluded = dimensions.take("dimensionExclusions").unwrap_or_default();
         let excluded: Vec<_> = excluded.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-        for (name, _) in paths.iter().filter(|(name, _)| discovers && !excluded.contains(&name.as_str())) {
+        let flattened = paths.iter().map(|(name, _)| (name, "string"));
+        let discovered = flattened.chain(envelope.fields.iter().map(|field| (&field.name, field.ty)));
+        for (name, ty) in discovered.filter(|(name, _)| discovers && !excluded.contains(&name.as_str())) {
             if !columns.iter().any(|column| column.field == *name) {
-                columns.push(Column { name: name.clone(), ty: "string", field: name.clone() });
+                columns.push(Column { name: name.clone(), ty, field: name.clone() });
             }
+        }
+        if discovers && envelope.header_prefix.is_some() {
+            self.spec["table"]["include"] = json!(["headers"]);
+            self.warnings.push("headers are kept in `_headers`; list one in `dimensions` to give it a column".into());
         }
         let adds = discovers && flatten.flag("useFieldDiscovery") != Some(false);
         let is_kept = |name: &&str| columns.iter().any(|column| column.field == *name || column.name == *name);
-        if let Some(name) = excluded.iter().find(|name| adds && !rolls_up && !is_kept(name)) {
+        let is_left_out = |name: &&str| envelope.fields.iter().any(|field| field.name == *name);
+        if let Some(name) = excluded.iter().find(|name| adds && !rolls_up && !is_kept(name) && !is_left_out(name)) {
             let why = format!("discovered columns cannot leave out `{name}`; list the wanted `dimensions`");
             self.refuse(&dimensions, "dimensionExclusions", why);
         }
 
         let declare = |Column { name, ty, field }: &Column| {
-            let path =
-                paths.iter().find(|(flat, _)| flat == field).map_or(vec![field.clone()], |(_, path)| path.clone());
+            let flattened = paths.iter().find(|(flat, _)| flat == field).map(|(_, path)| path.clone());
+            let path = flattened.or_else(|| envelope.path(field)).unwrap_or(vec![field.clone()]);
             let from = (path != [name.as_str()]).then_some(path);
             json!({ "name": name, "type": ty, "from": from, "unit": unit.filter(|_| name == TIME) })
         };
@@ -184,29 +192,6 @@ impl Translator {
                 None
             }
         }
-    }
-
-    /// A flattened field's name, and the keys that lead to it.
-    fn flattened(&mut self, mut field: Section) -> Option<(String, Vec<String>)> {
-        if let Some(Value::String(name)) = field.misfit.take() {
-            return Some((name.clone(), vec![name]));
-        }
-        let (name, expression) = (self.require(&mut field, "name"), field.text("expr"));
-        let is_key = |key: &String| !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || c == '_');
-        let dotted = |prefix| {
-            let keys = expression.as_ref()?.strip_prefix(prefix)?.split('.').map(String::from);
-            Some(keys.collect::<Vec<_>>()).filter(|keys| keys.iter().all(is_key))
-        };
-        let path = match field.text("type").as_deref() {
-            Some("root") | None => Some(vec![expression.clone().unwrap_or(name.clone())]),
-            Some("path") => dotted("$."),
-            Some("jq") => dotted("."),
-            Some(_) => field.take("nodes").and_then(|nodes| serde_json::from_value(nodes).ok()),
-        };
-        if path.is_none() {
-            self.refuse(&field, "expr", format!("`{name}` needs more than a path of keys, like `$.a.b`"));
-        }
-        Some((name, path?))
     }
 }
 

@@ -75,10 +75,6 @@ impl Translator {
             }
             "avro_stream" => self.decoder("avro", format.section("avroBytesDecoder")),
             "protobuf" => self.decoder("protobuf", format.section("protoBytesDecoder")),
-            "kafka" => {
-                let why = "Stoplog makes no column of each header; use the `valueFormat` here, and `table.include`";
-                return self.refuse(&format, "type", why);
-            }
             other => {
                 return self.refuse(&format, "type", format!("Stoplog reads JSON, Avro and Protobuf, not `{other}`"));
             }

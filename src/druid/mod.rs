@@ -4,6 +4,8 @@
 //! counterpart is refused by name; whatever is left at the end is tuning, and is ignored with one warning.
 
 mod columns;
+mod envelope;
+mod flatten;
 mod ingestion;
 #[cfg(test)]
 mod tests;
@@ -115,7 +117,7 @@ impl Translator {
         let (mut schema, mut io) = (parts.section("dataSchema"), parts.section("ioConfig"));
         // Before Druid 0.17 a `parser` held the format, the timestamp and the dimensions.
         let mut parser = schema.section("parser");
-        let (mut format, shape) = match parser.section("parseSpec") {
+        let (format, shape) = match parser.section("parseSpec") {
             legacy if legacy.keys.is_empty() => (io.section("inputFormat"), columns::Shape::take(&mut schema)),
             mut legacy => {
                 if parser.text("type").is_some_and(|kind| kind != "string") {
@@ -125,7 +127,8 @@ impl Translator {
                 (legacy, shape)
             }
         };
-        self.data_schema(schema, shape, format.section("flattenSpec"));
+        let (mut format, envelope) = self.unwrap_format(format);
+        self.data_schema(schema, shape, format.section("flattenSpec"), &envelope);
         self.format(format);
         self.io_config(io);
         self.tuning(parts.section("tuningConfig"));

@@ -90,7 +90,7 @@ fn what_would_change_the_data_is_refused_by_name() {
         ("/dataSchema", "metricsSpec", json!([{ "name": "n", "type": "count" }])),
         ("/dataSchema", "dimensionsSpec", json!({ "dimensionExclusions": ["password"] })),
         ("/dataSchema", "transformSpecs", json!({ "filter": {} })),
-        ("/ioConfig/inputFormat/flattenSpec", "fields", json!([{ "type": "path", "name": "a", "expr": "$.a[0]" }])),
+        ("/ioConfig/inputFormat/flattenSpec", "fields", json!([{ "type": "path", "name": "a", "expr": "$.a[*].b" }])),
         ("/ioConfig/inputFormat", "type", json!("csv")),
         ("/ioConfig/consumerProperties", "sasl.jaas.config", json!("sesame")),
         ("/ioConfig", "topicPattern", json!("shop.*")),

@@ -33,14 +33,20 @@ pub fn of_batch(batch: &RecordBatch, table: TableKind) -> Result<Vec<Fingerprint
         TableKind::Rows => (0..batch.num_rows()).map(of_row).collect(),
         TableKind::DeadLetters => {
             let letters = stoplog_decode::dead_letters(batch).map_err(Error::msg)?;
-            letters.iter().map(|letter| of_dead_letter(&letter.message)).collect()
+            letters.iter().map(|letter| of_dead_letter(&letter.message, letter.bytes)).collect()
         }
     })
 }
 
-pub fn of_dead_letter(message: &Message) -> Fingerprint {
+/// Whether this is the fingerprint of the record's dead letter, which keeps only the start of a large record.
+pub fn is_of_dead_letter(print: Fingerprint, record: &Message) -> bool {
+    let bytes = stoplog_decode::value_bytes(record);
+    print == of_dead_letter(record, bytes) || print == of_dead_letter(&stoplog_decode::cut(record), bytes)
+}
+
+fn of_dead_letter(kept: &Message, value_bytes: usize) -> Fingerprint {
     let mut hasher = DefaultHasher::new();
-    (message.key, message.value, message.timestamp).hash(&mut hasher);
+    (kept.key, kept.value, value_bytes, kept.timestamp).hash(&mut hasher);
     hasher.finish()
 }
 

@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 
 use anyhow::{Error, Result, bail, ensure};
 use stoplog_config::connection::Connections;
-use stoplog_decode::{Decoder, Pushed};
+use stoplog_decode::{Decoder, Pushed, Rules};
 use stoplog_kafka::{Brokers, Kafka, Snapshot, Topic};
 use stoplog_model::message::Message;
 use stoplog_model::segment::TableKind;
@@ -29,7 +29,7 @@ pub struct Comparison<'a> {
     spans: BTreeMap<LaneId, Span>,
     /// For the check of the files to fill.
     pub prints: Prints,
-    decoders: BTreeMap<Reading, Decoder>,
+    decoders: BTreeMap<(Reading, Rules), Decoder>,
     /// The offsets in files that no record has matched yet.
     unmatched: Holdings,
     /// The tombstones seen in each run, by its lane and index.
@@ -152,7 +152,7 @@ impl<'a> Comparison<'a> {
                 if held.rows.remove(offset.cast_unsigned()) {
                     rows.push((message, self.prints.get(id, offset)?));
                 } else if held.dead_letters.remove(offset.cast_unsigned()) {
-                    let same = self.prints.get(id, offset)? == fingerprint::of_dead_letter(message);
+                    let same = fingerprint::is_of_dead_letter(self.prints.get(id, offset)?, message);
                     ensure!(same, fault(offset, "differs from its dead letter"));
                     self.matched += 1;
                 } else if message.value.is_none() && *tombstones < run.counted.tombstones {
@@ -167,8 +167,11 @@ impl<'a> Comparison<'a> {
             }
             self.matched += rows.len() as u64;
             for reading in ledger.readings.candidates(run.reading) {
-                if !rows.is_empty() {
-                    rows = self.differing(reading, epoch, rows)?;
+                // The log does not say which release wrote a row.
+                for rules in [Rules::Current, Rules::First] {
+                    if !rows.is_empty() {
+                        rows = self.differing(reading, rules, epoch, rows)?;
+                    }
                 }
             }
             if let Some((message, _)) = rows.first() {
@@ -183,13 +186,19 @@ impl<'a> Comparison<'a> {
     }
 
     /// Those of `rows` whose record does not give their fingerprint under `reading`.
-    fn differing<'m>(&mut self, reading: Reading, epoch: Epoch, rows: Vec<Row<'m>>) -> Result<Vec<Row<'m>>> {
+    fn differing<'m>(
+        &mut self,
+        reading: Reading,
+        rules: Rules,
+        epoch: Epoch,
+        rows: Vec<Row<'m>>,
+    ) -> Result<Vec<Row<'m>>> {
         let (spec, schema) = self.ledger.readings.get(reading);
-        let decoder = match self.decoders.entry(reading) {
+        let decoder = match self.decoders.entry((reading, rules)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
                 let registry = scan::topic(&spec.source, self.connections)?.connection.schema_registry;
-                new.insert(Decoder::new(spec, schema, epoch, registry.as_ref()).map_err(Error::msg)?)
+                new.insert(Decoder::with_rules(spec, schema, epoch, registry.as_ref(), rules).map_err(Error::msg)?)
             }
         };
         decoder.set_epoch(epoch);

@@ -29,6 +29,8 @@ pub struct Column {
     pub width: usize,
     /// The column's name and type, for a reason.
     pub label: Box<str>,
+    /// The dotted name that its rescued values are counted under.
+    pub name: Arc<str>,
 }
 
 /// A plain tag is quicker to test than one folded into a vector's capacity.
@@ -187,7 +189,16 @@ impl Column {
             simple => simple.to_string(),
         };
         let label = format!("column `{name}`: expected {expected}").into();
-        Self { len: 0, gaps: Vec::new(), values, inferred, width, label }
+        Self { len: 0, gaps: Vec::new(), values, inferred, width, label, name: name.replace("[]", "").into() }
+    }
+
+    /// The bytes of text that it holds itself.
+    #[inline(always)]
+    pub fn text_bytes(&self) -> usize {
+        match &self.values {
+            Values::String(strings) | Values::Binary(strings) => strings.bytes.len(),
+            _ => 0,
+        }
     }
 
     /// Makes `row` the next one to be written.

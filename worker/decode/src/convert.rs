@@ -7,8 +7,8 @@ use base64::alphabet::{STANDARD, URL_SAFE};
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
 use crate::column::{Column, Strings, Values};
-use crate::input::{Plain, Scalar};
-use crate::{number, time};
+use crate::input::{Counted, Plain, Scalar};
+use crate::{Rules, number, time};
 
 const ANY_PADDING: GeneralPurposeConfig =
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
@@ -45,7 +45,10 @@ impl Column {
     }
 
     /// Stores a scalar as row `row`. With `base64`, that is how text spells bytes.
-    pub fn put(&mut self, row: usize, scalar: Scalar, base64: bool) -> Fit {
+    pub fn put(&mut self, row: usize, scalar: Scalar, base64: bool, rules: Rules) -> Fit {
+        if let Scalar::Counted(count, counted) = scalar {
+            return self.put_counted(row, count, counted, rules);
+        }
         self.reach(row);
         let mut fit = Fit::Exact;
         let stored = match &mut self.values {
@@ -61,8 +64,8 @@ impl Column {
                 .map(|value| values.push(value)),
             // Nothing says that a number among inferred dates counts days.
             Values::Date(_) if self.inferred && matches!(scalar, Scalar::Integer(_)) => None,
-            Values::Date(values) => time::date(scalar).map(|value| values.push(value)),
-            Values::Timestamp(values, unit) => time::instant(scalar, *unit).map(|instant| {
+            Values::Date(values) => time::date(scalar, rules).map(|value| values.push(value)),
+            Values::Timestamp(values, unit) => time::instant(scalar, *unit, rules).map(|instant| {
                 fit = if instant.exact { Fit::Exact } else { Fit::Cut };
                 values.push(instant.micros);
             }),
@@ -74,6 +77,23 @@ impl Column {
             self.len += 1;
             fit
         })
+    }
+
+    /// What the schema says replaces a guess, but not a `unit` that the spec declares.
+    #[inline(never)]
+    fn put_counted(&mut self, row: usize, count: i64, counted: Counted, rules: Rules) -> Fit {
+        let would_guess =
+            rules == Rules::Current && matches!(self.values, Values::Date(_) | Values::Timestamp(_, None));
+        let scalar = match counted {
+            _ if !would_guess => Scalar::Integer(count),
+            Counted::Since1970(unit) => Scalar::Instant(count, unit),
+            Counted::Days if let Ok(days) = count.try_into() => Scalar::Date(days),
+            Counted::Days | Counted::Other => {
+                self.reach(row);
+                return Fit::No;
+            }
+        };
+        self.put(row, scalar, false, rules)
     }
 }
 

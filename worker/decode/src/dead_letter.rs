@@ -1,4 +1,4 @@
-//! Dead letters read back from their table, to be listed or retried.
+//! Dead letters read back from their table, to be listed or retried, and what they keep of a record that is too large.
 
 use arrow_array::{
     Array, ArrayRef, BinaryArray, Int32Array, Int64Array, ListArray, RecordBatch, StringArray, StructArray,
@@ -7,11 +7,61 @@ use arrow_array::{
 use stoplog_model::Epoch;
 use stoplog_model::message::{Header, Message};
 
+use crate::RECORD_BYTES_MAX;
+
+/// What a dead letter keeps of the value and of the key of a record past `RECORD_BYTES_MAX`.
+pub const CUT_BYTES: usize = 64 << 10;
+
+/// The reason is the only stored sign that a dead letter is cut, and the value's size follows these words.
+/// They must never change, and no other reason may start with them.
+const CUT_REASON: &str = "the record is too large to keep whole: its value has ";
+
 #[derive(Clone, Debug)]
 pub struct DeadLetter<'a> {
     pub message: Message<'a>,
     pub epoch: Epoch,
     pub reason: &'a str,
+    /// The size of the record's value in Kafka.
+    pub bytes: usize,
+    /// `message` holds only the record's first bytes, so it must not be decoded.
+    pub is_cut: bool,
+}
+
+/// The size of a record's value in Kafka. What the reader left out of a huge key or header counts with it.
+#[inline]
+pub fn value_bytes(message: &Message) -> usize {
+    message.value.map_or(0, <[u8]>::len) + message.omitted
+}
+
+/// Whether a record is past `RECORD_BYTES_MAX`.
+#[inline]
+pub(crate) fn is_too_large(message: &Message, with_headers: bool) -> bool {
+    let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
+    let headers = if with_headers { message.headers.as_slice() } else { &[] };
+    let header_bytes: usize = headers.iter().map(|header| header.key.len() + length(header.value)).sum();
+    message.omitted > 0 || length(message.key) + value_bytes(message) + header_bytes > RECORD_BYTES_MAX
+}
+
+pub(crate) fn cut_reason(message: &Message) -> String {
+    let (length, limit) = (value_bytes(message), RECORD_BYTES_MAX >> 20);
+    format!("{CUT_REASON}{length} bytes, and the limit with its key and headers is {limit} MiB")
+}
+
+/// What a cut dead letter keeps of a record: the start of its key and value, and its first headers.
+pub fn cut<'a>(message: &Message<'a>) -> Message<'a> {
+    let start = |bytes: &'a [u8]| &bytes[..bytes.len().min(CUT_BYTES)];
+    let mut header_bytes = 0;
+    let fitting = message.headers.iter().take_while(|header| {
+        header_bytes += 1 + header.key.len() + header.value.map_or(0, <[u8]>::len);
+        header_bytes <= CUT_BYTES
+    });
+    let (key, value) = (message.key.map(start), message.value.map(start));
+    Message { key, value, headers: fitting.copied().collect(), omitted: 0, ..*message }
+}
+
+/// The size of the value that was cut, if this is the reason of a cut dead letter.
+fn size_in(reason: &str) -> Option<usize> {
+    reason.strip_prefix(CUT_REASON)?.split(' ').next()?.parse().ok()
 }
 
 /// Reads a batch that has the schema of `Schema::dead_letters`.
@@ -41,7 +91,9 @@ pub fn dead_letters(batch: &RecordBatch) -> Result<Vec<DeadLetter<'_>>, String> 
             headers: (ends[row] as usize..ends[row + 1] as usize).map(header).collect(),
             omitted: 0,
         };
-        DeadLetter { message, epoch: epochs.value(row).cast_unsigned(), reason: reasons.value(row) }
+        let (reason, kept) = (reasons.value(row), message.value.map_or(0, <[u8]>::len));
+        let (epoch, size) = (epochs.value(row).cast_unsigned(), size_in(reason));
+        DeadLetter { message, epoch, reason, bytes: size.unwrap_or(kept), is_cut: size.is_some() }
     };
     Ok((0..batch.num_rows()).map(letter).collect())
 }

@@ -1,5 +1,7 @@
 //! The decoder of one task: it picks the format, and settles what becomes of each record.
 
+use std::collections::BTreeMap;
+
 use arrow_array::RecordBatch;
 use stoplog_config::connection::Registry;
 use stoplog_model::Epoch;
@@ -8,13 +10,18 @@ use stoplog_model::schema::{Field, Schema};
 use stoplog_model::spec::{Format, OnNewField, Spec, Tombstones};
 
 use crate::avro::Avro;
+use crate::dead_letter::{cut, cut_reason, is_too_large};
 use crate::growth::{Growth, lacking};
 use crate::infer::Survey;
 use crate::input::{Cause, Input, Stop};
 use crate::json::{Json, Scratch};
 use crate::rows::Rows;
+use crate::rules::{Policy, Rules};
 use crate::writers::{Encoding, HEADER_BYTES, Writers};
-use crate::{RECORD_BYTES_MAX, protobuf};
+use crate::{RECORD_BYTES_MAX, protobuf, surrogates};
+
+/// Bytes in a reason or a path, either of which may enter the log. They can quote a schema, which may be long.
+const REASON_BYTES_MAX: usize = 1 << 10;
 
 /// What became of a record. Only `Row` buffers anything.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,10 +34,20 @@ pub enum Pushed {
     Bad(String),
     /// Call `infer`, have the leader extend the schema, call `set_schema`, and push it again.
     NewFields,
-    /// The path of a field that the table lacks, under `on_new_field = "halt"`.
+    /// The path of a field that the table lacks, under `on_new_field = "halt"`. A key that may be data is `[?]`.
     UnknownField(String),
     /// The schema registry did not answer. Wait, and push it again.
     Unavailable(String),
+}
+
+impl Pushed {
+    #[cold]
+    fn shortened(mut self) -> Self {
+        if let Self::Bad(text) | Self::UnknownField(text) = &mut self {
+            text.truncate(text.floor_char_boundary(REASON_BYTES_MAX));
+        }
+        self
+    }
 }
 
 impl From<Stop> for Pushed {
@@ -53,7 +70,8 @@ pub struct Decoder {
     reader: Reader,
     schema: Schema,
     epoch: Epoch,
-    on_new_field: OnNewField,
+    topic: String,
+    policy: Policy,
     tombstones: Tombstones,
     growth: Growth,
     rows: Rows,
@@ -71,12 +89,23 @@ pub fn check(spec: &Spec) -> Result<(), String> {
 impl Decoder {
     /// `registry` comes from `Connections::resolve`. An error is a message for the user.
     pub fn new(spec: &Spec, schema: &Schema, epoch: Epoch, registry: Option<&Registry>) -> Result<Decoder, String> {
+        Self::with_rules(spec, schema, epoch, registry, Rules::Current)
+    }
+
+    pub fn with_rules(
+        spec: &Spec,
+        schema: &Schema,
+        epoch: Epoch,
+        registry: Option<&Registry>,
+        rules: Rules,
+    ) -> Result<Decoder, String> {
+        let policy = Policy::new(spec, rules);
         let reader = match spec.source.format {
             Format::Json => {
                 Reader::Json { scratch: Scratch::default(), may_be_framed: spec.source.framed != Some(false) }
             }
             Format::Avro | Format::Protobuf => {
-                Reader::Typed { writers: Writers::new(&spec.source, registry)?, scratch: String::new() }
+                Reader::Typed { writers: Writers::new(&spec.source, registry, rules)?, scratch: String::new() }
             }
             Format::Raw => Reader::Raw,
         };
@@ -84,45 +113,65 @@ impl Decoder {
             reader,
             schema: schema.clone(),
             epoch,
-            on_new_field: spec.on_new_field(),
+            topic: spec.source.topic.clone(),
+            policy,
             tombstones: spec.table.tombstones,
             growth: Growth::new(schema),
-            rows: Rows::new(schema),
-            dead_letters: Rows::new(&Schema::dead_letters()),
+            rows: Rows::new(schema, policy),
+            dead_letters: Rows::new(&Schema::dead_letters(), policy),
         })
     }
 
     pub fn push(&mut self, message: &Message) -> Pushed {
-        let may_ask = !self.growth.was_answered(message) && self.on_new_field == OnNewField::Add;
-        let filled = match message.value {
-            _ if message.omitted > 0 => Err(Pushed::Bad(format!("the record is over {} MiB", RECORD_BYTES_MAX >> 20))),
-            None if self.tombstones == Tombstones::Count => return Pushed::Tombstone,
-            None => Ok(0),
-            Some(value) => self.fill(value, may_ask),
-        };
-        match filled {
+        let may_ask = !self.growth.was_answered(message) && self.policy.on_new_field == OnNewField::Add;
+        if message.value.is_none() && self.tombstones == Tombstones::Count {
+            return Pushed::Tombstone;
+        }
+        // The first release limited only the value.
+        let is_limited = self.policy.rules == Rules::Current || message.omitted > 0;
+        if is_limited && is_too_large(message, self.rows.stores_headers()) {
+            return Pushed::Bad(cut_reason(message));
+        }
+        match self.fill_row(message, may_ask) {
             Ok(growth) => {
                 self.rows.commit(message, self.epoch, growth, "");
                 Pushed::Row
             }
             Err(pushed) => {
                 self.rows.roll_back();
-                pushed
+                pushed.shortened()
             }
         }
     }
 
+    /// Opens a row, and returns the bytes that it takes beyond the record's own.
+    #[inline]
+    fn fill_row(&mut self, message: &Message, may_ask: bool) -> Result<usize, Pushed> {
+        let growth = match message.value {
+            Some(value) => self.fill(value, may_ask).or_else(|refusal| self.fill_mended(value, may_ask, refusal))?,
+            None => 0,
+        };
+        Ok(growth + self.rows.fill_envelope(message, &self.topic)?)
+    }
+
+    /// Gives JSON that was refused a second try, if it has lone surrogates. Good records never pay for the search.
+    #[cold]
+    fn fill_mended(&mut self, value: &[u8], may_ask: bool, refusal: Pushed) -> Result<usize, Pushed> {
+        let (Reader::Json { may_be_framed, .. }, Pushed::Bad(_)) = (&self.reader, &refusal) else {
+            return Err(refusal);
+        };
+        let mended = surrogates::mended(value, json_header(value, *may_be_framed)).ok_or(refusal)?;
+        self.rows.roll_back();
+        self.fill(&mended, may_ask)
+    }
+
     /// Opens a row, and returns `Filled::growth`.
     fn fill(&mut self, value: &[u8], may_ask: bool) -> Result<usize, Pushed> {
-        if value.len() > RECORD_BYTES_MAX {
-            let (length, limit) = (value.len(), RECORD_BYTES_MAX >> 20);
-            return Err(Pushed::Bad(format!("the record has {length} bytes, and the limit is {limit} MiB")));
-        }
         match &mut self.reader {
             Reader::Raw => Ok(0),
             Reader::Json { scratch, may_be_framed } => {
                 let (json, top) = Json::open(value, json_header(value, *may_be_framed), scratch)?;
-                let filled = self.rows.fill(json, top, self.on_new_field)?;
+                let filled = self.rows.fill(json, top, value.len())?;
                 if filled.novel && may_ask && !self.growth.is_full() {
                     let lacking = self.lacking([value]);
                     if self.growth.is_worth_asking(&lacking) {
@@ -142,11 +191,11 @@ impl Decoder {
                 let filled = match &writer.encoding {
                     Encoding::Avro(plan) => {
                         let (avro, top) = Avro::open(plan, value, header, scratch);
-                        self.rows.fill(avro, top, self.on_new_field)?
+                        self.rows.fill(avro, top, value.len())?
                     }
                     Encoding::Protobuf(message) => {
-                        let tree = protobuf::decode(message, value, header)?;
-                        self.rows.fill(&tree, &tree, self.on_new_field)?
+                        let tree = protobuf::decode(message, value, header, self.policy.rules)?;
+                        self.rows.fill(&tree, &tree, value.len())?
                     }
                 };
                 Ok(filled.growth)
@@ -171,9 +220,11 @@ impl Decoder {
             Reader::Json { scratch, may_be_framed } => {
                 let mut survey = Survey::new(&self.schema.fields);
                 for value in values {
+                    let header = json_header(value, *may_be_framed);
+                    let mended = surrogates::mended(value, header);
                     // A malformed record adds no column. Its own push will report it.
                     let _ =
-                        Json::open(value, json_header(value, *may_be_framed), scratch).and_then(|(mut json, top)| {
+                        Json::open(mended.as_deref().unwrap_or(value), header, scratch).and_then(|(mut json, top)| {
                             json.skip(top)?;
                             json.finish()?;
                             survey.record(&mut json, top)
@@ -199,7 +250,8 @@ impl Decoder {
         self.growth.answer(schema, changed);
         if changed {
             assert_eq!(self.rows.len(), 0, "rows are taken before their schema changes");
-            (self.schema, self.rows) = (schema.clone(), Rows::new(schema));
+            let former = std::mem::replace(&mut self.rows, Rows::new(schema, self.policy));
+            (self.schema, self.rows.tally) = (schema.clone(), former.tally);
         }
     }
 
@@ -208,9 +260,19 @@ impl Decoder {
         self.epoch = epoch;
     }
 
-    /// Buffers a dead letter.
+    /// Buffers a dead letter. Of a record that is too large it keeps only the start, whatever the reason was.
     pub fn reject(&mut self, message: &Message, reason: &str) {
-        self.dead_letters.commit(message, self.epoch, 0, reason);
+        if is_too_large(message, true) {
+            self.dead_letters.commit(&cut(message), self.epoch, 0, &cut_reason(message));
+        } else {
+            self.dead_letters.commit(message, self.epoch, 0, reason);
+        }
+    }
+
+    /// How many values went to `_rescued` in the rows since the last call, by the dotted name of the column that
+    /// they did not fit. See `NO_COLUMN` and `OTHER_COLUMNS` for the rest. No key comes from a record.
+    pub fn take_rescued(&mut self) -> BTreeMap<String, u64> {
+        self.rows.tally.take()
     }
 
     /// The buffered rows, under `Schema::to_arrow`. Take them before `buffered_bytes` reaches 1 GiB.

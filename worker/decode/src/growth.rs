@@ -4,7 +4,7 @@ use stoplog_model::message::Message;
 use stoplog_model::schema::{FIELDS_MAX, Field, NESTING_MAX, Origin, Schema, Type};
 use stoplog_model::{Offset, Partition};
 
-use crate::routes::paths_below;
+use crate::routes::{has_index, paths_below};
 
 /// The most field ids that it can take to reach one new value.
 const IDS_PER_VALUE_MAX: usize = 2 * NESTING_MAX + 1;
@@ -64,7 +64,8 @@ pub fn lacking(fields: &[Field], found: &[Field]) -> Vec<Field> {
 
 /// `claimed` are the paths in this struct that columns outside it take.
 fn lacking_beside(fields: &[Field], found: &[Field], claimed: &[&[String]]) -> Vec<Field> {
-    let paths: Vec<_> = fields.iter().filter_map(Field::path).chain(claimed.iter().copied()).collect();
+    let own = fields.iter().filter_map(Field::path).filter(|path| !has_index(path));
+    let paths: Vec<_> = own.chain(claimed.iter().copied()).collect();
     let grown = fields.iter().filter_map(|field| {
         let Origin::Value { path, inferred, .. } = &field.origin else { return None };
         let ty = lacking_in(&field.ty, type_at(found, path)?, *inferred, &paths_below(&paths, path))?;

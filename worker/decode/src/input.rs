@@ -1,5 +1,8 @@
 //! What every format's record looks like to the rest of the crate: nulls, scalars, objects and arrays.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
 use stoplog_model::schema::TimeUnit;
 
 use crate::DEPTH_MAX;
@@ -38,6 +41,39 @@ pub enum Scalar<'a> {
     /// Days since the Unix epoch.
     Date(i32),
     Instant(i64, TimeUnit),
+    /// An integer to every column but a date or a timestamp, which need not guess what it counts.
+    Counted(i64, Counted),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Counted {
+    /// Since the Unix epoch.
+    Days,
+    Since1970(TimeUnit),
+    /// Something that is no instant, like a time of day.
+    Other,
+}
+
+/// The names of a union's branches, without null.
+#[derive(Clone)]
+pub struct Branches {
+    pub names: Arc<[String]>,
+    /// It reads as an object with one member, which is named after the branch.
+    pub several: bool,
+    /// Equal for unions with equal names.
+    pub id: u64,
+}
+
+impl Branches {
+    pub fn new(names: Vec<String>, several: bool) -> Self {
+        let mut hasher = DefaultHasher::new();
+        names.hash(&mut hasher);
+        Self { names: names.into(), several, id: hasher.finish() }
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.names.iter().any(|own| own == name)
+    }
 }
 
 /// The values that most records consist of, in a form that stays in registers.
@@ -109,6 +145,11 @@ pub trait Input {
 
     /// The chosen value, if this object stands for a union.
     fn branch(&self, _object: &Self::Cursor) -> Option<Self::Node> {
+        None
+    }
+
+    /// The union that this object is, or is the only branch of.
+    fn branches<'c>(&self, _object: &'c Self::Cursor) -> Option<&'c Branches> {
         None
     }
 

@@ -8,27 +8,35 @@ mod column;
 mod convert;
 mod dead_letter;
 mod decoder;
+mod envelope;
 mod fill;
 mod growth;
 mod infer;
 mod input;
 mod json;
+mod keys;
 mod number;
 mod protobuf;
 mod registry;
 mod render;
+mod rescued;
 mod routes;
 mod rows;
+mod rules;
+mod surrogates;
 mod time;
 mod writers;
 
-pub use dead_letter::{DeadLetter, dead_letters};
+pub use dead_letter::{CUT_BYTES, DeadLetter, cut, dead_letters, value_bytes};
 pub use decoder::{Decoder, Pushed, check};
+pub use envelope::ENVELOPE;
+pub use rescued::{NO_COLUMN, OTHER_COLUMNS, RESCUED_COLUMNS_MAX};
+pub use rules::Rules;
 
-/// Bytes in a record's value. Kafka's own default is 1 MiB.
+/// Bytes in a record's key, value and headers. Kafka's own default is 1 MiB.
 pub const RECORD_BYTES_MAX: usize = 64 << 20;
 
-/// Bytes that one record may grow to in the columns. A few bytes can stand for a wide struct of nulls.
+/// Bytes that even a large record may grow to in the columns. A few bytes can stand for a wide struct of nulls.
 pub const ROW_BYTES_MAX: usize = 256 << 20;
 
 /// Levels of nesting in a value that is skipped or kept as JSON text. It is also jiter's limit.

@@ -22,7 +22,7 @@ pub fn spell(scalar: Scalar<'_>) -> Option<Cow<'_, str>> {
     Some(match scalar {
         Scalar::Number(text) => text.into(),
         Scalar::Text(text) if is_number(text) => text.into(),
-        Scalar::Integer(integer) => integer.to_string().into(),
+        Scalar::Integer(integer) | Scalar::Counted(integer, _) => integer.to_string().into(),
         Scalar::Float(float) if float.is_finite() && float.fract() != 0.0 => float.to_string().into(),
         Scalar::Float(float) => return spell(Scalar::Double(float.into())),
         Scalar::Double(f64::INFINITY) => "Infinity".into(),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, StatusCode, Url};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use stoplog_config::connection::Registry;
 
 use crate::Pushed;
@@ -18,6 +19,9 @@ const ANSWER_BYTES_MAX: usize = 16 << 20;
 /// Schemas that one schema may refer to, directly or not.
 const REFERENCES_MAX: usize = 200;
 
+/// Contexts up to which each is asked for an id that is found in no other way.
+const CONTEXTS_MAX: usize = 32;
+
 /// The registry's own codes for a missing subject, version and schema. Any other 404 is a wrong URL or a proxy.
 const NOT_FOUND: [u32; 3] = [40401, 40402, 40403];
 
@@ -25,6 +29,18 @@ pub struct Client {
     http: reqwest::Client,
     url: Url,
     registry: Registry,
+    /// The subject of the topic's values. Without it, only the registry's default context is asked.
+    subject: Option<String>,
+}
+
+type Query<'a> = Option<(&'a str, &'a str)>;
+
+enum Reply<T> {
+    Found(T),
+    /// The registry itself says so.
+    Missing,
+    /// It does not allow the request, or does not know it.
+    Refused(Pushed),
 }
 
 pub struct Registered {
@@ -50,13 +66,19 @@ struct Reference {
     version: i64,
 }
 
+/// A subject that has a schema among its versions.
+#[derive(Deserialize)]
+struct Use {
+    subject: String,
+}
+
 #[derive(Deserialize)]
 struct Refusal {
     error_code: u32,
 }
 
 impl Client {
-    pub fn new(registry: &Registry) -> Result<Self, String> {
+    pub fn new(registry: &Registry, subject: Option<String>) -> Result<Self, String> {
         let url = Url::parse(&registry.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("the schema registry's `url` is not an http or https URL")?;
         let mut http = reqwest::Client::builder()
@@ -78,26 +100,76 @@ impl Client {
             http = http.tls_certs_only([]);
         }
         let http = http.build().map_err(|cause| format!("no client for the schema registry: {}", explain(&cause)))?;
-        Ok(Self { http, url, registry: registry.clone() })
+        Ok(Self { http, url, registry: registry.clone(), subject })
     }
 
     /// Fails with `Bad` only where the registry itself says that the schema does not exist.
     pub fn schema(&self, id: u32) -> Result<Registered, Pushed> {
-        let answer = self.get(&["schemas", "ids", &id.to_string()], None)?;
-        let answer = answer.ok_or_else(|| Pushed::Bad(format!("the schema registry has no schema {id}")))?;
+        let (answer, subject) = self.find(id)?;
+        let has_references = answer.references.as_ref().is_some_and(|references| !references.is_empty());
+        let context = match subject {
+            Some(subject) if has_references => self.context_of(id, &subject)?,
+            _ => String::new(),
+        };
         let mut references = Vec::new();
-        self.follow(id, answer.references, &mut HashSet::new(), &mut references)?;
+        self.follow(id, answer.references, &context, &mut HashSet::new(), &mut references)?;
         Ok(Registered { format: answer.schema_type.unwrap_or_else(|| "AVRO".into()), text: answer.schema, references })
     }
 
+    /// The schema, and the subject that it was found under.
+    ///
+    /// Each context numbers its schemas by itself, so the topic's subject comes first: the registry then looks in
+    /// the context that has it. It is also what a registry with permissions by subject demands.
+    fn find(&self, id: u32) -> Result<(Answer, Option<String>), Pushed> {
+        let path = ["schemas", "ids", &id.to_string()];
+        let under = |subject: &str| self.get_optional::<Answer>(&path, Some(("subject", subject)));
+        let missing = || Pushed::Bad(format!("the schema registry has no schema {id}"));
+        let Some(subject) = &self.subject else { return Ok((self.get(&path, None)?.ok_or_else(missing)?, None)) };
+        let refusal = match self.reply(&path, Some(("subject", subject)))? {
+            Reply::Found(answer) => return Ok((answer, Some(subject.clone()))),
+            Reply::Missing => None,
+            Reply::Refused(refusal) => Some(refusal),
+        };
+        if let Some(answer) = self.get(&path, None)? {
+            return Ok((answer, None));
+        }
+        // Subjects may be named after records. Then the id is taken only if just one context has it.
+        let contexts: Vec<String> = self.get_optional(&["contexts"], None)?.unwrap_or_default();
+        let mut found = Vec::new();
+        if contexts.len() <= CONTEXTS_MAX {
+            for context in contexts.iter().filter(|context| *context != ".") {
+                let subject = format!(":{context}:");
+                found.extend(under(&subject)?.map(|answer| (answer, Some(subject))));
+            }
+        }
+        if found.len() > 1 {
+            return Err(Pushed::Bad(format!(
+                "several of the registry's contexts have a schema {id}; add `/contexts/.NAME` to its URL"
+            )));
+        }
+        found.pop().ok_or_else(|| refusal.unwrap_or_else(missing))
+    }
+
+    /// The context of a schema that was found under `subject`, as a prefix like `:.sales:`. The default has none.
+    fn context_of(&self, id: u32, subject: &str) -> Result<String, Pushed> {
+        let path = ["schemas", "ids", &id.to_string(), "versions"];
+        let uses: Vec<Use> = self.get_optional(&path, Some(("subject", subject)))?.unwrap_or_default();
+        Ok(context_in(uses.first().map_or(subject, |first| &first.subject)).into())
+    }
+
+    /// A reference that names no context lies in that of the schema that has it.
     fn follow(
         &self,
         id: u32,
         references: Option<Vec<Reference>>,
+        context: &str,
         seen: &mut HashSet<Reference>,
         found: &mut Vec<(String, String)>,
     ) -> Result<(), Pushed> {
-        for reference in references.into_iter().flatten() {
+        for mut reference in references.into_iter().flatten() {
+            if context_in(&reference.subject).is_empty() {
+                reference.subject.insert_str(0, context);
+            }
             if !seen.insert(reference.clone()) {
                 continue;
             }
@@ -107,21 +179,41 @@ impl Client {
             let Reference { name, subject, version } = reference;
             let path = ["subjects", &subject, "versions", &version.to_string()];
             let answer = match self.get(&path, None)? {
-                None => self.get(&path, Some("deleted=true"))?,
+                None => self.get(&path, Some(("deleted", "true")))?,
                 live => live,
             };
             let answer = answer.ok_or_else(|| {
                 Pushed::Bad(format!("schema {id} refers to version {version} of `{subject}`, which the registry lacks"))
             })?;
-            self.follow(id, answer.references, seen, found)?;
+            self.follow(id, answer.references, context_in(&subject), seen, found)?;
             found.push((name, answer.schema));
         }
         Ok(())
     }
 
-    fn get(&self, path: &[&str], query: Option<&str>) -> Result<Option<Answer>, Pushed> {
+    fn get(&self, path: &[&str], query: Query) -> Result<Option<Answer>, Pushed> {
+        match self.reply(path, query)? {
+            Reply::Found(answer) => Ok(Some(answer)),
+            Reply::Missing => Ok(None),
+            Reply::Refused(refusal) => Err(refusal),
+        }
+    }
+
+    /// For what not every registry offers, or allows.
+    fn get_optional<T: DeserializeOwned>(&self, path: &[&str], query: Query) -> Result<Option<T>, Pushed> {
+        Ok(match self.reply(path, query)? {
+            Reply::Found(answer) => Some(answer),
+            Reply::Missing | Reply::Refused(_) => None,
+        })
+    }
+
+    /// Fails where asking again may get another reply.
+    fn reply<T: DeserializeOwned>(&self, path: &[&str], query: Query) -> Result<Reply<T>, Pushed> {
         let mut url = self.url.clone();
-        url.set_query(query);
+        url.set_query(None);
+        if let Some((key, value)) = query {
+            url.query_pairs_mut().append_pair(key, value);
+        }
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
         }
@@ -136,13 +228,15 @@ impl Client {
         let missing =
             serde_json::from_slice(&body).is_ok_and(|refusal: Refusal| NOT_FOUND.contains(&refusal.error_code));
         let help = match status {
-            StatusCode::OK if let Ok(answer) = serde_json::from_slice(&body) => return Ok(Some(answer)),
-            StatusCode::NOT_FOUND if missing => return Ok(None),
+            StatusCode::OK if let Ok(answer) = serde_json::from_slice(&body) => return Ok(Reply::Found(answer)),
+            StatusCode::NOT_FOUND if missing => return Ok(Reply::Missing),
             StatusCode::OK | StatusCode::NOT_FOUND => ", but not as a registry would; check the URL",
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => "; check the connection's `username` and `password`",
             _ => "",
         };
-        Err(unavailable(format!("it answered {status}{help}")))
+        let refusal = unavailable(format!("it answered {status}{help}"));
+        let may_pass = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
+        if may_pass && status != StatusCode::NOT_IMPLEMENTED { Err(refusal) } else { Ok(Reply::Refused(refusal)) }
     }
 
     async fn request(&self, url: Url) -> Result<(StatusCode, Vec<u8>), String> {
@@ -162,6 +256,12 @@ impl Client {
         }
         Ok((response.status(), body))
     }
+}
+
+/// The prefix of a subject like `:.sales:orders-value`, or nothing.
+fn context_in(subject: &str) -> &str {
+    let length = subject.strip_prefix(":.").and_then(|rest| rest.find(':')).map_or(0, |name| name + ":.:".len());
+    &subject[..length]
 }
 
 /// reqwest's own message says only that a request failed.

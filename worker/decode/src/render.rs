@@ -4,10 +4,15 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use crate::input::{Input, Scalar, Stop, Token, bad, too_deep};
+use crate::rules::{ROW_BYTES_FREE, ROW_BYTES_PER_BYTE};
 use crate::{DEPTH_MAX, ROW_BYTES_MAX, number, time};
 
 pub fn too_large() -> Stop {
-    bad(format!("the record would take more than {} MiB as a row", ROW_BYTES_MAX >> 20))
+    let (free, most) = (ROW_BYTES_FREE >> 20, ROW_BYTES_MAX >> 20);
+    bad(format!(
+        "the record would be too large as a row: the limit is {free} MiB plus {ROW_BYTES_PER_BYTE} times its size, \
+         up to {most} MiB"
+    ))
 }
 
 /// Appends the value to `out`, unless that takes more than `room` bytes.

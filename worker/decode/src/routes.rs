@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use stoplog_model::schema::{Field, NAME_BYTES_MAX};
 
 use crate::column::Column;
+use crate::envelope::Part;
 use crate::input::Key;
 
 /// Routes up to which one object also remembers keys that lead nowhere, so as to predict them too.
@@ -18,6 +19,10 @@ pub struct Routes {
     pub first: usize,
     /// Counts the objects read, so that a route can tell a repeated key.
     pub visit: u64,
+    /// The keys that can be an array's index, and their routes.
+    pub indexes: Vec<(i64, usize)>,
+    /// The id of the union that was last read here, and whether some column expects it in another shape.
+    pub last_union: Option<(u64, bool)>,
 }
 
 pub struct Route {
@@ -40,11 +45,22 @@ pub fn paths_below<'a>(paths: &[&'a [String]], prefix: &[String]) -> Vec<&'a [St
     paths.iter().filter_map(|path| path.strip_prefix(prefix)).filter(|rest| !rest.is_empty()).collect()
 }
 
+/// The index in a key like `[0]`. A negative one counts from the end.
+fn index_in(key: &str) -> Option<i64> {
+    key.strip_prefix('[')?.strip_suffix(']').filter(|index| !index.starts_with('+'))?.parse().ok()
+}
+
+/// Whether a path picks an element of an array. The array as a whole then still lacks a column.
+pub fn has_index(path: &[String]) -> bool {
+    path.iter().skip(1).any(|key| index_in(key).is_some())
+}
+
 impl Routes {
     pub fn new(fields: &[Field], claimed: &[&[String]]) -> Self {
         let mut routes = Self::default();
         for (column, field) in fields.iter().enumerate() {
-            routes.insert(field.path().unwrap_or_default(), Some(column));
+            let path = field.path().filter(|path| Part::at(path).is_none());
+            routes.insert(path.unwrap_or_default(), Some(column));
         }
         claimed.iter().for_each(|path| routes.insert(path, None));
         routes
@@ -54,6 +70,9 @@ impl Routes {
         let Some((key, rest)) = path.split_first() else { return };
         let index = self.by_key.get(key.as_str()).copied().unwrap_or_else(|| self.add(key));
         let route = &mut self.routes[index];
+        if !route.is_taken() {
+            self.indexes.extend(index_in(key).map(|position| (position, index)));
+        }
         if rest.is_empty() {
             route.columns.extend(column);
             route.kept = true;
@@ -79,6 +98,11 @@ impl Routes {
         index
     }
 
+    /// The route of a key that some column takes.
+    pub fn taken(&self, key: &str) -> Option<usize> {
+        self.by_key.get(key).copied().filter(|index| self.routes[*index].is_taken())
+    }
+
     /// The route of a key that was not predicted. It becomes the prediction after `previous`.
     pub fn find(&mut self, key: &str, previous: Option<usize>) -> Option<usize> {
         let learnable = self.routes.len() < LEARNED_ROUTES_MAX && key.len() <= NAME_BYTES_MAX;
@@ -92,6 +116,11 @@ impl Routes {
 }
 
 impl Route {
+    /// Whether some column takes any of its value. Other routes only help to predict.
+    pub fn is_taken(&self) -> bool {
+        self.kept || self.inner.is_some()
+    }
+
     /// Forgets what this key has put in `row`.
     #[cold]
     pub fn clear(&self, columns: &mut [Column], row: usize) {

@@ -5,11 +5,15 @@ use arrow_schema::SchemaRef;
 use stoplog_model::Epoch;
 use stoplog_model::message::{Header, Message};
 use stoplog_model::schema::{Origin, Schema, TimeUnit};
-use stoplog_model::spec::OnNewField;
 
+use crate::Rules;
 use crate::column::{Column, Group, Values};
+use crate::convert::Fit;
+use crate::envelope::Part;
 use crate::fill::{Filled, Filler};
-use crate::input::{Input, Plain, Scalar, Stop};
+use crate::input::{Input, Plain, Scalar, Stop, Token, bad};
+use crate::rescued::{Rescued, Tally};
+use crate::rules::Policy;
 
 pub struct Rows {
     arrow: SchemaRef,
@@ -17,20 +21,30 @@ pub struct Rows {
     /// The columns that do not come from the record's value.
     own: Vec<(usize, Origin)>,
     /// The open row's `_rescued`, if the table has that column.
-    rescued: Option<Vec<u8>>,
+    rescued: Option<Rescued>,
+    pub tally: Tally,
+    /// The declared columns that come from beside the record's value.
+    envelope: Vec<(usize, Part)>,
+    stores_headers: bool,
+    policy: Policy,
     width: usize,
     len: usize,
     bytes: usize,
 }
 
 impl Rows {
-    pub fn new(schema: &Schema) -> Self {
+    pub fn new(schema: &Schema, policy: Policy) -> Self {
         let table = Group::new(&schema.fields, "", &[]);
         let origins = schema.fields.iter().map(|field| field.origin.clone()).enumerate();
         let own: Vec<_> =
             origins.filter(|(_, origin)| !matches!(origin, Origin::Value { .. } | Origin::Retired)).collect();
-        let rescued = own.iter().any(|(_, origin)| *origin == Origin::Rescued).then(Vec::new);
-        Self { arrow: schema.to_arrow(), width: table.width(), table, own, rescued, len: 0, bytes: 0 }
+        let rescued = own.iter().any(|(_, origin)| *origin == Origin::Rescued).then(Rescued::default);
+        let parts = schema.fields.iter().map(Part::of).enumerate();
+        let envelope: Vec<_> = parts.filter_map(|(column, part)| Some((column, part?))).collect();
+        let stores_headers = own.iter().any(|(_, origin)| *origin == Origin::Headers)
+            || envelope.iter().any(|(_, part)| matches!(part, Part::Header(_)));
+        let (arrow, width, tally) = (schema.to_arrow(), table.width(), Tally::default());
+        Self { arrow, table, own, rescued, tally, envelope, stores_headers, policy, width, len: 0, bytes: 0 }
     }
 
     pub fn len(&self) -> usize {
@@ -42,18 +56,35 @@ impl Rows {
     }
 
     pub fn stores_headers(&self) -> bool {
-        self.own.iter().any(|(_, origin)| *origin == Origin::Headers)
+        self.stores_headers
     }
 
     /// Opens a row with a record's values. Either `commit` or `roll_back` must follow, also after an error.
     #[inline]
-    pub fn fill<I: Input>(&mut self, input: I, top: I::Node, on_new_field: OnNewField) -> Result<Filled, Stop> {
-        Filler::new(input, on_new_field, self.rescued.as_mut()).record(top, &mut self.table, self.len)
+    pub fn fill<I: Input>(&mut self, input: I, top: I::Node, record_bytes: usize) -> Result<Filled, Stop> {
+        Filler::new(input, record_bytes, self.policy, self.rescued.as_mut()).record(top, &mut self.table, self.len)
+    }
+
+    /// Adds to the open row what lies beside the record's value, and returns the bytes that it takes.
+    #[inline]
+    pub fn fill_envelope(&mut self, message: &Message, topic: &str) -> Result<usize, Stop> {
+        let mut bytes = 0;
+        for (column, part) in &self.envelope {
+            let Some(scalar) = part.read(message, topic) else { continue };
+            let column = &mut self.table.columns[*column];
+            let before = column.text_bytes();
+            if column.put(self.len, scalar, false, Rules::Current) == Fit::No {
+                let found = Token::<()>::Scalar(scalar).describe();
+                return Err(bad(format!("{}, but what Kafka gives, {found}, does not fit", column.label)));
+            }
+            bytes += column.text_bytes() - before;
+        }
+        Ok(bytes)
     }
 
     pub fn roll_back(&mut self) {
         self.table.truncate(self.len);
-        self.rescued.iter_mut().for_each(Vec::clear);
+        self.rescued.iter_mut().for_each(|rescued| rescued.truncate(0));
     }
 
     /// Completes a row. `growth` is what `fill` reported, and `reason` is for a dead letter.
@@ -62,7 +93,8 @@ impl Rows {
         self.bytes += self.width + growth + message.value.map_or(0, <[u8]>::len) + reason.len();
         for (column, origin) in &self.own {
             let column = &mut self.table.columns[*column];
-            let mut put = |scalar: Option<Scalar>| _ = scalar.map(|scalar| column.put(row, scalar, false));
+            let mut put =
+                |scalar: Option<Scalar>| _ = scalar.map(|scalar| column.put(row, scalar, false, Rules::Current));
             match origin {
                 Origin::Partition => _ = column.put_plain(row, Plain::Integer(message.partition.into())),
                 Origin::Offset => _ = column.put_plain(row, Plain::Integer(message.offset)),
@@ -76,7 +108,11 @@ impl Rows {
                     put(message.key.map(Scalar::Bytes));
                 }
                 Origin::Headers => self.bytes += put_headers(column, row, &message.headers),
-                Origin::Rescued => self.rescued.iter_mut().for_each(|rescued| put_rescued(column, row, rescued)),
+                Origin::Rescued => {
+                    if let Some(rescued) = self.rescued.as_mut().filter(|rescued| !rescued.is_empty()) {
+                        put_rescued(column, row, rescued, self.policy.rules, &mut self.tally);
+                    }
+                }
                 Origin::Value { .. } | Origin::Retired => {}
             }
         }
@@ -93,15 +129,12 @@ impl Rows {
     }
 }
 
-fn put_rescued(column: &mut Column, row: usize, rescued: &mut Vec<u8>) {
-    if rescued.is_empty() {
-        return;
-    }
+#[inline(never)]
+fn put_rescued(column: &mut Column, row: usize, rescued: &mut Rescued, rules: Rules, tally: &mut Tally) {
     column.reach(row);
     let Values::Json(strings) = &mut column.values else { unreachable!("`_rescued` is json") };
-    rescued.push(b'}');
-    strings.push(rescued);
-    rescued.clear();
+    rescued.finish(rules, tally, |piece| strings.bytes.extend_from_slice(piece));
+    strings.ends.push(strings.bytes.len());
     column.len = row + 1;
 }
 
@@ -112,9 +145,9 @@ fn put_headers(column: &mut Column, row: usize, headers: &[Header]) -> usize {
     let Values::Struct(pair) = &mut element.values else { unreachable!("a header is a struct") };
     let mut bytes = 0;
     for header in headers {
-        pair.columns[0].put(element.len, Scalar::Text(&String::from_utf8_lossy(header.key)), false);
+        pair.columns[0].put(element.len, Scalar::Text(&String::from_utf8_lossy(header.key)), false, Rules::Current);
         if let Some(value) = header.value {
-            pair.columns[1].put(element.len, Scalar::Bytes(value), false);
+            pair.columns[1].put(element.len, Scalar::Bytes(value), false, Rules::Current);
         }
         element.len += 1;
         bytes += element.width + header.key.len() + header.value.map_or(0, <[u8]>::len);

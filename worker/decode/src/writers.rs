@@ -8,10 +8,10 @@ use stoplog_config::connection::Registry;
 use stoplog_model::schema::Field;
 use stoplog_model::spec::{Format, Source};
 
-use crate::Pushed;
 use crate::avro::{Plan, zigzag};
 use crate::protobuf::{files, types};
 use crate::registry::Client;
+use crate::{Pushed, Rules};
 
 /// The Confluent header: a zero, then a schema id.
 pub const HEADER_BYTES: usize = 5;
@@ -123,7 +123,7 @@ impl Writers {
         inline(source).map(drop)
     }
 
-    pub fn new(source: &Source, registry: Option<&Registry>) -> Result<Self, String> {
+    pub fn new(source: &Source, registry: Option<&Registry>, rules: Rules) -> Result<Self, String> {
         let origin = match inline(source)? {
             Some(compiled) => Origin::Spec(compiled),
             None => {
@@ -131,7 +131,8 @@ impl Writers {
                     "source: this format needs a schema; set `schema` or `schema_registry`, \
                      or give the connection a `schema_registry`",
                 )?;
-                let client = Client::new(registry)?;
+                let subject = (rules == Rules::Current).then(|| format!("{}-value", source.topic));
+                let client = Client::new(registry, subject)?;
                 Origin::Registry(Box::new(Cache { client, compiled: BTreeMap::new(), refused: BTreeMap::new() }))
             }
         };

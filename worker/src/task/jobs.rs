@@ -159,6 +159,10 @@ impl Retry {
         let letters = stoplog_decode::dead_letters(batch)?;
         for (index, letter) in letters.iter().enumerate() {
             self.builder.set_epoch(letter.epoch);
+            if letter.is_cut {
+                self.builder.reject(&letter.message, letter.reason);
+                continue;
+            }
             let step = match self.builder.push(&letter.message) {
                 Fate::Row => continue,
                 Fate::Tombstone => {

@@ -1,6 +1,7 @@
 //! Avro's binary encoding as an `Input`, read in place by the plan of its writer's schema.
 
 mod plan;
+mod units;
 
 use std::fmt::Write;
 
@@ -9,7 +10,7 @@ use uuid::Uuid;
 pub use plan::Plan;
 use plan::{Kind, Member};
 
-use crate::input::{Input, Key, Plain, Scalar, Stop, Token, bad, too_deep};
+use crate::input::{Branches, Input, Key, Plain, Scalar, Stop, Token, bad, too_deep};
 use crate::{DEPTH_MAX, number};
 
 /// Nulls and empty records take no bytes, so a record's length alone does not bound the work of reading it.
@@ -33,8 +34,8 @@ pub struct Node {
 }
 
 pub enum Cursor<'a> {
-    /// The members still to come. A union has one.
-    Members { members: &'a [Member], union: bool },
+    /// The members still to come. A union of several types has one.
+    Members { members: &'a [Member], union: Option<&'a Branches> },
     /// An array or a map, with the items left in the current block.
     Blocks { item: usize, left: usize },
 }
@@ -184,7 +185,7 @@ impl<'a> Input for Avro<'a> {
     fn plain(&mut self, node: Node) -> Option<Plain<'_>> {
         let long = |bytes: &'a [u8]| zigzag(bytes).and_then(|(long, length)| Some((long, bytes.get(length..)?)));
         let (mut kind, mut rest) = (self.kinds.get(node.kind)?, self.record.get(node.at..)?);
-        if let Kind::Union { branches, several: false } = kind {
+        if let Kind::Union { branches, several: false, .. } = kind {
             let (branch, after) = long(rest)?;
             (kind, rest) = (self.kinds.get(branches.get(usize::try_from(branch).ok()?)?.kind)?, after);
         }
@@ -217,11 +218,13 @@ impl<'a> Input for Avro<'a> {
         self.at = node.at;
         let kinds = self.kinds;
         let mut kind = &kinds[node.kind];
-        if let Kind::Union { branches, several } = kind {
+        let mut union = None;
+        if let Kind::Union { branches, several, names } = kind {
+            union = Some(names);
             let branch = branches.get(self.size()?).ok_or_else(|| self.malformed("a union has no such branch"))?;
             kind = &kinds[branch.kind];
             if *several && !matches!(kind, Kind::Null) {
-                return Ok(Token::Object(Cursor::Members { members: std::slice::from_ref(branch), union: true }));
+                return Ok(Token::Object(Cursor::Members { members: std::slice::from_ref(branch), union }));
             }
         }
         Ok(Token::Scalar(match kind {
@@ -240,6 +243,8 @@ impl<'a> Input for Avro<'a> {
             Kind::Uuid => Scalar::Text(self.uuid()?),
             Kind::Date => Scalar::Date(self.int()?),
             Kind::Timestamp(unit) => Scalar::Instant(self.long()?, *unit),
+            Kind::Counted { counted, is_long: true } => Scalar::Counted(self.long()?, *counted),
+            Kind::Counted { counted, is_long: false } => Scalar::Counted(self.int()?.into(), *counted),
             Kind::Enum(symbols) => {
                 Scalar::Text(symbols.get(self.size()?).ok_or_else(|| self.malformed("an enum has no such symbol"))?)
             }
@@ -247,7 +252,7 @@ impl<'a> Input for Avro<'a> {
             Kind::Map(item) => return Ok(Token::Object(Cursor::Blocks { item: *item, left: 0 })),
             Kind::Record(members) => {
                 self.count(members.len())?;
-                return Ok(Token::Object(Cursor::Members { members, union: false }));
+                return Ok(Token::Object(Cursor::Members { members, union }));
             }
             Kind::Union { .. } => unreachable!("a plan has no union directly inside another"),
         }))
@@ -288,8 +293,18 @@ impl<'a> Input for Avro<'a> {
 
     fn branch(&self, object: &Cursor<'a>) -> Option<Node> {
         match object {
-            Cursor::Members { members: [branch], union: true } => Some(Node { kind: branch.kind, at: self.at }),
+            Cursor::Members { members: [branch], union: Some(union) } if union.several => {
+                Some(Node { kind: branch.kind, at: self.at })
+            }
             _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn branches<'c>(&self, object: &'c Cursor<'a>) -> Option<&'c Branches> {
+        match object {
+            Cursor::Members { union, .. } => *union,
+            Cursor::Blocks { .. } => None,
         }
     }
 

@@ -8,7 +8,8 @@ use std::collections::HashMap;
 use serde_json::Value;
 use stoplog_model::schema::{FIELDS_MAX, Field, NESTING_MAX, TimeUnit, Type};
 
-use crate::input::Key;
+use super::units;
+use crate::input::{Branches, Counted, Key};
 
 const DECIMAL_PRECISION_MAX: u8 = 38;
 
@@ -41,6 +42,10 @@ pub enum Kind {
     Uuid,
     Date,
     Timestamp(TimeUnit),
+    Counted {
+        counted: Counted,
+        is_long: bool,
+    },
     Enum(Vec<String>),
     Array(usize),
     Map(usize),
@@ -49,6 +54,7 @@ pub enum Kind {
     Union {
         branches: Vec<Member>,
         several: bool,
+        names: Branches,
     },
 }
 
@@ -90,8 +96,10 @@ impl Plan {
         Some(match &self.kinds[kind] {
             Kind::Null => return None,
             Kind::Boolean => Type::Boolean,
-            Kind::Int => Type::Int,
-            Kind::Long => Type::Long,
+            Kind::Counted { counted: Counted::Days, .. } => Type::Date,
+            Kind::Counted { counted: Counted::Since1970(_), .. } => Type::Timestamp,
+            Kind::Int | Kind::Counted { is_long: false, .. } => Type::Int,
+            Kind::Long | Kind::Counted { is_long: true, .. } => Type::Long,
             Kind::Float => Type::Float,
             Kind::Double => Type::Double,
             Kind::Bytes(_) => Type::Binary,
@@ -101,7 +109,7 @@ impl Plan {
             Kind::String | Kind::Uuid | Kind::Enum(_) | Kind::Decimal { .. } => Type::String,
             Kind::Date => Type::Date,
             Kind::Timestamp(_) => Type::Timestamp,
-            Kind::Union { branches, several: false } => {
+            Kind::Union { branches, several: false, .. } => {
                 return branches.iter().find_map(|branch| self.type_of(branch.kind, open, count));
             }
             _ if open.contains(&kind) || open.len() > NESTING_MAX || *count >= FIELDS_MAX => Type::Json,
@@ -162,6 +170,9 @@ impl Compiler {
             ("long", "timestamp-millis") => Kind::Timestamp(TimeUnit::Millis),
             ("long", "timestamp-micros") => Kind::Timestamp(TimeUnit::Micros),
             ("long", "timestamp-nanos") => Kind::Timestamp(TimeUnit::Nanos),
+            ("int" | "long", _) if let Some(counted) = units::counted(schema) => {
+                Kind::Counted { counted, is_long: word == "long" }
+            }
             ("null", _) => Kind::Null,
             ("boolean", _) => Kind::Boolean,
             ("int", _) => Kind::Int,
@@ -217,7 +228,21 @@ impl Compiler {
         let key = |kind: usize| Key::new(if uses[short(kind)] == 1 { short(kind) } else { &self.names[kind] });
         let branches = distinct(kinds.iter().map(|&kind| Member { key: key(kind), kind }).collect())?;
         let several = kinds.iter().filter(|kind| !matches!(self.kinds[**kind], Kind::Null)).count() > 1;
-        Ok(self.add("union", Kind::Union { branches, several }))
+        let named = branches.iter().filter(|branch| self.may_be_named(branch, several));
+        let names = Branches::new(named.map(|branch| branch.key.text().into()).collect(), several);
+        Ok(self.add("union", Kind::Union { branches, several, names }))
+    }
+
+    /// Whether this branch's name, in a path, means the branch. A lone record's own field of that name comes first.
+    fn may_be_named(&self, branch: &Member, several: bool) -> bool {
+        match &self.kinds[branch.kind] {
+            Kind::Null => false,
+            Kind::Record(members) if !several => {
+                // A record that contains itself has no members yet.
+                !members.is_empty() && members.iter().all(|member| member.key != branch.key)
+            }
+            _ => several,
+        }
     }
 }
 

@@ -10,30 +10,17 @@ use prost_reflect::{FileDescriptor, MessageDescriptor};
 use protox::file::{File, FileResolver, GoogleFileResolver};
 use protox::{Compiler, Error};
 
+use super::editions;
+use super::tokens::tokens;
+
 /// The name of the file that a spec or a schema id gives. No import is likely to have it.
 const TOP: &str = "<schema>";
 
 /// Levels of brackets in a file. The parser recurses on them with no limit of its own.
 const BRACKETS_MAX: usize = 32;
 
-/// Files that Confluent's serializers import without registering, besides `google/protobuf/*`.
-const BUILT_IN: [(&str, &str); 8] = [
-    ("confluent/type/decimal", "message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }"),
-    ("google/type/date", "message Date { int32 year = 1; int32 month = 2; int32 day = 3; }"),
-    ("google/type/decimal", "message Decimal { string value = 1; }"),
-    ("google/type/fraction", "message Fraction { int64 numerator = 1; int64 denominator = 2; }"),
-    ("google/type/latlng", "message LatLng { double latitude = 1; double longitude = 2; }"),
-    ("google/type/money", "message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }"),
-    (
-        "google/type/timeofday",
-        "message TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }",
-    ),
-    (
-        "google/type/dayofweek",
-        "enum DayOfWeek { DAY_OF_WEEK_UNSPECIFIED = 0; MONDAY = 1; TUESDAY = 2; WEDNESDAY = 3; THURSDAY = 4; \
-         FRIDAY = 5; SATURDAY = 6; SUNDAY = 7; }",
-    ),
-];
+/// Files under lines like `# google/type/date.proto`.
+const BUILT_IN: &str = include_str!("built_in.protos");
 
 struct Sources(HashMap<String, String>);
 
@@ -48,49 +35,39 @@ impl FileResolver for Sources {
 }
 
 fn built_in(name: &str) -> Option<String> {
-    if name == "confluent/meta.proto" {
-        return Some(include_str!("confluent_meta.proto").into());
-    }
-    let (path, body) = BUILT_IN.into_iter().find(|(path, _)| name.strip_suffix(".proto") == Some(path))?;
+    let mut files = BUILT_IN.split("\n# ").skip(1).filter_map(|file| file.split_once('\n'));
+    let (path, body) = files.find(|(path, _)| *path == name)?;
     Some(format!("syntax = \"proto3\"; package {}; {body}", path.rsplit_once('/')?.0.replace('/', ".")))
 }
 
 fn parse(name: &str, source: &str) -> Result<File, Error> {
     // Serializers register a descriptor in base64, and some registries hand it back as it came.
-    let descriptor = BASE64_STANDARD.decode(source).ok().and_then(|bytes| FileDescriptorProto::decode(&*bytes).ok());
-    if let Some(descriptor) = descriptor {
-        return Ok(File::from_file_descriptor_proto(FileDescriptorProto { name: Some(name.into()), ..descriptor }));
+    if let Ok(encoded) = BASE64_STANDARD.decode(source)
+        && let Ok(file) = FileDescriptorProto::decode(&*encoded)
+    {
+        let file = if file.syntax() == "editions" { editions::lower(file, &encoded) } else { file };
+        return Ok(File::from_file_descriptor_proto(FileDescriptorProto { name: Some(name.into()), ..file }));
     }
+    let source = source.trim_start_matches('\u{feff}');
     if bracket_depth(source) > BRACKETS_MAX {
         return Err(Error::new(format!("{name} is nested more than {BRACKETS_MAX} deep")));
     }
-    File::from_source(name, source.trim_start_matches('\u{feff}'))
+    let Some(respelled) = editions::respell(source).map_err(Error::new)? else {
+        return File::from_source(name, source);
+    };
+    let parsed = File::from_source(name, &respelled)?;
+    Ok(File::from_file_descriptor_proto(editions::lower(parsed.into(), &[])))
 }
 
-/// The deepest nesting outside strings and comments.
 fn bracket_depth(source: &str) -> usize {
-    let (mut rest, mut depth, mut deepest) = (source.as_bytes(), 0_usize, 0);
-    while let Some(byte) = rest.split_off_first() {
-        let end: &[u8] = match (byte, rest.first()) {
-            (b'/', Some(b'/')) => b"\n",
-            (b'/', Some(b'*')) => {
-                rest = &rest[1..];
-                b"*/"
-            }
-            (b'"' | b'\'', _) => std::slice::from_ref(byte),
-            _ => {
-                depth = (depth + usize::from(b"{[<".contains(byte))).saturating_sub(usize::from(b"}]>".contains(byte)));
-                deepest = deepest.max(depth);
-                continue;
-            }
-        };
-        // A string ends with its line at the latest, and only a string has escapes.
-        let string = *byte != b'/';
-        while !(rest.is_empty() || rest.starts_with(end) || (string && rest[0] == b'\n')) {
-            let escape = string && matches!(rest, [b'\\', next, ..] if *next != b'\n');
-            rest = &rest[1 + usize::from(escape)..];
+    let (mut depth, mut deepest) = (0_usize, 0);
+    for (_, token) in tokens(source) {
+        match token {
+            "{" | "[" | "<" => depth += 1,
+            "}" | "]" | ">" => depth = depth.saturating_sub(1),
+            _ => {}
         }
-        rest = rest.get(end.len()..).unwrap_or_default();
+        deepest = deepest.max(depth);
     }
     deepest
 }

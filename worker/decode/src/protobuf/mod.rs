@@ -1,8 +1,11 @@
 //! Protobuf as an `Input`. A message's fields may come in any order, repeat and merge, so it cannot be read in
 //! place: prost-reflect decodes it, and the result is laid out as a tree.
 
+mod editions;
 pub mod files;
+mod tokens;
 pub mod types;
+mod wire;
 
 use prost_reflect::bytes::Bytes;
 use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MapKey, MessageDescriptor, ReflectMessage, Value};
@@ -10,11 +13,14 @@ use stoplog_model::schema::TimeUnit;
 
 use crate::input::{Input, Scalar, Stop, Token, bad};
 use crate::render::too_large;
-use crate::{ROW_BYTES_MAX, number};
+use crate::{Rules, number};
 use types::WellKnown;
 
 /// The member that holds, in their wire form, the fields that the schema does not have.
 const UNKNOWN_FIELDS: &str = "_unknown_fields";
+
+/// A record of up to this many bytes cannot outgrow its room inside prost-reflect, so it is not measured first.
+const UNMEASURED_BYTES_MAX: usize = 1 << 20;
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
@@ -38,8 +44,11 @@ enum Name {
     Key(String),
 }
 
-pub fn decode(descriptor: &MessageDescriptor, record: &[u8], header: usize) -> Result<Tree, Stop> {
-    let mut rest = &record[header..];
+pub fn decode(descriptor: &MessageDescriptor, record: &[u8], header: usize, rules: Rules) -> Result<Tree, Stop> {
+    let (mut rest, room) = (&record[header..], rules.room(record.len()));
+    if rules == Rules::Current && rest.len() > UNMEASURED_BYTES_MAX {
+        wire::room_after(descriptor, rest, room, 0).ok_or_else(too_large)?;
+    }
     let message = DynamicMessage::decode(descriptor.clone(), &mut rest).map_err(|cause| {
         // prost ends some messages with a number from the record.
         let cause = cause.to_string();
@@ -47,18 +56,28 @@ pub fn decode(descriptor: &MessageDescriptor, record: &[u8], header: usize) -> R
         let cause = cause.trim_end_matches(|last: char| last.is_ascii_digit() || matches!(last, ' ' | ':'));
         bad(format!("not a Protobuf `{}`: {cause}, near byte {}", descriptor.full_name(), record.len() - rest.len()))
     })?;
-    Builder { members_left: ROW_BYTES_MAX / size_of::<Member>() }.fields(&message)
+    Builder { room }.fields(&message)
 }
 
 struct Builder {
-    /// Two bytes can stand for a message with thousands of defaults.
-    members_left: usize,
+    /// Two bytes can stand for a message with thousands of defaults, and one for an enum's long name.
+    room: usize,
 }
 
 impl Builder {
     fn count(&mut self, members: usize) -> Result<(), Stop> {
-        self.members_left = self.members_left.checked_sub(members).ok_or_else(too_large)?;
+        self.spend(members * size_of::<Member>())
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result<(), Stop> {
+        self.room = self.room.checked_sub(bytes).ok_or_else(too_large)?;
         Ok(())
+    }
+
+    /// For text that is not in the record.
+    fn text(&mut self, text: String) -> Result<Tree, Stop> {
+        self.spend(text.len())?;
+        Ok(Tree::Text(text))
     }
 
     fn fields(&mut self, message: &DynamicMessage) -> Result<Tree, Stop> {
@@ -66,7 +85,7 @@ impl Builder {
         self.count(descriptor.fields().len())?;
         let mut members = Vec::with_capacity(descriptor.fields().len());
         for field in descriptor.fields() {
-            let absent = field.supports_presence() && !message.has_field(&field);
+            let absent = field.supports_presence() && !message.has_field(&field) && !editions::is_implicit(&field);
             let value = if absent { Tree::Null } else { self.value(&message.get_field(&field), &field.kind())? };
             members.push(Member { name: Name::Field(field), value });
         }
@@ -95,7 +114,7 @@ impl Builder {
             Value::Bytes(bytes) => Tree::Bytes(bytes.clone()),
             Value::EnumNumber(number) => {
                 let known = kind.as_enum().and_then(|values| values.get_value(*number));
-                Tree::Text(known.map_or_else(|| number.to_string(), |value| value.name().into()))
+                self.text(known.map_or_else(|| number.to_string(), |value| value.name().into()))?
             }
             Value::Message(message) => self.message(message)?,
             Value::List(values) => {
@@ -122,7 +141,7 @@ impl Builder {
             None => None,
             Some(WellKnown::Timestamp) => nanos(message).and_then(instant).map(Tree::Plain),
             Some(WellKnown::Duration) => nanos(message).map(|nanos| Tree::Plain(Scalar::Decimal(nanos, 9))),
-            Some(WellKnown::Decimal) => decimal(message).map(Tree::Text),
+            Some(WellKnown::Decimal) => decimal(message).map(|digits| self.text(digits)).transpose()?,
             Some(WellKnown::Wrapper | WellKnown::JsonContainer) => descriptor
                 .get_field(1)
                 .map(|field| self.value(&message.get_field(&field), &field.kind()))

@@ -89,6 +89,42 @@ fn further_logical_types() {
     assert_eq!(unframed(&schema).accept(bytes).rows(), [row]);
 }
 
+/// A record with one integer, of a type that Kafka Connect names.
+fn connect(name: &str, value: Datum, table: Value) -> Task {
+    let ty = if matches!(value, Datum::Int(_)) { "int" } else { "long" };
+    let schema = record(json!({ "d": ["null", { "type": ty, "connect.name": name }] }));
+    let mut task = Task::new(json!({ "format": "avro", "schema": schema }), table);
+    task.accept(encode(&schema, vec![("d", Datum::Union(1, Box::new(value)))]));
+    task
+}
+
+#[test]
+fn a_unit_that_the_schema_names_beats_a_guess() {
+    let cases = [
+        ("io.debezium.time.Date", Datum::Int(20_513), "d date", "2026-03-01T00:00:00Z"),
+        ("org.apache.kafka.connect.data.Date", Datum::Int(-1), "d date", "1969-12-31T00:00:00Z"),
+        ("io.debezium.time.Timestamp", Datum::Long(86_400_000), "d timestamp", "1970-01-02T00:00:00Z"),
+        ("org.apache.kafka.connect.data.Timestamp", Datum::Long(1), "d timestamp", "1970-01-01T00:00:00.001Z"),
+        ("io.debezium.time.MicroTimestamp", Datum::Long(86_400_000_000), "d timestamp", "1970-01-02T00:00:00Z"),
+        ("io.debezium.time.NanoTimestamp", Datum::Long(86_400_000_000_000), "d timestamp", "1970-01-02T00:00:00Z"),
+    ];
+    for (name, value, inferred, instant) in cases {
+        assert_eq!(connect(name, value.clone(), json!({})).columns(), [inferred]);
+        assert_eq!(connect(name, value, json!({ "partition_by": ["month(d)"] })).rows(), [json!({ "d": instant })]);
+    }
+    let of_day = |table| connect("io.debezium.time.MicroTime", Datum::Long(1_774_927_057), table).rows();
+    assert_eq!(of_day(json!({})), [json!({ "d": 1_774_927_057 })]);
+    assert_eq!(of_day(json!({ "partition_by": ["day(d)"] })), [json!({ "_rescued": r#"{"d":1774927057}"# })]);
+}
+
+#[test]
+fn a_named_unit_changes_no_other_column() {
+    let mut declared = columns(&["i int d", "s string d", "f double d", "j json d", "day date d", "t timestamp d"]);
+    declared[5]["unit"] = json!("s");
+    let row = json!({ "i": 2, "s": "2", "f": 2.0, "j": "2", "day": "1970-01-03", "t": "1970-01-01T00:00:02Z" });
+    assert_eq!(connect("io.debezium.time.Date", Datum::Int(2), json!({ "columns": declared })).rows(), [row]);
+}
+
 #[test]
 fn a_schema_need_not_be_a_record() {
     assert_eq!(unframed(r#""string""#).accept(b"\x02x").rows(), [json!({ "value": "x" })]);

@@ -115,12 +115,30 @@ fn every_spelling_of_a_time_gives_the_exact_instant() {
         (r#""0000-01-01""#, json!("0000-01-01T00:00:00Z")),
         (r#""9999-12-31T23:59:59.999999Z""#, json!("9999-12-31T23:59:59.999999Z")),
         ("1774927057", whole.clone()),
-        (r#""1774927057000""#, whole),
+        (r#""1774927057000""#, whole.clone()),
+        (r#""2026-03-31 03:17:37 +0000 UTC""#, whole.clone()),
+        (r#""2026-03-31 05:17:37.260514 +0200 CEST m=+0.000012""#, exact.clone()),
+        (r#""2026-03-31 07:17:37 +0400 +04""#, whole.clone()),
+        (r#""2026-03-31T05:17:37+02:00[Europe/Paris]""#, whole.clone()),
+        (r#""2026-03-31T03:17:37.260514Z[UTC][u-ca=iso8601]""#, exact.clone()),
+        (r#""Tue, 31 Mar 2026 03:17:37 GMT""#, whole.clone()),
+        (r#""30 Mar 2026 22:17:37 -0500 (EST)""#, whole.clone()),
+        (r#""Tuesday, 31-Mar-2026 03:17:37 GMT""#, whole.clone()),
+        (r#""Tue Mar 31 03:17:37 +0000 2026""#, whole.clone()),
+        (r#""Tue Mar 31 03:17:37 UTC 2026""#, whole.clone()),
+        (r#""Tue Mar 31 2026 05:17:37 GMT+0200 (Central European Summer Time)""#, whole.clone()),
+        (r#""March 31, 2026, 3:17:37\u202fAM""#, whole.clone()),
+        (r#""Mar 31, 2026 12:00 AM""#, json!("2026-03-31T00:00:00Z")),
+        (r#""31/Mar/2026:03:17:37 +0000""#, whole.clone()),
+        (r#""[31/Mar/2026:08:47:37 +0530]""#, whole.clone()),
+        (r#""20260331T031737Z""#, whole),
+        (r#""20260331T051737.260514+0200""#, exact.clone()),
         ("1774927057260", json!("2026-03-31T03:17:37.260Z")),
         ("1774927057260514", exact.clone()),
         ("1774927057260514000", exact.clone()),
         ("1774927057.260514", exact),
-        ("-1.5", json!("1969-12-31T23:59:58.500Z")),
+        ("-100000000.5", json!("1966-10-31T14:13:19.500Z")),
+        ("0", json!("1970-01-01T00:00:00Z")),
     ];
     let refuses = [
         r#""03/04/2026""#,
@@ -130,12 +148,36 @@ fn every_spelling_of_a_time_gives_the_exact_instant() {
         r#""2026-03-31T03:17:37 EST""#,
         r#""2026-03-31T03:17:37Zx""#,
         r#""20260331""#,
+        r#""2026-03-31T03:17:37[Europe/Paris]""#,
+        r#""2026-03-31 03:17:37 CST CST""#,
+        r#""Tue Mar 31 03:17:37 CST 2026""#,
+        r#""31 Mar 2026 03:17:37 (CST)""#,
+        r#""Mon, 31 Mar 2026 03:17:37 GMT""#,
+        r#""31 Mar 26 03:17:37 GMT""#,
+        r#""31/03/2026:03:17:37 +0000""#,
+        r#""Mar 31, 2026 13:00 PM""#,
         r#""""#,
         "1e30",
         "NaN",
         "true",
     ];
     of_type("timestamp", &takes, &refuses);
+}
+
+#[test]
+fn a_guess_that_lands_around_1970_is_not_made() {
+    of_type("timestamp", &[], &["20513", "20260331", "1", "-1", "0.5", "20513.0"]);
+    assert!(Task::declaring(&["t timestamp"]).refuse(r#"{"t":20513}"#).ends_with("declare the column's `unit`"));
+    let mut task = Task::new(json!({}), json!({ "partition_by": ["month(d)"] }));
+    assert_eq!(task.accept(r#"{"d":20513}"#).rows(), [json!({ "_rescued": r#"{"d":20513}"# })]);
+}
+
+#[test]
+fn a_string_takes_an_array_only_in_a_table_from_druid() {
+    let mut task = Task::declaring(&["__time timestamp", "v string"]);
+    task.accept(r#"{"v":"a"}"#).accept(r#"{"v":["a","b"]}"#).refuse(r#"{"v":{}}"#);
+    assert_eq!(task.rows(), [json!({ "v": "a" }), json!({ "v": r#"["a","b"]"# })]);
+    of_type("string", &[], &[r#"["a"]"#]);
 }
 
 #[test]

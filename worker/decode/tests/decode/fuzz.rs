@@ -14,8 +14,11 @@ const JSON: &str = r#"{"id":9007199254740993,"at":"2026-03-31T03:17:37.260514+05
     "either":"tw\u00f6","points":[{"x":1.5e3},null,{"x":NaN}],"flags":{"a":true,"é":false},"token":"AQI=",
     "tree":{"label":"r","children":[[],{}]},"weights":[1,2.5],"took":1774927057.5}"#;
 
+/// Pieces of the samples' values, which no reason may quote.
+const CONTENTS: [&str; 8] = ["900719", "2026", "12.34", "two", "AQI", "177492", "PAID", "922337"];
+
 /// They fit the sample of every format.
-const COLUMNS: [&str; 13] = [
+const COLUMNS: [&str; 14] = [
     "id decimal(20,0)",
     "at timestamp",
     "text string at",
@@ -29,6 +32,7 @@ const COLUMNS: [&str; 13] = [
     "label string tree.label",
     "weights list<double>",
     "took timestamp",
+    "last double weights.[-1]",
 ];
 
 pub fn setting(name: &str, default: u64) -> u64 {
@@ -78,7 +82,11 @@ fn round(random: &mut StdRng, source: &Value, table: &Value, sample: &[u8]) {
     for _ in 0..RECORDS_PER_ROUND {
         let mut record = sample.to_vec();
         mutate(random, &mut record);
-        rows += usize::from(task.push(&record) == Pushed::Row);
+        let pushed = task.push(&record);
+        if let Pushed::Bad(reason) = &pushed {
+            assert!(!CONTENTS.iter().any(|value| reason.contains(value)), "{reason}");
+        }
+        rows += usize::from(pushed == Pushed::Row);
     }
     assert_eq!(task.rows().len(), rows);
 }

@@ -123,10 +123,10 @@ fn any_answer_from_the_leader_lets_the_record_through() {
 fn unbounded_keys_stop_costing_round_trips() {
     for value in [json!(1), json!({ "x": 1 }), json!({ "x": { "y": [1] } })] {
         let mut task = Task::inferring();
-        let wide: Value = (0..FIELDS_MAX).map(|n| (format!("k{n}"), value.clone())).collect();
+        let wide: Value = (0..FIELDS_MAX).map(|n| (format!("k{n}x"), value.clone())).collect();
         task.accept(wide.to_string()).rows();
         for n in 0..20 {
-            let record = json!({ format!("new{n}"): value }).to_string();
+            let record = json!({ format!("new{n}x"): value }).to_string();
             assert_eq!(task.accept(&record).rows(), [json!({ "_rescued": record })]);
         }
         assert_eq!(task.round_trips, 1);

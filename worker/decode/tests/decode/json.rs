@@ -41,7 +41,7 @@ fn what_is_not_one_json_object_is_bad() {
         r#"{"a":1 "b":2}"#,
         r#"{"b":[1,]}"#,
         "{\"b\":\"\n\"}",
-        r#"{"b":"\ud800"}"#,
+        r#"{"b":"\ud80"}"#,
         r#"{"a":-}"#,
         r#"{"a":1.}"#,
     ];
@@ -91,6 +91,40 @@ fn columns_may_share_a_prefix_a_path_or_a_whole_value() {
 }
 
 #[test]
+fn half_of_a_surrogate_pair_becomes_the_replacement_character() {
+    let mut task = Task::declaring(&["id long", "note string", "m map<string,long>", "j json"]);
+    task.accept(r#"{"id":1,"skipped":{"a":["\ud83d"]},"\udc00":1}"#);
+    task.accept(r#"{"note":"\ud83d\ud83d\ude00\ude00 \\ud83d \uD83D\n","m":{"\ud83d":1},"j":["\ud83d"]}"#);
+    task.accept(b"{\"note\":\"cut \xed\xa0\xbd\"}");
+    let mended =
+        json!({ "note": "\u{fffd}😀\u{fffd} \\ud83d \u{fffd}\n", "m": { "\u{fffd}": 1 }, "j": r#"["\ufffd"]"# });
+    assert_eq!(task.rows(), [json!({ "id": 1 }), mended, json!({ "note": "cut \u{fffd}" })]);
+    assert!(task.refuse(r#"{"note":"\ud83d","id":"x"}"#).contains("a string at byte 22"));
+
+    let rows = Task::inferring().accept(r#"{"id": 1, "note": "cut \ud83d"}"#).rows();
+    assert_eq!(rows, [json!({ "id": 1, "note": "cut \u{fffd}" })]);
+}
+
+#[test]
+fn a_path_may_pick_an_element() {
+    let declared = ["first string s.[0].city", "last string s.[-1].city", "cell long g.[1].[0]", "n long"];
+    let mut task = Task::declaring(&declared);
+    task.accept(r#"{"s":[{"city":"a"},7,{"city":"c","x":1}],"g":[[1],[2,3]],"n":4}"#);
+    task.accept(r#"{"s":[{"city":"a"}],"g":[[1]]}"#).accept(r#"{"s":[{"city":"a"}],"s":[],"g":null}"#);
+    task.accept(r#"{"s":{"[0]":{"city":"a key"}}}"#).refuse(r#"{"s":[7]}"#);
+    let rows = [
+        json!({ "first": "a", "last": "c", "cell": 2, "n": 4 }),
+        json!({ "first": "a", "last": "a" }),
+        json!({}),
+        json!({ "first": "a key" }),
+    ];
+    assert_eq!(task.rows(), rows);
+
+    let mut task = Task::new(json!({}), json!({ "columns": columns(&["top long a.l.[0]"]), "on_new_field": "add" }));
+    assert_eq!(task.accept(r#"{"a":{"l":[1,2]}}"#).rows(), [json!({ "top": 1, "a": { "l": [1, 2] } })]);
+}
+
+#[test]
 fn a_new_field_can_halt() {
     let declared = columns(&["id long after.id", "s struct<a:long>", "b long s.b", "j json", "k long j.k"]);
     let mut task = Task::new(json!({}), json!({ "columns": declared, "on_new_field": "halt" }));
@@ -113,5 +147,5 @@ fn size_and_nesting_are_limited() {
     }
     let members: Vec<_> = (0..1_000).map(|n| format!("m{n}:decimal(38,0)")).collect();
     let mut task = Task::declaring(&[&format!("v list<struct<{}>>", members.join(","))]);
-    assert!(task.refuse(format!(r#"{{"v":[{}{{}}]}}"#, "{},".repeat(20_000))).contains("256 MiB"));
+    assert!(task.refuse(format!(r#"{{"v":[{}{{}}]}}"#, "{},".repeat(20_000))).contains("too large as a row"));
 }

@@ -3,11 +3,16 @@
 
 mod avro;
 mod conversions;
+mod first_release;
 mod fuzz;
 mod inference;
 mod json;
+mod limits;
+mod maps;
 mod property;
 mod protobuf;
 mod records;
 mod registry;
+mod rescued;
 mod task;
+mod unions;

@@ -88,6 +88,10 @@ fn stored(value: &Value, ty: &Type) -> Option<Value> {
     }
 }
 
+fn without_surrogates(json: &str) -> String {
+    json.replace("\\ud", "\\u0").replace("\\uD", "\\u0")
+}
+
 fn seeds() -> impl Iterator<Item = (u64, StdRng)> {
     let first = setting("STOPLOG_SEED", 0);
     (first..first + 100).map(|seed| (seed, StdRng::seed_from_u64(seed)))
@@ -110,9 +114,10 @@ fn json_agrees_with_serde_json_and_a_bad_record_leaves_nothing_behind() {
             }
             let (text, pushed) = (String::from_utf8_lossy(&record), task.push(&record));
             let judged = serde_json::from_slice::<Map<_, _>>(record.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&record));
-            // JSON proper has no NaN, and serde_json no number beyond a double.
+            // JSON proper has no NaN, and serde_json no number beyond a double and no half of a surrogate pair.
+            let without_halves = serde_json::from_str::<Map<_, _>>(&without_surrogates(&text));
             let lenient =
-                text.contains("NaN") || judged.as_ref().is_err_and(|error| error.to_string().contains("range"));
+                text.contains("NaN") || without_halves.err().is_none_or(|it| it.to_string().contains("range"));
             match (&pushed, &judged) {
                 (Pushed::Row, Err(error)) => assert!(lenient, "seed {seed}: {error}: {text}"),
                 (Pushed::Bad(reason), Ok(_)) => {

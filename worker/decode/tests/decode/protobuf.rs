@@ -90,6 +90,68 @@ fn confluent_imports_are_built_in() {
 }
 
 #[test]
+fn googles_common_files_are_built_in() {
+    let names = include_str!("../../src/protobuf/built_in.protos").lines().filter_map(|line| line.strip_prefix("# "));
+    let imports: String = names.map(|name| format!("import \"{name}\";")).collect();
+    let schema = format!(
+        r#"syntax = "proto3"; {imports}
+        message M {{
+          option (google.api.resource) = {{ type: "shop/M" pattern: "ms/{{m}}" }};
+          google.type.PostalAddress to = 1 [(google.api.field_behavior) = REQUIRED];
+          google.type.Month month = 2;
+        }}
+        service S {{ rpc Get(M) returns (M) {{ option (google.api.http) = {{ get: "/m" }}; }} }}"#
+    );
+    let row = unframed(&schema, None).accept(b"\x0a\x05\x3a\x03Ely\x10\x03").rows().remove(0);
+    assert_eq!((&row["to"]["locality"], &row["month"]), (&json!("Ely"), &json!("MARCH")));
+}
+
+#[test]
+fn an_editions_fields_track_presence_unless_a_feature_says_otherwise() {
+    let schema = r#"// A comment first.
+        edition = "2023";
+        import "google/protobuf/cpp_features.proto";
+        option features.utf8_validation = NONE;
+        message M {
+          reserved old, older; reserved 9, 10 to 12;
+          int32 n = 1 [default = 7];
+          string s = 2 [features.field_presence = IMPLICIT, features.(pb.cpp).string_type = VIEW];
+          repeated int32 l = 3 [features.repeated_field_encoding = EXPANDED];
+          Inner inner = 4 [features = { message_encoding: DELIMITED }];
+          E e = 5 [features.field_presence = LEGACY_REQUIRED];
+          message Inner { int32 reserved = 1; }
+        }
+        enum E { option features.enum_type = CLOSED; ONE = 1; }"#;
+    let full = json!({ "n": 0, "s": "x", "l": [1, 2, 3], "inner": { "reserved": 5 }, "e": "ONE" });
+    let rows = unframed(schema, None)
+        .accept(b"")
+        .accept(b"\x08\0\x12\x01x\x18\x01\x1a\x02\x02\x03\x23\x08\x05\x24\x28\x01")
+        .rows();
+    assert_eq!(rows, [json!({ "s": "", "l": [] }), full]);
+}
+
+#[test]
+fn a_files_features_reach_its_fields_but_not_its_maps() {
+    let schema = r#"edition = "2024";
+        import option "acme/options.proto";
+        option features.field_presence = IMPLICIT;
+        option features.message_encoding = DELIMITED;
+        export message M {
+          int32 n = 1 [(acme.unit) = "cm"];
+          int32 tracked = 2 [features.field_presence = EXPLICIT];
+          Inner inner = 3;
+          map<string, Inner> m = 4;
+          E e = 5;
+          oneof either { int32 left = 6; }
+        }
+        local message Inner { int32 n = 1; }
+        enum E { ZERO = 0; ONE = 1; }"#;
+    let full = json!({ "n": 0, "inner": { "n": 0 }, "m": { "k": { "n": 5 } }, "e": "ONE" });
+    let rows = unframed(schema, None).accept(b"").accept(b"\x1b\x1c\x22\x07\x0a\x01k\x12\x02\x08\x05\x28\x01").rows();
+    assert_eq!(rows, [json!({ "n": 0, "m": {}, "e": "ZERO" }), full]);
+}
+
+#[test]
 fn check_refuses_a_wrong_file_and_reads_none_from_disk() {
     let checked = |schema: &str, message: Option<&str>| {
         check(&spec(json!({ "format": "protobuf", "schema": schema, "message": message }), json!({})))
@@ -97,6 +159,8 @@ fn check_refuses_a_wrong_file_and_reads_none_from_disk() {
     assert_eq!(checked(&format!("\u{feff}// {}\r\n{ORDER_SCHEMA}", "{".repeat(99)), None), Ok(()));
     assert!(checked(ORDER_SCHEMA, Some("Order")).unwrap_err().contains("shop.First"));
     assert!(checked("message M {\n oops }", None).unwrap_err().contains(":2:"));
+    assert!(checked("edition = '2023';\nmessage M {\n oops }", None).unwrap_err().contains(":3:"));
+    assert!(checked("edition = '2031'; message M {}", None).unwrap_err().contains("2031"));
     assert!(checked(r#"syntax = "proto3";"#, None).unwrap_err().contains("no message"));
     assert!(checked(&"message M { /* } */".repeat(10_000), None).unwrap_err().contains("nested"));
     let on_disk = "tests/decode/data/order.proto";

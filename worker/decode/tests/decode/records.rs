@@ -74,6 +74,29 @@ fn keys_headers_and_tombstones_are_stored_on_request() {
 }
 
 #[test]
+fn a_declared_column_may_come_from_beside_the_value() {
+    let declared = [
+        "at timestamp [kafka].timestamp",
+        "millis long [kafka].timestamp",
+        "k string [kafka].key",
+        "topic string [kafka].topic",
+        "place long [kafka].offset",
+        "h int [kafka].header.h",
+        "absent string [kafka].header.other",
+    ];
+    let mut task = Task::declaring(&declared);
+    assert!(task.decoder.wants_headers());
+    let headers = vec![Header { key: b"h", value: Some(b"1") }, Header { key: b"h", value: Some(b"2") }];
+    let value = br#"{"[kafka]":{"key":"not this"}}"#;
+    assert_eq!(task.decoder.push(&Message { key: Some(b"k"), headers, ..full(Some(value)) }), Pushed::Row);
+    let reason = "column `k`: expected string, but what Kafka gives, bytes, does not fit";
+    assert_eq!(task.decoder.push(&full(Some(b"{}"))), Pushed::Bad(reason.into()));
+    let at = "2026-03-31T03:17:37.260Z";
+    let row = json!({ "at": at, "millis": 1_774_927_057_260_i64, "k": "k", "topic": "topic", "place": 9, "h": 2 });
+    assert_eq!(task.rows(), [row]);
+}
+
+#[test]
 fn raw_keeps_the_bytes() {
     let mut task = Task::new(json!({ "format": "raw" }), json!({}));
     assert_eq!(task.accept(b"\x00\xff").accept(b"").rows(), [json!({ "value": "00ff" }), json!({ "value": "" })]);

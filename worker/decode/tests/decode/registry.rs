@@ -24,6 +24,8 @@ use crate::task::{Task, spec};
 const LOOPBACK: &[u8] = include_bytes!("data/loopback.pem");
 const AUTHORITY: &str = "tests/decode/data/authority.pem";
 
+const TOPIC_SUBJECT: &str = "?subject=topic-value";
+
 #[derive(Default)]
 struct State {
     /// The status and body for each path. With status 0 it hangs up, and with 1 it never answers.
@@ -31,14 +33,14 @@ struct State {
     requests: Vec<String>,
 }
 
-struct Mock {
-    registry: Registry,
+pub struct Mock {
+    pub registry: Registry,
     state: Arc<Mutex<State>>,
 }
 
 impl Mock {
     #[allow(deprecated, reason = "the other provider needs aws-lc to be built")]
-    fn start(scheme: &'static str) -> Self {
+    pub fn start(scheme: &'static str) -> Self {
         let _ = rustls::crypto::ring::default_provider().install_default();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("{scheme}://{}/", listener.local_addr().unwrap());
@@ -62,7 +64,7 @@ impl Mock {
         self.state.lock().unwrap().answers.insert(path.into(), (status, body.to_string()));
     }
 
-    fn register(&self, id: u8, schema: &str) {
+    pub fn register(&self, id: u8, schema: &str) {
         self.answer(&format!("/schemas/ids/{id}"), 200, json!({ "schema": schema }));
     }
 
@@ -78,7 +80,10 @@ impl Mock {
 fn serve(mut stream: impl Read + Write, state: &Mutex<State>) -> std::io::Result<()> {
     let lines = BufReader::new(&mut stream).lines().take_while(|line| !line.as_ref().is_ok_and(String::is_empty));
     let head = lines.collect::<Result<Vec<_>, _>>()?.join("\n");
-    let found = state.lock().unwrap().answers.get(head.split(' ').nth(1).unwrap_or_default()).cloned();
+    let target = head.split(' ').nth(1).unwrap_or_default();
+    // A schema of the default context is found under the topic's subject too.
+    let targets = [target, target.trim_end_matches(TOPIC_SUBJECT)];
+    let found = targets.iter().find_map(|target| state.lock().unwrap().answers.get(*target).cloned());
     state.lock().unwrap().requests.push(head);
     match found.unwrap_or((404, json!({ "error_code": 40403, "message": "Schema not found" }).to_string())) {
         (0, _) => Ok(()),
@@ -87,7 +92,7 @@ fn serve(mut stream: impl Read + Write, state: &Mutex<State>) -> std::io::Result
     }
 }
 
-fn framed(id: u8, body: &[u8]) -> Vec<u8> {
+pub fn framed(id: u8, body: &[u8]) -> Vec<u8> {
     [&[0, 0, 0, 0, id], body].concat()
 }
 
@@ -155,6 +160,40 @@ fn avro_references_are_followed() {
     let symbols = json!({ "type": "enum", "name": "E", "symbols": ["A", "B"] }).to_string();
     mock.answer("/subjects/a%2FE/versions/3?deleted=true", 200, json!({ "schema": symbols }));
     assert_eq!(mock.task("avro").accept(framed(1, &[0, 2])).rows(), [json!({ "i": { "e": "A" }, "e": "B" })]);
+}
+
+#[test]
+fn the_topics_subject_leads_to_its_context_and_references_stay_in_it() {
+    let mock = Mock::start("http");
+    let symbols = |symbol| json!({ "schema": json!({ "type": "enum", "name": "E", "symbols": [symbol] }).to_string() });
+    // The default context has the same id and the same subject, for other schemas.
+    mock.register(1, r#""int""#);
+    mock.answer("/subjects/e/versions/1", 200, symbols("WRONG"));
+    let references = json!([{ "name": "E", "subject": "e", "version": 1 }]);
+    let schema = json!({ "schema": record(json!({ "e": "E" })), "references": references });
+    mock.answer(&format!("/schemas/ids/1{TOPIC_SUBJECT}"), 200, schema);
+    mock.answer("/schemas/ids/1/versions", 200, json!([{ "subject": ":.sales:topic-value", "version": 1 }]));
+    mock.answer("/subjects/:.sales:e/versions/1", 200, symbols("RIGHT"));
+    assert_eq!(mock.task("avro").accept(framed(1, &[0])).rows(), [json!({ "e": "RIGHT" })]);
+}
+
+#[test]
+fn an_id_under_another_subject_is_found_unless_that_takes_a_guess() {
+    let mock = Mock::start("http");
+    let int = json!({ "schema": "\"int\"" });
+    mock.register(1, r#""int""#);
+    mock.answer(&format!("/schemas/ids/1{TOPIC_SUBJECT}"), 403, json!({ "error_code": 40301 }));
+    mock.answer("/contexts", 200, json!([".", ".a", ".b"]));
+    for (id, context) in [(2, "b"), (3, "a"), (3, "b")] {
+        mock.answer(&format!("/schemas/ids/{id}?subject=%3A.{context}%3A"), 200, int.clone());
+    }
+    let mut task = mock.task("avro");
+    assert_eq!(
+        task.accept(framed(1, &[2])).accept(framed(2, &[4])).rows(),
+        [json!({ "value": 1 }), json!({ "value": 2 })]
+    );
+    assert!(task.refuse(framed(3, &[2])).contains("/contexts/.NAME"));
+    assert!(task.refuse(framed(4, &[2])).contains("has no schema 4"));
 }
 
 #[test]

@@ -1,12 +1,14 @@
 //! Reading dates and instants, from text and from epoch numbers.
 
+mod spellings;
+
 use std::ops::Range;
 
 use chrono::{DateTime, Datelike, NaiveDate, SecondsFormat};
 use stoplog_model::schema::TimeUnit;
 
 use crate::input::Scalar;
-use crate::number;
+use crate::{Rules, number};
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
 const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
@@ -20,6 +22,10 @@ const MICROS: Range<i64> = DAYS.start * MICROS_PER_DAY..DAYS.end * MICROS_PER_DA
 /// Without a `unit`, any other string of digits is more likely a date like `20260331`.
 const EPOCH_DIGITS: [usize; 4] = [10, 13, 16, 19];
 
+/// Seconds either side of the Unix epoch within which a number without a `unit` more likely counts something else,
+/// such as days. Zero is the same instant in every unit.
+const DOUBTFUL_SECONDS: u128 = 365 * 86_400;
+
 #[derive(Clone, Copy)]
 pub struct Instant {
     pub micros: i64,
@@ -28,27 +34,27 @@ pub struct Instant {
 }
 
 #[inline]
-pub fn instant(scalar: Scalar, unit: Option<TimeUnit>) -> Option<Instant> {
+pub fn instant(scalar: Scalar, unit: Option<TimeUnit>, rules: Rules) -> Option<Instant> {
     match scalar {
-        Scalar::Text(text) => parse(text).or_else(|| {
+        Scalar::Text(text) => parse_any(text, rules).or_else(|| {
             let digits = text.split('.').next().map_or(0, str::len);
-            (unit.is_some() || EPOCH_DIGITS.contains(&digits)).then(|| from_spelled(scalar, unit))?
+            (unit.is_some() || EPOCH_DIGITS.contains(&digits)).then(|| from_spelled(scalar, unit, rules))?
         }),
-        Scalar::Integer(count) => from_count(count, unit.unwrap_or_else(|| unit_by_size(count.into()))),
+        Scalar::Integer(count) => from_count(count, unit.or_else(|| unit_by_size(count.into(), rules))?),
         Scalar::Instant(count, unit) => from_count(count, unit),
         Scalar::Date(days) => from_count(i64::from(days) * 86_400, TimeUnit::Seconds),
-        other => from_spelled(other, unit),
+        other => from_spelled(other, unit, rules),
     }
     .filter(|instant| MICROS.contains(&instant.micros))
 }
 
 /// Days since the Unix epoch. An instant is a date only at midnight UTC.
-pub fn date(scalar: Scalar) -> Option<i32> {
+pub fn date(scalar: Scalar, rules: Rules) -> Option<i32> {
     let whole = |at: Instant| (at.exact && at.micros % MICROS_PER_DAY == 0).then_some(at.micros / MICROS_PER_DAY);
     let days = match scalar {
         Scalar::Date(days) => days.into(),
         Scalar::Integer(days) => days,
-        Scalar::Text(text) => whole(parse(text)?)?,
+        Scalar::Text(text) => whole(parse_any(text, rules)?)?,
         Scalar::Instant(count, unit) => whole(from_count(count, unit)?)?,
         _ => return None,
     };
@@ -69,13 +75,14 @@ pub fn spell(scalar: Scalar) -> Option<String> {
 }
 
 /// Right for every instant from March 1973 to the year 5138.
-fn unit_by_size(count: i128) -> TimeUnit {
-    match count.unsigned_abs() {
-        ..100_000_000_000 => TimeUnit::Seconds,
+fn unit_by_size(count: i128, rules: Rules) -> Option<TimeUnit> {
+    Some(match count.unsigned_abs() {
+        1..DOUBTFUL_SECONDS if rules == Rules::Current => return None,
+        0..100_000_000_000 => TimeUnit::Seconds,
         100_000_000_000..100_000_000_000_000 => TimeUnit::Millis,
         100_000_000_000_000..100_000_000_000_000_000 => TimeUnit::Micros,
         _ => TimeUnit::Nanos,
-    }
+    })
 }
 
 fn from_count(count: i64, unit: TimeUnit) -> Option<Instant> {
@@ -88,9 +95,14 @@ fn from_count(count: i64, unit: TimeUnit) -> Option<Instant> {
     Some(Instant { micros, exact: true })
 }
 
-fn from_spelled(scalar: Scalar, unit: Option<TimeUnit>) -> Option<Instant> {
+fn from_spelled(scalar: Scalar, unit: Option<TimeUnit>, rules: Rules) -> Option<Instant> {
     let spelled = number::spell(scalar)?;
-    let scale = match unit.or_else(|| Some(unit_by_size(number::scaled(&spelled, 0)?.0)))? {
+    let by_size = || match number::scaled(&spelled, 0)? {
+        // A fraction of one is as doubtful as one.
+        (0, false) => unit_by_size(1, rules),
+        (whole, _) => unit_by_size(whole, rules),
+    };
+    let scale = match unit.or_else(by_size)? {
         TimeUnit::Seconds => 6,
         TimeUnit::Millis => 3,
         TimeUnit::Micros => 0,
@@ -98,6 +110,12 @@ fn from_spelled(scalar: Scalar, unit: Option<TimeUnit>) -> Option<Instant> {
     };
     let (micros, exact) = number::scaled(&spelled, scale)?;
     Some(Instant { micros: micros.try_into().ok()?, exact })
+}
+
+#[inline]
+fn parse_any(text: &str, rules: Rules) -> Option<Instant> {
+    let may_be_other = || rules == Rules::Current && !text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    parse(text).or_else(|| may_be_other().then(|| spellings::parse_other(text))?)
 }
 
 /// Reads RFC 3339 and its usual variations. The year comes first, so no date can be read two ways.

@@ -1,27 +1,37 @@
 //! Walks one record into the columns. This is the hot loop of every format.
 
+mod index;
+mod place;
+mod union;
+
 use std::collections::{HashMap, HashSet};
-use std::fmt::Write;
 use std::ops::Range;
 
 use stoplog_model::schema::{NAME_BYTES_MAX, NESTING_MAX};
 use stoplog_model::spec::OnNewField;
 
-use crate::ROW_BYTES_MAX;
 use crate::column::{Column, Group, Strings, Values};
 use crate::convert::Fit;
-use crate::input::{Cause, Input, Stop, Token, bad};
-use crate::render::{quote, render, too_large};
+use crate::input::{Cause, Input, Scalar, Stop, Token, bad};
+use crate::keys::{self, Look};
+use crate::render::{render, too_large};
+use crate::rescued::{Misfit, Rescued};
 use crate::routes::{Route, Routes};
+use crate::rules::Policy;
+use place::Place;
 
 /// Entries up to which comparing every pair of a map's keys is cheaper than hashing them.
 const SMALL_MAP_MAX: usize = 16;
 
 pub struct Filler<'a, I> {
     input: I,
-    on_new_field: OnNewField,
-    /// The row's `_rescued` without its closing brace, or empty. None if the table has no such column.
-    rescued: Option<&'a mut Vec<u8>>,
+    policy: Policy,
+    /// None if the table has no such column.
+    rescued: Option<&'a mut Rescued>,
+    /// The most that `Filled::growth` may come to.
+    room: usize,
+    /// Bytes of converted text that the record's own length still accounts for.
+    text_left: usize,
     filled: Filled,
 }
 
@@ -33,45 +43,17 @@ pub struct Filled {
     pub growth: usize,
 }
 
-/// The way from the top of the record to a value.
-enum Place<'a> {
-    Top,
-    Member(&'a Place<'a>, &'a str),
-    Entry(&'a Place<'a>, &'a [u8]),
-    Element(&'a Place<'a>, usize),
-}
-
-impl Place<'_> {
-    /// Like `a.b[2]["c.d"]`. The keys of a map are the record's contents, and are left out unless `contents`.
-    fn spell(&self, contents: bool) -> String {
-        let (parent, key) = match *self {
-            Self::Top => return String::new(),
-            Self::Element(parent, index) => return format!("{}[{index}]", parent.spell(contents)),
-            Self::Entry(parent, _) if !contents => return format!("{}[]", parent.spell(contents)),
-            Self::Entry(parent, key) => (parent, String::from_utf8_lossy(key)),
-            Self::Member(parent, key) => (parent, key.into()),
-        };
-        let mut path = parent.spell(contents);
-        if key.is_empty() || key.contains(['.', '[']) {
-            let _ = write!(path, "[{}]", serde_json::Value::from(key));
-        } else {
-            path.extend((!path.is_empty()).then_some('.'));
-            path.push_str(&key);
-        }
-        path
-    }
-}
-
 impl<'a, I: Input> Filler<'a, I> {
-    pub fn new(input: I, on_new_field: OnNewField, rescued: Option<&'a mut Vec<u8>>) -> Self {
-        Self { input, on_new_field, rescued, filled: Filled::default() }
+    pub fn new(input: I, record_bytes: usize, policy: Policy, rescued: Option<&'a mut Rescued>) -> Self {
+        let room = policy.rules.room(record_bytes);
+        Self { input, policy, rescued, room, text_left: record_bytes, filled: Filled::default() }
     }
 
     /// After an error the caller must truncate the columns to `row`.
     pub fn record(mut self, top: I::Node, table: &mut Group, row: usize) -> Result<Filled, Stop> {
         match self.input.read(top)? {
             Token::Object(object) => {
-                self.object(object, &mut table.routes, &mut table.columns, row, &Place::Top, false)?
+                self.members((object, top), &mut table.routes, &mut table.columns, row, &Place::Top, false)?
             }
             _ => return Err(self.mismatch("the record: expected an object", top)),
         }
@@ -153,7 +135,12 @@ impl<'a, I: Input> Filler<'a, I> {
         let Some(inner) = &mut route.inner else { return Ok(()) };
         match self.input.read(node)? {
             Token::Null => Ok(()),
-            Token::Object(object) => self.object(object, inner, columns, row, &place, kept || route.kept),
+            Token::Object(object) => self.members((object, node), inner, columns, row, &place, kept || route.kept),
+            Token::Array(_) if !inner.indexes.is_empty() => {
+                self.picked_elements(node, inner, columns, row, &place)?;
+                let is_kept = kept || route.kept || self.policy.on_new_field != OnNewField::Add;
+                self.unknown(node, route.key.text(), parent, is_kept)
+            }
             _ => Err(self
                 .mismatch(&format!("`{}`, which a `from` leads into: expected an object", place.spell(false)), node)),
         }
@@ -172,12 +159,15 @@ impl<'a, I: Input> Filler<'a, I> {
     fn value(&mut self, node: I::Node, column: &mut Column, row: usize, place: &Place) -> Result<(), Stop> {
         match self.input.read(node)? {
             Token::Null => Ok(()),
-            Token::Scalar(scalar) => match column.put(row, scalar, I::BASE64) {
-                Fit::Exact => Ok(()),
-                Fit::Cut if column.inferred => self.rescue(node, place),
-                Fit::Cut => Ok(()),
-                Fit::No => self.other(node, column, row, place),
-            },
+            Token::Scalar(scalar) => {
+                let before = column.text_bytes();
+                match column.put(row, scalar, I::BASE64, self.policy.rules) {
+                    Fit::Exact => self.count_text(column.text_bytes() - before),
+                    Fit::Cut if column.inferred => self.rescue(node, place, Some(column.name.clone())),
+                    Fit::Cut => Ok(()),
+                    Fit::No => self.other(node, column, row, place),
+                }
+            }
             Token::Object(object) => self.nested_object(object, node, column, row, place),
             Token::Array(array) => self.nested_array(array, node, column, row, place),
         }
@@ -195,7 +185,7 @@ impl<'a, I: Input> Filler<'a, I> {
         column.reach(row);
         match (&mut column.values, self.input.branch(&object)) {
             (Values::Struct(group), _) => {
-                self.object(object, &mut group.routes, &mut group.columns, row, place, false)?
+                self.members((object, node), &mut group.routes, &mut group.columns, row, place, false)?
             }
             (Values::Map { ends, keys, value }, None) => {
                 let end = self.entries(object, node, keys, value, ends.last(), place)?;
@@ -258,8 +248,8 @@ impl<'a, I: Input> Filler<'a, I> {
         let wanted: Vec<_> = (start..end).map(|entry| last[keys.get(entry)] == entry).collect();
         keys.resize(start);
         values.truncate(start);
-        self.rescued.iter_mut().for_each(|text| text.truncate(rescued));
-        let Token::Object(mut object) = self.input.read(node)? else { unreachable!("it was an object before") };
+        self.rescued.iter_mut().for_each(|open| open.truncate(rescued));
+        let mut object = self.reopen(node)?;
         let (mut wanted, mut end) = (wanted.into_iter(), start);
         while let Some((key, member)) = self.input.member(&mut object)? {
             if wanted.next() == Some(true) {
@@ -276,34 +266,42 @@ impl<'a, I: Input> Filler<'a, I> {
     /// A value that is not of its column's type. The column has reached `row`.
     #[inline(never)]
     fn other(&mut self, node: I::Node, column: &mut Column, row: usize, place: &Place) -> Result<(), Stop> {
-        match &mut column.values {
-            Values::Json(strings) => {
-                render(&mut self.input, node, &mut strings.bytes, ROW_BYTES_MAX - self.filled.growth)?;
-                self.grow(strings.bytes.len() - strings.ends.last())?;
-                strings.ends.push(strings.bytes.len());
-                column.len = row + 1;
-                Ok(())
+        let is_multi_valued = self.policy.multi_valued && !column.inferred;
+        let strings = match &mut column.values {
+            Values::Json(strings) => strings,
+            Values::String(strings) if is_multi_valued && matches!(self.input.read(node)?, Token::Array(_)) => strings,
+            _ if column.inferred && self.rescued.is_some() => {
+                return self.rescue(node, place, Some(column.name.clone()));
             }
-            _ if column.inferred && self.rescued.is_some() => self.rescue(node, place),
-            _ => Err(self.mismatch(&column.label, node)),
-        }
+            _ => return Err(self.misfit(column, node)),
+        };
+        render(&mut self.input, node, &mut strings.bytes, self.room - self.filled.growth)?;
+        self.grow(strings.bytes.len() - strings.ends.last())?;
+        strings.ends.push(strings.bytes.len());
+        column.len = row + 1;
+        Ok(())
     }
 
     /// A member that no column takes.
     #[inline(never)]
     fn unknown(&mut self, node: I::Node, key: &str, parent: &Place, kept: bool) -> Result<(), Stop> {
-        if kept || self.on_new_field == OnNewField::Ignore {
+        if kept || self.policy.on_new_field == OnNewField::Ignore {
             return self.input.skip(node);
         }
         if matches!(self.input.read(node)?, Token::Null) {
             return Ok(());
         }
-        if self.on_new_field == OnNewField::Halt {
-            let key = &key[..key.floor_char_boundary(NAME_BYTES_MAX)];
-            return Err(Cause::UnknownField(Place::Member(parent, key).spell(false)).into());
+        if self.policy.on_new_field == OnNewField::Halt {
+            let path = match key.len() <= NAME_BYTES_MAX && keys::may_be_logged(key) {
+                true => Place::Member(parent, key).spell(false),
+                false => format!("{}[?]", parent.spell(false)),
+            };
+            return Err(Cause::UnknownField(path).into());
         }
-        self.filled.novel = self.filled.novel || (key.len() <= NAME_BYTES_MAX && self.has_type(node, 0)?);
-        self.rescue(node, &Place::Member(parent, key))
+        if !self.filled.novel && key.len() <= NAME_BYTES_MAX && keys::look(key) != Look::Data {
+            self.filled.novel = self.has_type(node, 0)?;
+        }
+        self.rescue(node, &Place::Member(parent, key), None)
     }
 
     /// Whether a value is more than nulls and empty containers. It may be left half read.
@@ -326,23 +324,45 @@ impl<'a, I: Input> Filler<'a, I> {
     }
 
     #[inline(never)]
-    fn rescue(&mut self, node: I::Node, place: &Place) -> Result<(), Stop> {
+    fn rescue(&mut self, node: I::Node, place: &Place, misfit: Misfit) -> Result<(), Stop> {
         let Some(rescued) = &mut self.rescued else {
             return Err(bad("a value fits no column, and the table has no `_rescued`"));
         };
         let start = rescued.len();
-        rescued.push(if start == 0 { b'{' } else { b',' });
-        quote(&place.spell(true), rescued);
-        rescued.push(b':');
-        render(&mut self.input, node, rescued, ROW_BYTES_MAX - self.filled.growth)?;
+        let text = rescued.begin(&place.spell(true), misfit);
+        render(&mut self.input, node, text, self.room - self.filled.growth)?;
         let added = rescued.len() - start;
         self.grow(added)
+    }
+
+    /// Goes back to the start of an object.
+    fn reopen(&mut self, node: I::Node) -> Result<I::Cursor, Stop> {
+        let Token::Object(object) = self.input.read(node)? else { unreachable!("it was an object before") };
+        Ok(object)
+    }
+
+    /// Text can be longer than its record: one byte may stand for an enum's symbol, and columns may share a value.
+    #[inline]
+    fn count_text(&mut self, bytes: usize) -> Result<(), Stop> {
+        let covered = bytes.min(self.text_left);
+        self.text_left -= covered;
+        self.grow(bytes - covered)
     }
 
     #[inline]
     fn grow(&mut self, bytes: usize) -> Result<(), Stop> {
         self.filled.growth += bytes;
-        if self.filled.growth > ROW_BYTES_MAX { Err(too_large()) } else { Ok(()) }
+        if self.filled.growth > self.room { Err(too_large()) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn misfit(&mut self, column: &Column, node: I::Node) -> Stop {
+        let is_number = matches!(self.input.read(node), Ok(Token::Scalar(Scalar::Integer(_) | Scalar::Number(_))));
+        let mut stop = self.mismatch(&column.label, node);
+        if let (Cause::Bad(reason), Values::Timestamp(_, None), true) = (&mut *stop, &column.values, is_number) {
+            reason.push_str("; if it counts from 1970, declare the column's `unit`");
+        }
+        stop
     }
 
     #[cold]

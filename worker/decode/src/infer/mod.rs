@@ -1,11 +1,12 @@
 //! Infers the types of the fields that JSON records have and a schema lacks.
 
-use std::collections::HashMap;
+mod members;
 
-use stoplog_model::schema::{FIELDS_MAX, Field, NAME_BYTES_MAX, NESTING_MAX, Type};
+use stoplog_model::schema::{FIELDS_MAX, Field, NESTING_MAX, Type};
 
 use crate::input::{Input, Scalar, Stop, Token};
 use crate::{number, time};
+use members::Members;
 
 const HUGE_DIGITS_MAX: u8 = 38;
 
@@ -22,18 +23,33 @@ enum Shape {
     #[default]
     Unknown,
     /// The schema has it, and nothing can be added to it.
-    Settled,
+    Settled(Kind),
     Simple(Type),
     List(Box<Shape>),
     Map(Box<Shape>),
     Object(Members),
 }
 
-/// In the order of their first appearance.
-#[derive(Default)]
-struct Members {
-    shapes: Vec<(String, Shape)>,
-    by_key: HashMap<String, usize>,
+/// What JSON calls a value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Boolean,
+    Number,
+    String,
+    Array,
+    Object,
+}
+
+impl Kind {
+    fn of(ty: &Type) -> Self {
+        match ty {
+            Type::Boolean => Self::Boolean,
+            Type::Int | Type::Long | Type::Float | Type::Double | Type::Decimal { .. } => Self::Number,
+            Type::String | Type::Binary | Type::Date | Type::Timestamp => Self::String,
+            Type::List { .. } => Self::Array,
+            Type::Json | Type::Map { .. } | Type::Struct(_) => Self::Object,
+        }
+    }
 }
 
 pub struct Survey {
@@ -52,46 +68,10 @@ impl Survey {
     }
 
     pub fn fields(self) -> Vec<Field> {
-        match self.top.into_type() {
-            Some(Type::Struct(fields)) => fields,
+        match self.top {
+            Shape::Object(members) => members.into_fields(usize::MAX),
             _ => Vec::new(),
         }
-    }
-}
-
-impl Members {
-    fn of(fields: &[Field]) -> Self {
-        let mut members = Self::default();
-        fields.iter().for_each(|field| members.settle(field.path().unwrap_or_default(), &field.ty));
-        members
-    }
-
-    fn settle(&mut self, path: &[String], ty: &Type) {
-        let Some((key, rest)) = path.split_first() else { return };
-        let shape = self.entry(key);
-        if matches!(shape, Shape::Unknown) {
-            *shape = if rest.is_empty() { Shape::of(ty) } else { Shape::Object(Self::default()) };
-        }
-        if let Shape::Object(members) = shape {
-            members.settle(rest, ty);
-        }
-    }
-
-    fn entry(&mut self, key: &str) -> &mut Shape {
-        let index = self.by_key.get(key).copied().unwrap_or_else(|| {
-            self.by_key.insert(key.into(), self.shapes.len());
-            self.shapes.push((key.into(), Shape::Unknown));
-            self.shapes.len() - 1
-        });
-        &mut self.shapes[index].1
-    }
-
-    /// None for a new key that is too long, or one too many.
-    fn admit(&mut self, key: &str, keys_left: &mut usize) -> Option<&mut Shape> {
-        if !self.by_key.contains_key(key) {
-            *keys_left = keys_left.checked_sub(1).filter(|_| key.len() <= NAME_BYTES_MAX)?;
-        }
-        Some(self.entry(key))
     }
 }
 
@@ -101,7 +81,7 @@ impl Shape {
             Type::List { element, .. } => Self::List(Box::new(Self::of(element))),
             Type::Map { value, .. } => Self::Map(Box::new(Self::of(value))),
             Type::Struct(fields) => Self::Object(Members::of(fields)),
-            _ => Self::Settled,
+            simple => Self::Settled(Kind::of(simple)),
         }
     }
 
@@ -125,7 +105,7 @@ impl Shape {
         }
         match (token, self) {
             (Token::Null, _) => {}
-            (_, Self::Settled | Self::Simple(Type::Json)) => input.skip(node)?,
+            (_, Self::Settled(_) | Self::Simple(Type::Json)) => input.skip(node)?,
             (Token::Scalar(scalar), Self::Simple(ty)) => return Ok(unify(ty, simple_type(scalar))),
             (Token::Array(mut array), Self::List(element)) => {
                 let (mut agreed, mut differed) = (false, false);
@@ -145,12 +125,15 @@ impl Shape {
                 }
             }
             (Token::Object(mut object), Self::Object(members)) => {
+                let mut keys = 0;
                 while let Some((key, node)) = input.member(&mut object)? {
+                    keys += 1;
                     match members.admit(key, keys_left) {
                         Some(shape) => drop(shape.observe(input, node, depth + 1, keys_left)?),
                         None => input.skip(node)?,
                     }
                 }
+                members.saw_object_of(keys);
             }
             _ => return input.skip(node).map(|()| false),
         }
@@ -159,15 +142,33 @@ impl Shape {
 
     fn into_type(self) -> Option<Type> {
         match self {
-            Self::Unknown | Self::Settled => None,
+            Self::Unknown | Self::Settled(_) => None,
             Self::Simple(ty) => Some(ty),
             Self::List(element) => element.into_type().map(Type::list),
             Self::Map(value) => value.into_type().map(Type::map),
-            Self::Object(members) => {
-                let typed = |(key, shape): (String, Shape)| Some(Field::inferred(&key, shape.into_type()?));
-                let fields: Vec<_> = members.shapes.into_iter().filter_map(typed).take(FIELDS_MAX).collect();
-                (!fields.is_empty()).then_some(Type::Struct(fields))
-            }
+            Self::Object(members) => members.into_type(),
+        }
+    }
+
+    /// None while it is unknown.
+    fn kind(&self) -> Option<Kind> {
+        Some(match self {
+            Self::Unknown => return None,
+            Self::Settled(kind) => *kind,
+            Self::Simple(ty) => Kind::of(ty),
+            Self::List(_) => Kind::Array,
+            Self::Map(_) | Self::Object(_) => Kind::Object,
+        })
+    }
+
+    /// Takes in what was seen at another place, when both turn out to be values of one map. The first kind stays.
+    fn merge(&mut self, other: Self) {
+        match (self, other) {
+            (own @ Self::Unknown, other) => *own = other,
+            (Self::Simple(own), Self::Simple(other)) => _ = unify(own, other),
+            (Self::List(own), Self::List(other)) => own.merge(*other),
+            (Self::Object(own), Self::Object(other)) => own.merge(other),
+            _ => {}
         }
     }
 }

@@ -1,0 +1,54 @@
+"""Apicurio Registry in memory, as a real server of Confluent's registry API."""
+
+from pathlib import Path
+from typing import Self
+
+from harness.api import send
+from harness.locations import cache
+from harness.ports import free_address, split
+from harness.process import Process
+
+CONFLUENT_API = "/apis/ccompat/v6"
+
+
+class Apicurio:
+    def __init__(self, directory: Path) -> None:
+        jar = next((cache() / "apicurio").glob("*-runner.jar"), None)
+        if jar is None:
+            raise FileNotFoundError("there is no Apicurio Registry; run this through scripts/with-servers")
+        directory.mkdir(parents=True, exist_ok=True)
+        self._address = free_address()
+        self.url = f"http://{self._address}{CONFLUENT_API}"
+        host, port = split(self._address)
+        settings = {
+            "java.net.preferIPv4Stack": "true",
+            "quarkus.http.host": host,
+            "quarkus.http.port": port,
+            "quarkus.oidc.tenant-enabled": "false",
+            "registry.enable.sentry": "false",
+        }
+        quick_start = ["-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+        defined = [f"-D{key}={value}" for key, value in settings.items()]
+        self._process = Process("apicurio", ["java", *quick_start, *defined, "-jar", jar], directory)
+
+    def client_config(self) -> dict[str, str]:
+        """For confluent-kafka's `SchemaRegistryClient`."""
+        return {"url": self.url}
+
+    def _is_ready(self) -> bool:
+        try:
+            return send(self._address, "GET", f"{CONFLUENT_API}/subjects").status == 200
+        except OSError:
+            return False
+
+    def __enter__(self) -> Self:
+        self._process.start()
+        try:
+            self._process.wait_until(self._is_ready, "to start")
+        except BaseException:
+            self._process.kill()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.kill()
