@@ -45,12 +45,12 @@ class KafkaCluster:
     def awake(self) -> list[int]:
         return [number for number, broker in self.brokers.items() if broker.running and not broker.frozen]
 
-    def partitions(self) -> dict[tuple[str, int], Any]:
+    def partitions(self, without: int | None = None) -> dict[tuple[str, int], Any]:
         """Every topic's partitions, each with its `leader`, `replicas` and `isrs`."""
 
         def probe() -> Any:
             try:
-                return self._admin().list_topics(timeout=ASK_SECONDS)
+                return self._admin(without).list_topics(timeout=ASK_SECONDS)
             except KafkaException as cause:
                 raise AssertionError(cause) from cause
 
@@ -60,7 +60,7 @@ class KafkaCluster:
     def wait_failed_over(self, broker: int) -> None:
         """Waits until this broker leads nothing."""
         eventually(
-            lambda: all(each.leader != broker for each in self.partitions().values()),
+            lambda: all(each.leader != broker for each in self.partitions(broker).values()),
             f"broker {broker} to lose its lead",
         )
 
@@ -71,6 +71,8 @@ class KafkaCluster:
             ),
             "every replica to be in sync",
         )
+        # The shared client has cached the leaders of before.
+        vars(self.kafka).pop("admin", None)
 
     def elect_preferred(self) -> None:
         """Gives each partition back to its first replica, if that is in sync."""
@@ -90,7 +92,7 @@ class KafkaCluster:
             admin = self._admin()
             asked = [TopicPartition(*partition) for partition in partitions]
             try:
-                admin.elect_leaders(kind, asked, request_timeout=2 * ASK_SECONDS).result(PATIENCE)
+                admin.elect_leaders(kind, asked).result(PATIENCE)
             except KafkaException as cause:
                 # The request goes to any broker that the cluster still lists.
                 assert cause.args[0].code() not in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT), cause
@@ -99,9 +101,9 @@ class KafkaCluster:
 
         eventually(held, "an election")
 
-    def _admin(self) -> AdminClient:
+    def _admin(self, without: int | None = None) -> AdminClient:
         """A new client knows nothing stale."""
-        awake = ",".join(self.addresses[number] for number in self.awake())
+        awake = ",".join(self.addresses[number] for number in self.awake() if number != without)
         return AdminClient({**self.kafka.client_config(), "bootstrap.servers": awake})
 
     def __enter__(self) -> Self:

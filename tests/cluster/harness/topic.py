@@ -24,6 +24,8 @@ Place = tuple[int, int]
 # As the API spells them: {"0": 120}.
 Offsets = dict[str, int]
 
+QUEUED_BYTES_MAX = 100 << 20
+
 COMPACTED = {"cleanup.policy": "compact", "segment.ms": "60000", "min.cleanable.dirty.ratio": "0"}
 
 
@@ -127,6 +129,17 @@ class Topic:
             if number % 100_000 == 0:
                 producer.flush(PATIENCE)
         assert producer.flush(PATIENCE) == 0
+
+    def send_values(self, values: Iterable[bytes], codec: str, config: Mapping[str, object] | None = None) -> None:
+        """Sends values, however large, to all partitions in turn, and does not remember them."""
+        producer = self._new_producer({"compression.type": codec, **(config or {})})
+        errors: list[KafkaError | None] = []
+        for number, value in enumerate(values):
+            partition = number % self.partitions
+            producer.produce(self.name, value, partition=partition, on_delivery=lambda error, _: errors.append(error))
+            if len(producer) * len(value) > QUEUED_BYTES_MAX:
+                producer.flush(PATIENCE)
+        assert producer.flush(PATIENCE) == 0 and not any(errors), errors
 
     @contextmanager
     def transaction(self, messages: Sequence[Message], commit: bool = True) -> Iterator[None]:

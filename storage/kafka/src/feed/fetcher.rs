@@ -305,6 +305,7 @@ impl Fetcher {
                 // A part would keep the whole answer alive. An oversized batch is the whole answer.
                 bytes: if bytes.len() <= bytes_asked { Bytes::copy_from_slice(&bytes) } else { bytes },
                 aborted: aborted.map(|transaction| (transaction.first_offset, transaction.producer_id.0)).collect(),
+                low: data.log_start_offset.max(0),
                 stable: if data.last_stable_offset >= 0 { data.last_stable_offset } else { data.high_watermark },
                 high: data.high_watermark,
                 limit,
@@ -335,6 +336,7 @@ impl Fetcher {
             None => return true,
             Some(ResponseError::OffsetOutOfRange) => lane.attempt.trail.meet_out_of_range(),
             Some(ResponseError::CorruptMessage) => lane.attempt.trail.meet_unreadable(),
+            Some(ResponseError::UnknownServerError) if lane.attempt.trail.meet_failure() => Ok(()),
             Some(error) => {
                 self.fail(lane, refused(address, &self.subject(data.partition_index), error));
                 Ok(())
