@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use stoplog_model::spec::{OnNewField, Spec};
+use stoplog_model::spec::{Include, OnNewField, Spec};
 
 use super::*;
 
@@ -75,6 +75,76 @@ fn a_legacy_parser_is_read() {
     }
     legacy["dataSchema"]["parser"] = json!({ "type": "string", "parseSpec": parse_spec });
     assert_eq!(translated(legacy), translated(orders()));
+}
+
+#[test]
+fn paths_may_have_indexes_and_quoted_keys() {
+    let path = |kind: &str, expression: &str| {
+        let fields = json!([{ "type": kind, "name": "city", "expr": expression }]);
+        let translation = translate(with("/ioConfig/inputFormat/flattenSpec", "fields", fields)).ok()?;
+        Some(Spec::from_document(translation.document).unwrap().table.columns[1].path().join("|"))
+    };
+    let translated = [
+        ("path", "$.stops[0].city", "stops|[0]|city"),
+        ("path", "$.grid[1][-1]", "grid|[1]|[-1]"),
+        ("path", "$['a.b'].user-agent[\"c]\"]", "a.b|user-agent|c]"),
+        ("path", "$.tags[*]", "tags"),
+        ("jq", ".stops[2].city", "stops|[2]|city"),
+        ("jq", ".\"a b\".[0]", "a b|[0]"),
+    ];
+    for (kind, expression, keys) in translated {
+        assert_eq!(path(kind, expression).as_deref(), Some(keys), "{expression}");
+    }
+    for expression in ["$", "$[0]", "$..a", "$.a[0:2]", "$.a[0,1]", "$.a[?(@.b)]", "$.a.length()", "$.*", "$['a','b']"]
+    {
+        assert_eq!(path("path", expression), None, "{expression}");
+    }
+    for expression in [".", ".a-b", ".a | length", ".a[]", "a"] {
+        assert_eq!(path("jq", expression), None, "{expression}");
+    }
+}
+
+/// `orders` in the `kafka` input format, with these dimensions.
+fn wrapped(dimensions: Value) -> Value {
+    let mut document = with("/dataSchema/dimensionsSpec", "dimensions", dimensions);
+    document["spec"]["dataSchema"]["timestampSpec"] = json!({ "column": "kafka.timestamp", "format": "millis" });
+    let format = &mut document["spec"]["ioConfig"]["inputFormat"];
+    *format = json!({
+        "type": "kafka", "valueFormat": format.take(), "headerFormat": { "type": "string", "encoding": "utf-8" },
+        "keyFormat": { "type": "tsv", "columns": ["k"] }, "keyColumnName": "id", "headerColumnPrefix": "h_",
+    });
+    document
+}
+
+fn columns_of(spec: &Spec) -> Vec<String> {
+    spec.table.columns.iter().map(|it| format!("{} {} {}", it.name, it.ty, it.path().join("|"))).collect()
+}
+
+#[test]
+fn the_kafka_format_gives_columns_from_beside_the_value() {
+    let listed = translated(wrapped(json!(["city", "id", "h_trace"])));
+    let time = "__time timestamp [kafka]|timestamp";
+    let (city, key, total) = ("city string address|city", "id string [kafka]|key", "total double price");
+    assert_eq!(columns_of(&listed), [time, city, key, "h_trace string [kafka]|header|trace", total]);
+    assert!(listed.table.include.is_empty());
+
+    let discovering = translated(wrapped(json!([])));
+    assert_eq!(columns_of(&discovering), [time, total, city, "kafka.topic string [kafka]|topic", key]);
+    assert!(discovering.table.include.contains(&Include::Headers));
+
+    let refused = [
+        ("valueFormat", json!({ "type": "csv" })),
+        ("valueFormat", Value::Null),
+        ("keyFormat", json!({ "type": "avro_stream" })),
+        ("headerFormat", json!({ "type": "string", "encoding": "UTF-16" })),
+        ("headerColumnPrefix", json!("")),
+    ];
+    for (key, value) in refused {
+        let mut document = wrapped(json!(["city"]));
+        document["spec"]["ioConfig"]["inputFormat"][key] = value;
+        let refusals = translate(document).err().unwrap_or_default().concat();
+        assert!(refusals.starts_with(&format!("ioConfig.inputFormat.{key}")), "{refusals}");
+    }
 }
 
 #[test]
