@@ -5,12 +5,13 @@ PYTHON := scripts/with-python
 SERVERS := scripts/with-servers
 BINARY := $(or $(CARGO_TARGET_DIR),target)/debug/stoplog
 JOBS ?= 3
+TYPED_READERS := tests/readers/engines tests/readers/lakes.py tests/readers/samples.py
 # The release that a cluster is upgraded from.
 RELEASED := 0.1.0
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build release dist demo lint lint-console lint-deploy lint-rust lint-scripts test test-rust test-cluster test-brokers test-released released chaos bench sim sim-breaks kafka
+.PHONY: help build release dist demo lint lint-console lint-deploy lint-rust lint-scripts test test-rust test-cluster test-brokers test-readers test-released released chaos bench sim sim-breaks kafka
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -50,7 +51,7 @@ lint-rust:
 lint-scripts:
 	$(PYTHON) ruff check
 	$(PYTHON) ruff format --check
-	$(PYTHON) mypy --strict deploy tests/cluster/harness tests/sim/breaks.py tests/chaos $(if $(wildcard bench/*.py bench/*/*.py),bench)
+	$(PYTHON) mypy --strict deploy tests/cluster/harness tests/sim/breaks.py tests/chaos $(TYPED_READERS) $(if $(wildcard bench/*.py bench/*/*.py),bench)
 	$(PYTHON) shellcheck --external-sources .ci/run scripts/* bench/with-peers
 
 test: test-rust test-cluster ## Run every test
@@ -74,6 +75,9 @@ test-released: build ## Run the last release's own cluster tests against the dev
 test-brokers: ## Run the slow tests of Kafka's failures, on one broker and on three; ARGS go to pytest
 	$(CARGO) build --workspace --locked --bins --example probe
 	STOPLOG_BIN="$(BINARY)" $(SERVERS) pytest -m brokers $(ARGS)
+
+test-readers: released build ## Read tables with Spark, Trino, ClickHouse, polars and others; ARGS go to pytest
+	STOPLOG_BIN="$${STOPLOG_BIN:-$(BINARY)}" scripts/with-readers pytest tests/readers --timeout 900 $(ARGS)
 
 chaos: build ## Inject faults into real processes for MINUTES, drawn from SEED, and check the table
 	STOPLOG_BIN="$${STOPLOG_BIN:-$(BINARY)}" PYTHONPATH=tests:tests/cluster $(SERVERS) python -m chaos \

@@ -18,7 +18,7 @@ pub enum TableKind {
 impl TableKind {
     pub const ALL: [Self; 2] = [Self::Rows, Self::DeadLetters];
 
-    /// The table's directory, relative to the warehouse. It holds `data/` and `metadata/`.
+    /// The table's directory, relative to the warehouse. It holds `data/`, `metadata/` and `versions/`.
     pub fn directory(self, name: &str, supervisor_id: u64) -> String {
         match self {
             Self::Rows => format!("tables/{name}-{supervisor_id}"),
@@ -58,7 +58,7 @@ pub struct TablePartition {
     pub until: Option<Time>,
 }
 
-/// Who wrote a warehouse file. A file's name starts with its writer and a dash.
+/// Who wrote a warehouse file. A file's name starts with its writer and a dash, but see [`version_prefix`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Writer {
     Task(ClusterId, TaskId),
@@ -69,15 +69,20 @@ pub enum Writer {
 impl Writer {
     /// The writer that `path` names, if it is one of Stoplog's.
     pub fn of(path: &str) -> Option<Self> {
-        let mut parts = path.rsplit('/').next()?.splitn(3, '-');
-        let (cluster, who, _) = (parts.next()?.parse().ok()?, parts.next()?, parts.next()?);
-        match who.strip_prefix('v') {
+        let mut upwards = path.rsplit('/');
+        let mut parts = upwards.next()?.splitn(3, '-');
+        let (first, second, _) = (parts.next()?, parts.next()?, parts.next()?);
+        if upwards.next() == Some(VERSIONS) {
+            return Some(Self::Projection(second.parse().ok()?, first.parse().ok()?));
+        }
+        let cluster = first.parse().ok()?;
+        match second.strip_prefix('v') {
             Some(version) => Some(Self::Projection(cluster, version.parse().ok()?)),
-            None => Some(Self::Task(cluster, who.parse().ok()?)),
+            None => Some(Self::Task(cluster, second.parse().ok()?)),
         }
     }
 
-    /// What the paths of this writer's files in the table at `directory` start with.
+    /// What the paths of this writer's segments or manifests in the table at `directory` start with.
     pub fn prefix(self, directory: &str) -> String {
         match self {
             Self::Task(..) => format!("{directory}/data/{self}-"),
@@ -93,6 +98,20 @@ impl fmt::Display for Writer {
             Self::Projection(cluster, version) => write!(f, "{cluster}-v{version}"),
         }
     }
+}
+
+/// The directory of a table's metadata files. Some engines take the highest version in `metadata/` for the current
+/// one, so an attempt that the log may never accept must not lie there.
+const VERSIONS: &str = "versions";
+
+/// What the path of a metadata file starts with. Engines read its version from the start of its name.
+pub fn version_prefix(directory: &str, cluster: ClusterId, version: u64) -> String {
+    format!("{directory}/{VERSIONS}/{version:05}-{cluster}-")
+}
+
+/// Whether a metadata file has the place and name that release 0.1.0 gave it, which ClickHouse refuses.
+pub fn is_misnamed(metadata: &str) -> bool {
+    metadata.rsplit('/').nth(1) != Some(VERSIONS)
 }
 
 /// What one event did to a table's files.

@@ -95,6 +95,8 @@ impl SupervisorStatus {
                 segments: table.segments.len(),
                 projected: table.projected,
                 behind: table.unprojected.len(),
+                s3_endpoint: None,
+                s3_region: None,
             },
         }
     }

@@ -56,6 +56,8 @@ pub struct Api {
     pub client: Client,
     pub json: bool,
     pub has_token: bool,
+    /// The PEM file of the authorities that it trusts in place of the system's.
+    pub ca: Option<PathBuf>,
     tls: bool,
 }
 
@@ -76,7 +78,7 @@ impl Api {
         let transport = Arc::new(Http::new(tls.as_ref()).map_err(Error::msg)?);
         let has_token = token.is_some();
         let client = Client::new(transport, Arc::new(System), servers, token);
-        Ok(Self { client, json: false, has_token, tls: tls.is_some() })
+        Ok(Self { client, json: false, has_token, tls: tls.is_some(), ca: tls.and_then(|tls| tls.ca) })
     }
 
     /// The URL of the server that answered last.

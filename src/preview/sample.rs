@@ -78,7 +78,7 @@ impl Sample {
                 Pushed::Unavailable(cause) => bail!(cause),
                 Pushed::NewFields => {
                     self.take_rows()?;
-                    self.schema = self.schema.extend(&self.decoder.infer(messages));
+                    self.schema = self.schema.extend_for(&self.partition_by, &self.decoder.infer(messages));
                     self.decoder.set_schema(&self.schema);
                     continue;
                 }

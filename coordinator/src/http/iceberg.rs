@@ -136,7 +136,7 @@ async fn load(
     let mut metadata = serde_json::from_slice(&bytes)
         .map_err(|cause| warehouse_unavailable(format!("{path} is not JSON: {cause}")))?;
     rename(&mut metadata, reserved);
-    Ok(Json(Loaded { metadata_location: state.location(path), metadata, config: json!({}) }))
+    Ok(Json(Loaded { metadata_location: node.store.warehouse()?.uri(path), metadata, config: json!({}) }))
 }
 
 /// Appends underscores to the columns with reserved names. Files are read by field id, so they need no change.

@@ -101,7 +101,10 @@ type Commander = fn(String) -> Command;
 impl Node {
     pub(super) fn supervisor_status(&self, state: &state::State, supervisor: &Supervisor) -> SupervisorStatus {
         let soft = self.board.lock().soft(supervisor, self.host.now());
-        SupervisorStatus::of(state, supervisor, &soft)
+        let mut status = SupervisorStatus::of(state, supervisor, &soft);
+        let service = self.store.warehouse().map(|warehouse| warehouse.service().clone()).unwrap_or_default();
+        (status.table.s3_endpoint, status.table.s3_region) = (service.endpoint, service.region);
+        status
     }
 }
 

@@ -7,10 +7,10 @@ use stoplog_host::Host;
 use stoplog_model::command::{Command, Projected, TableCommand};
 use stoplog_model::protocol::Wait;
 use stoplog_model::schema::{Layout, Schema};
-use stoplog_model::segment::TableKind;
+use stoplog_model::segment::{TableKind, Writer, is_misnamed};
 use stoplog_model::state::{State, Supervisor};
 use stoplog_model::{Code, Refusal, Seq};
-use stoplog_warehouse::{Projection, Warehouse};
+use stoplog_warehouse::{Projection, Warehouse, is_expiry_due};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
@@ -75,7 +75,9 @@ impl TableDuties {
         for kind in TableKind::ALL {
             let (state, supervisor) = self.supervised.state().await;
             let table = supervisor.table.files(kind);
-            if !table.is_projected() || table.next_expiry.is_some_and(|expiry| expiry <= self.host.now()) {
+            let has_expiry_due =
+                is_expiry_due(table.next_expiry, self.host.now(), supervisor.spec.table.keep_snapshots.0);
+            if !table.is_projected() || has_expiry_due || table.metadata.as_deref().is_some_and(is_misnamed) {
                 self.project(warehouse, &state, &supervisor, kind).await?;
             }
             self.point(warehouse, kind).await?;
@@ -103,7 +105,7 @@ impl TableDuties {
         let (table, directory) = (supervisor.table.files(kind), supervisor.table.directory(kind));
         let cluster = state.cluster.unwrap_or_default();
         // After a restore, the former cluster's pointer may be ahead of the log.
-        let is_own = table.metadata.as_ref().is_some_and(|metadata| metadata.contains(&format!("/{cluster}-")));
+        let is_own = table.metadata.as_deref().and_then(Writer::of) == Some(Writer::Projection(cluster, table.version));
         let pointed = if is_own || state.former_clusters.is_empty() {
             0
         } else {

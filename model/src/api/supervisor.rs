@@ -104,6 +104,11 @@ pub struct TableStatus {
     pub projected: Seq,
     /// The changes to its files that the projection does not show yet.
     pub behind: usize,
+    /// The S3 service as the leader reaches it, unless that is Amazon's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub s3_endpoint: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub s3_region: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -19,7 +19,8 @@ impl Decision<'_> {
             TaskAsk::Report { number, report } => self.report(&*live?, *number, report),
             TaskAsk::Propose(fields) => {
                 let name = &live?.supervisor;
-                self.change_schema(name, self.table(name).schema.extend(fields));
+                let partition_by = &self.supervisor(name).spec.table.partition_by;
+                self.change_schema(name, self.table(name).schema.extend_for(partition_by, fields));
             }
             TaskAsk::Compacted(outputs) => self.compacted(&*live?, outputs)?,
             TaskAsk::Retried { segments, dead_letters } => self.retried(&*live?, segments, dead_letters)?,

@@ -7,10 +7,14 @@ use super::Decision;
 use super::publish::{invalid, rows_in};
 use crate::command::Projected;
 use crate::event::{Event, Merge, Outcome, Work};
+use crate::format::Format;
 use crate::schema::{Layout, Schema};
 use crate::segment::{Segment, TableKind, Writer};
 use crate::state::{Files, Table, Task};
 use crate::{Code, Refusal, Seq};
+
+/// Below it a worker of release 0.1.0 may get the task, and that cannot partition by a member of a struct.
+const NESTED_PARTITIONS_FORMAT: Format = 2;
 
 const CONDEMNED_PER_EVENT_MAX: usize = 5_000;
 
@@ -19,9 +23,11 @@ fn outdated(name: &str) -> Refusal {
 }
 
 impl Decision<'_> {
-    pub(super) fn change_schema(&mut self, name: &str, schema: Schema) {
+    pub(crate) fn change_schema(&mut self, name: &str, schema: Schema) {
         let supervisor = self.supervisor(name);
-        let layout = Layout::resolve(&supervisor.spec.table.partition_by, &schema, &supervisor.table.layouts);
+        let mut partition_by = supervisor.spec.table.partition_by.clone();
+        partition_by.retain(|by| self.state.format >= NESTED_PARTITIONS_FORMAT || !by.is_nested(&schema));
+        let layout = Layout::resolve(&partition_by, &schema, &supervisor.table.layouts);
         if schema != *supervisor.table.schema || layout.id != supervisor.table.layout {
             self.emit(name, Event::SchemaChanged { schema, layout });
         }
@@ -35,12 +41,9 @@ impl Decision<'_> {
         if files.metadata.as_ref() == Some(&metadata) {
             return Ok(());
         }
-        let prefix = Writer::Projection(self.state.cluster.unwrap_or_default(), version).prefix(&table.directory(kind));
-        if files.metadata != parent
-            || version <= files.version
-            || through < files.projected
-            || !metadata.starts_with(&prefix)
-        {
+        let is_its_own = metadata.starts_with(&format!("{}/", table.directory(kind)))
+            && Writer::of(&metadata) == Some(Writer::Projection(self.state.cluster.unwrap_or_default(), version));
+        if files.metadata != parent || version <= files.version || through < files.projected || !is_its_own {
             return Err(outdated(name));
         }
         self.emit(

@@ -31,6 +31,8 @@ pub(crate) fn upkeep(decision: &mut Decision, name: &str) {
     if decision.table(name).job.is_some() || supervisor.spec.problem().is_some() {
         return;
     }
+    // Mends a schema that release 0.1.0 tangled, and takes up a layout that had to wait for the cluster's format.
+    decision.change_schema(name, supervisor.table.schema.untangled());
     expire(decision, &supervisor, now);
     let supervisor = decision.supervisor(name);
     if supervisor.table.job_failures.allow_retry(now)

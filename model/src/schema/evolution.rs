@@ -1,13 +1,14 @@
 //! How a schema changes: by a new spec, or by the fields that a task finds in records.
 //! Only changes that Iceberg can make are made, so every older file stays readable.
 
-use super::{FIELDS_MAX, Field, NAME_BYTES_MAX, NESTING_MAX, Origin, RESERVED_NAMES, Schema, Type};
-use crate::spec::{Format, Include, OnNewField, Spec, Tombstones};
+use std::collections::{BTreeMap, BTreeSet};
 
-/// Many readers ignore letter case, so two fields may not differ by it alone.
-pub(super) fn same_name(one: &str, other: &str) -> bool {
-    one.chars().flat_map(char::to_lowercase).eq(other.chars().flat_map(char::to_lowercase))
-}
+use super::layout::member_among;
+use super::names::{Claim, candidates, folded, same_name, untangle};
+use super::{
+    FIELDS_MAX, Field, NAME_BYTES_MAX, NESTING_MAX, Origin, PartitionBy, RESERVED_NAMES, Schema, Type, excerpt,
+};
+use crate::spec::{Format, Include, OnNewField, Spec, Tombstones};
 
 pub(super) fn number(field: &mut Field, last: &mut i32) {
     *last += 1;
@@ -46,13 +47,22 @@ fn widens(from: &Type, to: &Type) -> bool {
 impl Schema {
     /// The schema that `spec` asks for, as a change to this one.
     pub fn declare(&self, spec: &Spec) -> Result<Schema, String> {
-        let mut next = self.clone();
+        let mut next = self.untangled();
         next.rename_partition_column(spec.partition_column())?;
         let wanted = wanted_columns(spec, &next);
         let mut declaring = Declaring { last: &mut next.last_field_id, adding: spec.on_new_field() == OnNewField::Add };
         declaring.fields(&mut next.fields, wanted, "")?;
         if next.last_field_id as usize > FIELDS_MAX + 2 * RESERVED_NAMES.len() {
             return Err(format!("the table would have more than {FIELDS_MAX} fields"));
+        }
+        if let Some(name) = overlong_name(&next.fields, self.last_field_id) {
+            return Err(format!("the name `{}` is longer than {NAME_BYTES_MAX} bytes", excerpt(name)));
+        }
+        if let Some((_, name)) = untangle(&mut next.fields).into_iter().find(|(claim, _)| *claim != Claim::Dotted) {
+            return Err(format!(
+                "`{}` would be the name of two fields, one of them nested; use a name without dots, with `from`",
+                excerpt(&name)
+            ));
         }
         Ok(self.succeeded_by(next))
     }
@@ -73,8 +83,40 @@ impl Schema {
     /// Fields are matched by path. A type is kept once it is set, unless Iceberg can widen it. A name that
     /// is taken, in any letter case, gets the first free suffix of `_2`, `_3` and so on.
     pub fn extend(&self, found: &[Field]) -> Schema {
+        self.extend_for(&[], found)
+    }
+
+    /// Like [`Self::extend`], but a new field that a dotted entry of `partition_by` takes for a time is a timestamp.
+    /// Only a record can say whether `meta.ts` is a member of a struct, or a key with a dot in it.
+    pub fn extend_for(&self, partition_by: &[PartitionBy], found: &[Field]) -> Schema {
+        let (mut next, mut found) = (self.clone(), found.to_vec());
+        for by in partition_by.iter().filter(|by| by.transform.is_time() && by.column.contains('.')) {
+            next.expect_time(&by.column, &mut found);
+        }
+        extend_fields(&mut next.fields, &found, &mut next.last_field_id, 0);
+        untangle(&mut next.fields);
+        self.succeeded_by(next)
+    }
+
+    fn expect_time(&mut self, name: &str, found: &mut [Field]) {
+        if member_among(&self.fields, name).is_some() {
+            return;
+        }
+        let is_key = |field: &Field| field.path().is_some_and(|path| path == [name]);
+        let is_known = self.column(name).is_some() || self.fields.iter().any(is_key);
+        let has_room = name.len() <= NAME_BYTES_MAX && (self.last_field_id as usize) < FIELDS_MAX;
+        if found.iter().any(is_key) && !is_known && has_room {
+            let mut column = Field::inferred(name, Type::Timestamp);
+            number(&mut column, &mut self.last_field_id);
+            self.fields.push(column);
+        }
+        make_timestamp(found, name);
+    }
+
+    /// This schema with one of two fields renamed wherever they share a full name, as release 0.1.0 let them.
+    pub fn untangled(&self) -> Schema {
         let mut next = self.clone();
-        extend_fields(&mut next.fields, found, &mut next.last_field_id, 0);
+        untangle(&mut next.fields);
         self.succeeded_by(next)
     }
 
@@ -103,6 +145,25 @@ impl Schema {
     }
 }
 
+/// The first name that is too long, among the fields with an id above `known`.
+fn overlong_name(fields: &[Field], known: i32) -> Option<&str> {
+    fields.iter().find_map(|field| {
+        let is_overlong = field.id > known && field.name.len() > NAME_BYTES_MAX;
+        if is_overlong { Some(field.name.as_str()) } else { overlong_name(field.ty.members(), known) }
+    })
+}
+
+/// Gives the type `timestamp` to the member of a struct that the dotted `name` leads to, if it holds single values.
+fn make_timestamp(fields: &mut [Field], name: &str) {
+    let (first, rest) = name.split_once('.').map_or((name, None), |(first, rest)| (first, Some(rest)));
+    let Some(field) = fields.iter_mut().find(|field| same_name(&field.name, first)) else { return };
+    match (&mut field.ty, rest) {
+        (Type::Struct(members), Some(rest)) => make_timestamp(members, rest),
+        (ty, None) if ty.nesting() == 0 => *ty = Type::Timestamp,
+        _ => {}
+    }
+}
+
 fn wanted_columns(spec: &Spec, current: &Schema) -> Vec<Field> {
     let table = &spec.table;
     let mut fields: Vec<Field> = table.columns.iter().map(|column| column.field()).collect();
@@ -111,10 +172,11 @@ fn wanted_columns(spec: &Spec, current: &Schema) -> Vec<Field> {
         fields.push(Field::system("value", Type::Binary, Origin::Raw));
     }
     // Left to inference, an epoch number would become a `long`, which no time transform takes.
+    let names = fields.iter().chain(&current.fields).map(|field| field.name.as_str());
+    let mut known: BTreeSet<_> = names.chain(RESERVED_NAMES).chain([spec.partition_column()]).map(folded).collect();
     for by in table.partition_by.iter().filter(|by| adding && by.transform.is_time()) {
-        let named = |name: &str| same_name(name, &by.column);
-        let known = fields.iter().chain(&current.fields).any(|field| named(&field.name));
-        if !known && !RESERVED_NAMES.into_iter().any(named) {
+        let is_plain = (1..=NAME_BYTES_MAX).contains(&by.column.len()) && !by.column.contains('.');
+        if is_plain && known.insert(folded(&by.column)) {
             fields.push(Field::inferred(&by.column, Type::Timestamp));
         }
     }
@@ -137,14 +199,16 @@ struct Declaring<'a> {
 
 impl Declaring<'_> {
     fn fields(&mut self, fields: &mut Vec<Field>, wanted: Vec<Field>, parent: &str) -> Result<(), String> {
-        for field in fields.iter_mut().filter(|field| !wanted.iter().any(|want| same_name(&want.name, &field.name))) {
+        let wanted_names: BTreeSet<_> = wanted.iter().map(|want| folded(&want.name)).collect();
+        let positions: BTreeMap<_, _> = fields.iter().map(|field| folded(&field.name)).zip(0..).collect();
+        for field in fields.iter_mut().filter(|field| !wanted_names.contains(&folded(&field.name))) {
             match &mut field.origin {
                 Origin::Value { inferred, .. } if self.adding => *inferred = true,
                 origin => *origin = Origin::Retired,
             }
         }
         for mut want in wanted {
-            match fields.iter_mut().find(|field| same_name(&field.name, &want.name)) {
+            match positions.get(&folded(&want.name)).map(|position: &usize| &mut fields[*position]) {
                 Some(field) => {
                     self.ty(&mut field.ty, want.ty, &format!("{parent}{}", want.name))?;
                     (field.name, field.origin) = (want.name, want.origin);
@@ -168,26 +232,52 @@ impl Declaring<'_> {
                 *ty = wanted;
                 Ok(())
             }
-            (ty, wanted) => Err(format!(
-                "column `{place}` is {ty}, which Iceberg cannot change to {wanted}; \
-                 add a column under another name, with `from = \"{place}\"`"
-            )),
+            (ty, wanted) => {
+                let [place, ty, wanted] = [place.into(), ty.to_string(), wanted.to_string()].map(|text| excerpt(&text));
+                Err(format!(
+                    "column `{place}` is {ty}, which Iceberg cannot change to {wanted}; \
+                     add a column under another name, with `from = \"{place}\"`"
+                ))
+            }
+        }
+    }
+}
+
+/// The fields of one struct, by what a found field is matched with.
+#[derive(Default)]
+struct Siblings {
+    by_path: BTreeMap<Vec<String>, usize>,
+    retired_by_name: BTreeMap<String, usize>,
+    folded_names: BTreeSet<String>,
+}
+
+impl Siblings {
+    fn note(&mut self, position: usize, field: &Field) {
+        self.folded_names.insert(folded(&field.name));
+        if let Some(path) = field.path() {
+            self.by_path.entry(path.into()).or_insert(position);
+        } else if field.origin == Origin::Retired && !RESERVED_NAMES.contains(&field.name.as_str()) {
+            self.retired_by_name.insert(field.name.clone(), position);
         }
     }
 }
 
 fn extend_fields(fields: &mut Vec<Field>, found: &[Field], last: &mut i32, depth: usize) {
-    for new in found.iter().filter(|new| new.path().is_some()) {
-        if let Some(field) = fields.iter_mut().find(|field| field.path() == new.path()) {
+    let mut siblings = Siblings::default();
+    fields.iter().enumerate().for_each(|(position, field)| siblings.note(position, field));
+    for new in found {
+        let Some(path) = new.path() else { continue };
+        if let Some(position) = siblings.by_path.get(path) {
+            let field = &mut fields[*position];
             let inferred = matches!(field.origin, Origin::Value { inferred: true, .. });
             extend_type(&mut field.ty, &new.ty, inferred, last, depth);
-        } else if let Some(field) =
-            fields.iter_mut().find(|field| field.origin == Origin::Retired && field.name == new.name)
-            && !RESERVED_NAMES.contains(&new.name.as_str())
-        {
+        } else if let Some(position) = siblings.retired_by_name.remove(&new.name) {
+            let field = &mut fields[position];
             field.origin = new.origin.clone();
             extend_type(&mut field.ty, &new.ty, true, last, depth);
-        } else if let Some(field) = admit(new, fields, last, depth) {
+            siblings.note(position, field);
+        } else if let Some(field) = admit(new, &siblings.folded_names, last, depth) {
+            siblings.note(fields.len(), &field);
             fields.push(field);
         }
     }
@@ -206,7 +296,7 @@ fn extend_type(ty: &mut Type, found: &Type, inferred: bool, last: &mut i32, dept
 }
 
 /// Numbers and names as much of a new field as the limits allow.
-fn admit(new: &Field, siblings: &[Field], last: &mut i32, depth: usize) -> Option<Field> {
+fn admit(new: &Field, siblings: &BTreeSet<String>, last: &mut i32, depth: usize) -> Option<Field> {
     if new.name.len() > NAME_BYTES_MAX || *last as usize >= FIELDS_MAX {
         return None;
     }
@@ -216,13 +306,11 @@ fn admit(new: &Field, siblings: &[Field], last: &mut i32, depth: usize) -> Optio
         *last = before;
         return None;
     };
-    let taken = |name: &String| {
-        let reserved = depth == 0 && RESERVED_NAMES.iter().any(|reserved| same_name(reserved, name));
-        reserved || name.is_empty() || siblings.iter().any(|field| same_name(&field.name, name))
+    let is_taken = |name: &str| {
+        let is_reserved = depth == 0 && RESERVED_NAMES.contains(&name);
+        is_reserved || name.is_empty() || siblings.contains(name)
     };
-    // A dot in a name would clash with the path of a nested field.
-    let base = new.name.replace('.', "_");
-    let name = std::iter::once(base.clone()).chain((2..).map(|n| format!("{base}_{n}"))).find(|name| !taken(name))?;
+    let name = candidates(&new.name).find(|name| !is_taken(&folded(name)))?;
     Some(Field { id: before + 1, name, ty, origin: new.origin.clone() })
 }
 

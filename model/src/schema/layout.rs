@@ -6,7 +6,8 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Schema, Type};
+use super::names::same_name;
+use super::{Field, Schema, Type, excerpt};
 
 /// Where Iceberg starts the ids of partition fields.
 const FIRST_FIELD_ID: i32 = 1_000;
@@ -27,7 +28,12 @@ impl Transform {
         matches!(self, Self::Year | Self::Month | Self::Day | Self::Hour)
     }
 
-    fn takes(self, ty: &Type) -> bool {
+    /// Iceberg refuses two such transforms of one column.
+    fn repeats(self, other: Self) -> bool {
+        self == other || (self.is_time() && other.is_time())
+    }
+
+    pub(super) fn takes(self, ty: &Type) -> bool {
         match ty {
             Type::Timestamp => true,
             Type::Date => self != Self::Hour,
@@ -50,7 +56,7 @@ impl Transform {
     }
 }
 
-/// One entry of a spec's `partition_by`: `country`, `day(time)` or `bucket(16, user)`.
+/// One entry of a spec's `partition_by`: `country`, `day(time)`, `day(meta.ts)` or `bucket(16, user)`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct PartitionBy {
@@ -63,6 +69,10 @@ impl FromStr for PartitionBy {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let Some((word, inside)) = text.trim().strip_suffix(')').and_then(|call| call.split_once('(')) else {
+            // A column with a comma in its name could not be spelled in a way that reads back.
+            if text.contains(',') {
+                return Err(format!("`{}` has a comma; give each entry as a string of its own", excerpt(text)));
+            }
             return Ok(Self { transform: Transform::Identity, column: text.trim().into() });
         };
         let arguments: Vec<_> = inside.split(',').map(str::trim).collect();
@@ -78,9 +88,9 @@ impl FromStr for PartitionBy {
                 .find_map(|(count, column)| Some((Transform::Bucket(buckets(count)?), column))),
             _ => None,
         };
-        parsed
-            .map(|(transform, column)| Self { transform, column: (*column).into() })
-            .ok_or_else(|| format!("`{text}` is not a column name, year(c), month(c), day(c), hour(c) or bucket(N, c)"))
+        parsed.map(|(transform, column)| Self { transform, column: (*column).into() }).ok_or_else(|| {
+            format!("`{}` is not a column name, year(c), month(c), day(c), hour(c) or bucket(N, c)", excerpt(text))
+        })
     }
 }
 
@@ -110,12 +120,31 @@ impl From<PartitionBy> for String {
 impl PartitionBy {
     /// Refuses a column that the transform cannot take, or that is missing and cannot appear later.
     pub fn check(&self, schema: &Schema, may_appear: bool) -> Result<(), String> {
-        match schema.column(&self.column) {
-            Some(field) if self.transform.takes(&field.ty) => Ok(()),
-            Some(field) => Err(format!("cannot partition by {self}: the column is {}", field.ty)),
-            None if may_appear => Ok(()),
-            None => Err(format!("cannot partition by {self}: there is no such column")),
-        }
+        let problem = match schema.source(&self.column) {
+            Some(field) if self.transform.takes(&field.ty) => return Ok(()),
+            Some(field) => format!("the column is {}", excerpt(&field.ty.to_string())),
+            None if may_appear && !self.column.is_empty() => return Ok(()),
+            None => "there is no such column".into(),
+        };
+        Err(format!("cannot partition by {}: {problem}", excerpt(&self.to_string())))
+    }
+
+    /// Whether it names a member of a struct, by which a worker of release 0.1.0 cannot partition.
+    pub fn is_nested(&self, schema: &Schema) -> bool {
+        schema.column(&self.column).is_none() && schema.source(&self.column).is_some()
+    }
+}
+
+pub(super) fn source_among<'a>(fields: &'a [Field], name: &str) -> Option<&'a Field> {
+    fields.iter().find(|field| same_name(&field.name, name)).or_else(|| member_among(fields, name))
+}
+
+/// The member that a dotted name leads to. What lies in a list or a map has no single value in a row.
+pub(super) fn member_among<'a>(fields: &'a [Field], name: &str) -> Option<&'a Field> {
+    let (outer, rest) = name.split_once('.')?;
+    match &fields.iter().find(|field| same_name(&field.name, outer))?.ty {
+        Type::Struct(members) => source_among(members, rest),
+        _ => None,
     }
 }
 
@@ -130,7 +159,7 @@ pub struct Layout {
 pub struct LayoutField {
     pub id: i32,
     pub name: String,
-    /// The id of a top-level column.
+    /// The id of a column, or of a member of a struct.
     pub source_id: i32,
     pub transform: Transform,
 }
@@ -141,20 +170,29 @@ impl Layout {
     pub fn resolve(partition_by: &[PartitionBy], schema: &Schema, known: &[Layout]) -> Layout {
         let earlier: Vec<_> = known.iter().flat_map(|layout| &layout.fields).collect();
         let mut next_id = earlier.iter().map(|field| field.id + 1).max().unwrap_or(FIRST_FIELD_ID);
-        let mut fields = Vec::new();
+        let mut fields: Vec<LayoutField> = Vec::new();
         for by in partition_by {
-            let Some(source) = schema.column(&by.column).filter(|field| by.transform.takes(&field.ty)) else {
+            let Some(source) = schema.source(&by.column).filter(|field| by.transform.takes(&field.ty)) else {
                 continue;
             };
+            if fields.iter().any(|field| field.source_id == source.id && field.transform.repeats(by.transform)) {
+                continue;
+            }
             let same = earlier.iter().find(|field| (field.source_id, field.transform) == (source.id, by.transform));
             fields.push(same.map(|field| (*field).clone()).unwrap_or_else(|| {
                 next_id += 1;
-                let name = field_name(&source.name, by.transform, schema);
+                let column = if by.is_nested(schema) { by.column.replace('.', "_") } else { source.name.clone() };
+                let name = field_name(&column, by.transform, schema);
                 LayoutField { id: next_id - 1, name, source_id: source.id, transform: by.transform }
             }));
         }
         let id = known.iter().find(|layout| layout.fields == fields).map_or(known.len() as i32, |layout| layout.id);
         Layout { id, fields }
+    }
+
+    /// Whether any of its fields comes from a member of a struct.
+    pub fn is_nested(&self, schema: &Schema) -> bool {
+        self.fields.iter().any(|field| schema.fields.iter().all(|column| column.id != field.source_id))
     }
 }
 

@@ -3,12 +3,15 @@
 mod arrow;
 mod evolution;
 mod layout;
+mod names;
 mod spelling;
+mod warnings;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use layout::{Layout, LayoutField, PartitionBy, Transform};
+pub use warnings::partition_warnings;
 
 /// Fields in a schema, counted at every depth. Past it, inference leaves new fields to `_rescued`.
 pub const FIELDS_MAX: usize = 2_000;
@@ -18,6 +21,13 @@ pub const NESTING_MAX: usize = 16;
 
 /// Bytes in a field's name. Past it, inference leaves the field to `_rescued`.
 pub const NAME_BYTES_MAX: usize = 255;
+
+/// The characters of a name or a type that an error quotes.
+const EXCERPT_CHARS_MAX: usize = 80;
+
+fn excerpt(text: &str) -> String {
+    crate::wording::shorten(text, EXCERPT_CHARS_MAX)
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Schema {
@@ -134,6 +144,15 @@ impl Type {
         }
     }
 
+    /// The members of the struct that this is, or that its elements or values are.
+    fn members(&self) -> &[Field] {
+        match self {
+            Self::List { element: inner, .. } | Self::Map { value: inner, .. } => inner.members(),
+            Self::Struct(members) => members,
+            _ => &[],
+        }
+    }
+
     pub fn nesting(&self) -> usize {
         match self {
             Self::List { element: inner, .. } | Self::Map { value: inner, .. } => 1 + inner.nesting(),
@@ -221,6 +240,11 @@ impl Schema {
 
     /// The column with this name, in any letter case.
     pub fn column(&self, name: &str) -> Option<&Field> {
-        self.fields.iter().find(|field| evolution::same_name(&field.name, name))
+        self.fields.iter().find(|field| names::same_name(&field.name, name))
+    }
+
+    /// What `partition_by` means by `name`: the column that has it, or else the member of a struct that it leads to.
+    pub fn source(&self, name: &str) -> Option<&Field> {
+        layout::source_among(&self.fields, name)
     }
 }

@@ -1,9 +1,11 @@
 //! Types as a spec spells them: `decimal(10,2)`, `list<struct<a:long>>`.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Field, NESTING_MAX, Type, evolution};
+use super::names::folded;
+use super::{Field, NESTING_MAX, Type, excerpt};
 
 const SIMPLE: [(&str, Type); 10] = [
     ("boolean", Type::Boolean),
@@ -56,7 +58,10 @@ fn parse(text: &str, depth: usize) -> Result<Type, String> {
             (Ok(precision @ 1..=DECIMAL_PRECISION_MAX), Ok(scale)) if scale <= precision => {
                 Ok(Type::Decimal { precision, scale })
             }
-            _ => Err(format!("`{text}` needs a precision of 1 to {DECIMAL_PRECISION_MAX} and a scale no larger")),
+            _ => Err(format!(
+                "`{}` needs a precision of 1 to {DECIMAL_PRECISION_MAX} and a scale no larger",
+                excerpt(text)
+            )),
         },
         ("list", [element]) => Ok(Type::list(parse(element, depth + 1)?)),
         ("map", [key, value]) if key.eq_ignore_ascii_case("string") => Ok(Type::map(parse(value, depth + 1)?)),
@@ -64,7 +69,8 @@ fn parse(text: &str, depth: usize) -> Result<Type, String> {
         (word, _) => match SIMPLE.into_iter().find(|(name, _)| *name == word && rest.is_empty()) {
             Some((_, ty)) => Ok(ty),
             None => Err(format!(
-                "`{text}` is not a type; use {}, decimal(P,S), list<T>, map<string,T> or struct<a:T,...>",
+                "`{}` is not a type; use {}, decimal(P,S), list<T>, map<string,T> or struct<a:T,...>",
+                excerpt(text),
                 SIMPLE.map(|(name, _)| name).join(", ")
             )),
         },
@@ -72,12 +78,13 @@ fn parse(text: &str, depth: usize) -> Result<Type, String> {
 }
 
 fn parse_members(members: &[&str], depth: usize) -> Result<Vec<Field>, String> {
-    let mut fields: Vec<Field> = Vec::new();
+    let (mut fields, mut names) = (Vec::new(), BTreeSet::new());
     for member in members {
         let named = member.split_once(':').filter(|(name, _)| !name.trim().is_empty());
-        let (name, ty) = named.ok_or_else(|| format!("the struct member `{member}` is not written as name:type"))?;
-        if fields.iter().any(|field| evolution::same_name(&field.name, name.trim())) {
-            return Err(format!("the struct has two members named `{}`", name.trim()));
+        let misspelled = || format!("the struct member `{}` is not written as name:type", excerpt(member));
+        let (name, ty) = named.ok_or_else(misspelled)?;
+        if !names.insert(folded(name.trim())) {
+            return Err(format!("the struct has two members named `{}`", excerpt(name.trim())));
         }
         fields.push(Field::declared(name.trim(), parse(ty, depth + 1)?));
     }

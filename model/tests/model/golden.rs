@@ -47,7 +47,9 @@ fn the_events_of_each_format_mean_what_they_did() {
             assert_eq!(again.stored().as_bytes().split_last_chunk::<32>().unwrap().0, &bytes[..bytes.len() - 32]);
             lines.insert(shape(&record), line(&bytes, json));
         }
-        for record in worlds().flat_map(|world| world.log).filter(|record| format == Format::from(record.stored().version())) {
+        for record in
+            worlds().flat_map(|world| world.log).filter(|record| format == Format::from(record.stored().version()))
+        {
             lines.entry(shape(&record)).or_insert_with(|| line(record.stored().as_bytes(), record.export_line()));
         }
         let is_missing = |kind: &&&str| format == FORMAT && !lines.keys().any(|shape| shape[0] == **kind);

@@ -6,6 +6,7 @@ mod formats;
 mod golden;
 mod invariants;
 mod odd_specs;
+mod partitions;
 mod script;
 mod specs;
 mod world;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
-use object_store::{BackoffConfig, ObjectStore, RetryConfig};
+use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, RetryConfig};
 use url::Url;
 
 use crate::error::{Cause, Error};
@@ -16,6 +16,9 @@ use crate::error::{Cause, Error};
 const RETRIES_MAX: usize = 3;
 const RETRY_TIME_MAX: Duration = Duration::from_secs(5);
 
+/// The client's timeout cannot be turned off without dropping the other settings from the environment.
+const NO_TIMEOUT: &str = "365days";
+
 pub(crate) enum Address {
     /// An absolute path.
     Directory(String),
@@ -23,6 +26,20 @@ pub(crate) enum Address {
         name: String,
         prefix: String,
     },
+}
+
+/// One store, with and without a limit on how long a request takes.
+pub(crate) struct Stores {
+    pub timed: Arc<dyn ObjectStore>,
+    pub untimed: Arc<dyn ObjectStore>,
+    pub service: Service,
+}
+
+/// Where a bucket is, as far as the environment says. It holds no secret.
+#[derive(Clone, Debug, Default)]
+pub struct Service {
+    pub endpoint: Option<String>,
+    pub region: Option<String>,
 }
 
 impl Address {
@@ -44,26 +61,39 @@ impl Address {
         }
     }
 
-    pub fn connect(&self) -> Result<Arc<dyn ObjectStore>, Cause> {
+    pub fn connect(&self) -> Result<Stores, Cause> {
         match self {
             Self::Directory(path) => {
                 std::fs::create_dir_all(path)?;
-                Ok(Arc::new(LocalFileSystem::new_with_prefix(path)?.with_fsync(true)))
+                let store = Arc::new(LocalFileSystem::new_with_prefix(path)?.with_fsync(true));
+                Ok(Stores { timed: store.clone(), untimed: store, service: Service::default() })
             }
             Self::Bucket { name, prefix } => {
                 // This fails only when the process has a provider already.
                 #[allow(deprecated, reason = "the other provider needs aws-lc to be built")]
                 let _ = rustls::crypto::ring::default_provider().install_default();
-                let bucket = configured(AmazonS3Builder::from_env())?.with_bucket_name(name).build()?;
-                Ok(Arc::new(PrefixStore::new(bucket, object_store::path::Path::parse(prefix)?)))
+                let builder = configured(AmazonS3Builder::from_env())?.with_bucket_name(name);
+                let region = builder.get_config_value(&AmazonS3ConfigKey::Region);
+                let service = Service { endpoint: endpoint(&builder), region };
+                let timed = builder.clone().build()?;
+                let untimed = builder
+                    .with_credentials(timed.credentials().clone())
+                    .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), NO_TIMEOUT)
+                    .build()?;
+                let prefix = object_store::path::Path::parse(prefix)?;
+                let within = |bucket| Arc::new(PrefixStore::new(bucket, prefix.clone()));
+                Ok(Stores { timed: within(timed), untimed: within(untimed), service })
             }
         }
     }
 }
 
+fn endpoint(builder: &AmazonS3Builder) -> Option<String> {
+    [AmazonS3ConfigKey::S3Endpoint, AmazonS3ConfigKey::Endpoint].iter().find_map(|key| builder.get_config_value(key))
+}
+
 fn configured(mut builder: AmazonS3Builder) -> Result<AmazonS3Builder, Cause> {
-    let endpoints = [AmazonS3ConfigKey::S3Endpoint, AmazonS3ConfigKey::Endpoint];
-    if let Some(endpoint) = endpoints.iter().find_map(|key| builder.get_config_value(key)) {
+    if let Some(endpoint) = endpoint(&builder) {
         let endpoint = Url::parse(&endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let endpoint = endpoint.ok_or("AWS_ENDPOINT_URL must be a URL that starts with http:// or https://")?;
         if !endpoint.username().is_empty() || endpoint.password().is_some() {

@@ -13,6 +13,7 @@ pub struct Error {
     place: String,
     cause: String,
     not_found: bool,
+    disk_full: bool,
 }
 
 impl Error {
@@ -27,14 +28,27 @@ impl Error {
             || cause.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::NotFound);
         // S3 answers 404 for a missing bucket too, which says nothing about the file.
         let not_found = missing && !text.contains("NoSuchBucket");
+        let disk_full = !cause.is::<object_store::Error>() && says_disk_is_full(&text);
         let cause = if not_found { "it does not exist".into() } else { text };
-        Self { action, place: place.to_string(), cause, not_found }
+        Self { action, place: place.to_string(), cause, not_found, disk_full }
     }
 
     /// The file does not exist, in a warehouse that could be reached.
     pub fn is_not_found(&self) -> bool {
         self.not_found
     }
+
+    /// This node's own disk has no room. A full warehouse is not that, since no other node would do better.
+    pub fn is_disk_full(&self) -> bool {
+        self.disk_full
+    }
+}
+
+/// Parquet's writer keeps only the text of some I/O errors, so that is where the code is looked for.
+fn says_disk_is_full(text: &str) -> bool {
+    let code = text.rsplit_once("(os error ").and_then(|(_, rest)| rest.split_once(')')?.0.parse().ok());
+    let kind = code.map(|code| io::Error::from_raw_os_error(code).kind());
+    matches!(kind, Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
 }
 
 /// One line that holds the whole chain of causes, since "connection refused" is at its far end.

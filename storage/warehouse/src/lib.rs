@@ -3,13 +3,16 @@
 mod address;
 mod archive;
 mod error;
+mod patience;
 mod segment;
 mod store;
 mod table;
 mod transfer;
 
+pub use address::Service;
 pub use archive::Archive;
 pub use error::Error;
+pub use patience::Transfer;
 pub use segment::{LocalSegment, SegmentWriter, WriterLimits, merge_segments, read_segment};
 pub use store::Warehouse;
-pub use table::{Projected, Projection, SNAPSHOTS_MAX};
+pub use table::{Projected, Projection, RECENT_SNAPSHOTS, SNAPSHOTS_MAX, is_expiry_due};

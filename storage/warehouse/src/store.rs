@@ -9,19 +9,27 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 
-use crate::address::Address;
+use crate::address::{Address, Service, Stores};
 use crate::error::{Cause, Error};
 use crate::table::Cache;
 
 /// How many small files one call reads or writes at a time.
 pub(crate) const REQUESTS_IN_FLIGHT_MAX: usize = 16;
 
+const PROBE: &str = "conditional-create.probe";
+
+/// One overwrite proves nothing, since another node's check may just have deleted the probe.
+const PROBES_MAX: usize = 3;
+
 #[derive(Clone)]
 pub struct Warehouse {
     pub(crate) store: Arc<dyn ObjectStore>,
+    /// The same store for segments, whose requests have no time limit but that of their [`crate::Transfer`].
+    pub(crate) untimed: Arc<dyn ObjectStore>,
     pub(crate) backing: Backing,
     pub(crate) cache: Arc<Cache>,
     url: Arc<str>,
+    service: Arc<Service>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,26 +50,46 @@ impl Warehouse {
     pub fn open(url: &str) -> Result<Warehouse, Error> {
         let address = Address::parse(url)?;
         let url = address.url();
-        let store = address.connect().map_err(|cause| Error::new("open the warehouse", &url, cause))?;
+        let Stores { timed, untimed, service } =
+            address.connect().map_err(|cause| Error::new("open the warehouse", &url, cause))?;
         let backing = match address {
             Address::Directory(_) => Backing::Directory,
             Address::Bucket { .. } => Backing::Bucket,
         };
-        Ok(Self { backing, ..Self::over(store, &url) })
+        Ok(Self { backing, untimed, service: service.into(), ..Self::over(timed, &url) })
     }
 
     /// A warehouse in `store`, which must support conditional puts. It suits a deterministic simulation.
     pub fn over(store: Arc<dyn ObjectStore>, url: &str) -> Warehouse {
-        Self { store, backing: Backing::Given, cache: Arc::default(), url: url.into() }
+        Self {
+            untimed: store.clone(),
+            store,
+            backing: Backing::Given,
+            cache: Arc::default(),
+            url: url.into(),
+            service: Arc::default(),
+        }
     }
 
     pub fn url(&self) -> &str {
         &self.url
     }
 
+    /// Empty for a directory.
+    pub fn service(&self) -> &Service {
+        &self.service
+    }
+
     /// What a reader can open: an absolute path or an `s3://` URL.
     pub fn location(&self, path: &str) -> String {
         format!("{}/{path}", self.url.strip_suffix('/').unwrap_or(&self.url))
+    }
+
+    /// The location with a scheme, which some engines need in order to choose a file system. As in Iceberg's own
+    /// writers, the path is not escaped.
+    pub fn uri(&self, path: &str) -> String {
+        let scheme = if self.backing == Backing::Directory { "file://" } else { "" };
+        format!("{scheme}{}", self.location(path))
     }
 
     /// The reverse of [`Self::location`].
@@ -92,6 +120,23 @@ impl Warehouse {
             }
         })
         .await
+    }
+
+    /// Fails if the store overwrites a file that it was told to create only if absent. Two leaders could then
+    /// each write the same part of the history.
+    pub async fn check_conditional_create(&self) -> Result<(), Error> {
+        self.create(PROBE, Bytes::new()).await?;
+        let mut is_honoured = false;
+        for _ in 0..PROBES_MAX {
+            is_honoured = is_honoured || !self.create(PROBE, Bytes::new()).await?;
+        }
+        self.delete(&[PROBE.into()]).await?;
+        if is_honoured {
+            return Ok(());
+        }
+        let cause = "it ignores conditional puts (`If-None-Match: *`), so one leader could overwrite another's \
+            files; use a store or a version that supports them";
+        Err(Error::new("use the warehouse", &self.url, cause))
     }
 
     /// The files under `directory` at any depth, sorted; with `after`, only those that sort after that path.

@@ -7,14 +7,15 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
 use futures::stream::FuturesUnordered;
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path as Key;
-use object_store::{MultipartUpload, ObjectStoreExt};
+use object_store::{GetOptions, GetResultPayload, MultipartUpload, ObjectStoreExt};
 use sha2::{Digest, Sha256};
 use stoplog_model::Hash;
 
 use crate::error::{Cause, Error};
+use crate::patience::Transfer;
 use crate::store::{Backing, Warehouse};
 
 /// S3 takes 10,000 parts, so a file may have 78 GiB.
@@ -24,19 +25,24 @@ const PARTS_IN_FLIGHT_MAX: usize = 2;
 impl Warehouse {
     /// Copies a local file to `path`. It appears whole or not at all, and is durable on return.
     pub async fn upload(&self, file: &Path, path: &str) -> Result<(), Error> {
+        self.upload_with(file, path, &Transfer::default()).await
+    }
+
+    /// Like [`Self::upload`], as one attempt at `transfer`. A part has moved once the store has acknowledged it.
+    pub async fn upload_with(&self, file: &Path, path: &str, transfer: &Transfer<'_>) -> Result<(), Error> {
         self.attempt("write", path, async {
             let key = Key::parse(path)?;
             let size = self.on_disk("read", file, |file| Ok(file.metadata()?.len())).await?;
             if size <= PART_BYTES {
-                self.store.put(&key, self.read_part(file, 0..size).await?.into()).await?;
-                return Ok(());
+                let whole = self.read_part(file, 0..size).await?;
+                return transfer.send(size, self.untimed.put(&key, whole.into())).await;
             }
             let mut unfinished = Unfinished(None);
-            let upload = unfinished.0.insert(self.store.put_multipart(&key).await?);
-            let outcome = self.send_parts(file, size, upload.as_mut()).await;
+            let upload = unfinished.0.insert(transfer.wait(self.untimed.put_multipart(&key)).await?);
+            let outcome = self.send_parts(file, size, upload.as_mut(), transfer).await;
             if outcome.is_err() {
                 // The first failure is the one to report.
-                let _ = upload.abort().await;
+                let _ = transfer.wait(upload.abort()).await;
             }
             unfinished.0 = None;
             outcome
@@ -44,18 +50,24 @@ impl Warehouse {
         .await
     }
 
-    async fn send_parts(&self, file: &Path, size: u64, upload: &mut dyn MultipartUpload) -> Result<(), Cause> {
+    async fn send_parts(
+        &self,
+        file: &Path,
+        size: u64,
+        upload: &mut dyn MultipartUpload,
+        transfer: &Transfer<'_>,
+    ) -> Result<(), Cause> {
         let mut sending = FuturesUnordered::new();
         for range in parts(size) {
             if sending.len() == PARTS_IN_FLIGHT_MAX {
                 sending.try_next().await?;
             }
             let part = self.read_part(file, range).await?;
-            sending.push(upload.put_part(part.into()));
+            sending.push(transfer.send(part.len() as u64, upload.put_part(part.into())));
         }
         sending.try_collect::<()>().await?;
-        upload.complete().await?;
-        Ok(())
+        // Joining the parts takes the store longer the more there are.
+        transfer.wait_for_bytes(size, upload.complete()).await.map(drop)
     }
 
     async fn read_part(&self, file: &Path, range: Range<u64>) -> Result<Bytes, Error> {
@@ -69,16 +81,36 @@ impl Warehouse {
 
     /// Copies `path` to a local file, which is not synced, and returns its SHA-256.
     pub async fn download(&self, path: &str, file: &Path) -> Result<Hash, Error> {
+        self.download_with(path, file, &Transfer::default()).await
+    }
+
+    /// Like [`Self::download`], as one attempt at `transfer`. It goes on for as long as bytes keep coming.
+    pub async fn download_with(&self, path: &str, file: &Path, transfer: &Transfer<'_>) -> Result<Hash, Error> {
         let size = self.attempt("read", path, self.size(path)).await?;
         let mut output = self.on_disk("write", file, |file| File::create(file)).await?;
         let mut hasher = Sha256::new();
-        // A request for each part, because the client's timeout covers a whole reply.
         for range in parts(size) {
-            let part = self.get_range(path, range).await?;
+            let part = self.attempt("read", path, self.receive_part(path, range, transfer)).await?;
             let append = move |_: &Path| output.write_all(&part).map(|()| (output, hasher.chain_update(&part)));
             (output, hasher) = self.on_disk("write", file, append).await?;
         }
         Ok(Hash(hasher.finalize().into()))
+    }
+
+    async fn receive_part(&self, path: &str, range: Range<u64>, transfer: &Transfer<'_>) -> Result<Vec<u8>, Cause> {
+        let mut part = Vec::with_capacity((range.end - range.start) as usize);
+        let (key, options) = (Key::parse(path)?, GetOptions::new().with_range(Some(range)));
+        let reply = transfer.wait(self.untimed.get_opts(&key, options)).await?;
+        let mut chunks = match reply.payload {
+            GetResultPayload::Stream(chunks) => chunks,
+            // As a stream, a file would be read a few kilobytes at a time.
+            GetResultPayload::File(..) => stream::once(reply.bytes()).boxed(),
+        };
+        while let Some(chunk) = transfer.wait(chunks.try_next()).await? {
+            transfer.report(chunk.len() as u64);
+            part.extend_from_slice(&chunk);
+        }
+        Ok(part)
     }
 
     async fn size(&self, path: &str) -> Result<u64, Cause> {
@@ -118,7 +150,7 @@ struct Unfinished(Option<Box<dyn MultipartUpload>>);
 impl Drop for Unfinished {
     fn drop(&mut self) {
         if let (Some(mut upload), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
-            runtime.spawn(async move { upload.abort().await });
+            runtime.spawn(async move { Transfer::default().wait(upload.abort()).await });
         }
     }
 }

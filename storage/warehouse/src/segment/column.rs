@@ -11,7 +11,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::{FieldRef, Schema};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::basic::{Compression, ZstdLevel};
 use parquet::errors::Result;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
@@ -62,7 +62,6 @@ impl ColumnType {
             properties = match choice {
                 Choice::Plain => properties,
                 Choice::Dictionary => properties.set_column_dictionary_enabled(leaf.path().clone(), true),
-                Choice::Delta => properties.set_column_encoding(leaf.path().clone(), Encoding::DELTA_BINARY_PACKED),
             };
         }
         let file = SerializedFileWriter::new(io::sink(), self.parquet.root_schema_ptr(), properties.build().into())?;

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Date32Type, Decimal128Type, Int32Type, Int64Type, TimestampMicrosecondType};
-use arrow_array::{Array, ArrayRef, Int32Array, RecordBatch};
+use arrow_array::{Array, ArrayRef, BooleanArray, Int32Array, RecordBatch};
 use arrow_schema::DataType;
+use arrow_select::nullif::nullif;
 use chrono::{Datelike, NaiveDate};
 use serde::{Deserialize, Serialize};
-use stoplog_model::schema::{Layout, Schema, Transform};
+use stoplog_model::schema::{Field, Layout, Schema, Transform, Type};
 use stoplog_model::segment::TablePartition;
 use stoplog_model::{Hash, Time};
 
@@ -56,14 +57,14 @@ impl PartitionValues {
 
 pub struct Partitioner {
     layout: i32,
-    /// Each partition field's column, by position, and its transform.
-    fields: Vec<(usize, Transform)>,
+    /// For each partition field, the positions that lead through structs to its source, and its transform.
+    fields: Vec<(Vec<usize>, Transform)>,
 }
 
 impl Partitioner {
     pub fn new(schema: &Schema, layout: &Layout) -> Result<Self, Cause> {
         let fields = layout.fields.iter().map(|field| {
-            let column = schema.fields.iter().position(|column| column.id == field.source_id);
+            let column = positions(&schema.fields, field.source_id);
             let column = column.ok_or_else(|| format!("the partition field `{}` has no column", field.name))?;
             Ok((column, field.transform))
         });
@@ -80,7 +81,7 @@ impl Partitioner {
             visit(0..batch.num_rows(), &[]);
             return Ok(());
         }
-        let columns = self.fields.iter().map(|(column, transform)| apply(*transform, batch.column(*column)));
+        let columns = self.fields.iter().map(|(positions, transform)| apply(*transform, &source(batch, positions)?));
         let columns = columns.collect::<Result<Vec<_>, _>>()?;
         let mut values = Vec::new();
         for run in arrow_ord::partition::partition(&columns)?.ranges() {
@@ -101,6 +102,27 @@ impl Partitioner {
         });
         PartitionValues { layout: self.layout, values: values.to_vec(), until }
     }
+}
+
+fn positions(fields: &[Field], id: i32) -> Option<Vec<usize>> {
+    fields.iter().enumerate().find_map(|(position, field)| match &field.ty {
+        _ if field.id == id => Some(vec![position]),
+        Type::Struct(members) => Some([vec![position], positions(members, id)?].concat()),
+        _ => None,
+    })
+}
+
+/// A member is null wherever its struct is, whatever its own array holds there.
+fn source(batch: &RecordBatch, positions: &[usize]) -> Result<ArrayRef, Cause> {
+    let mut values = batch.column(positions[0]).clone();
+    for position in &positions[1..] {
+        let member = values.as_struct().column(*position);
+        values = match values.nulls() {
+            Some(present) => nullif(member, &BooleanArray::new(!present.inner(), None))?,
+            None => member.clone(),
+        };
+    }
+    Ok(values)
 }
 
 /// Time transforms are done here: `iceberg` puts the last second of a day before 1970 in the next day.

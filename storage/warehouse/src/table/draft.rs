@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use stoplog_model::Hash;
-use stoplog_model::segment::Writer;
+use stoplog_model::segment::{Writer, version_prefix};
 
 use super::cache::{Parse, Parsed};
 use super::manifest::Stamp;
@@ -35,9 +35,9 @@ impl<'a> Draft<'a> {
         let types = TableTypes::new(&projection.schema, &projection.layouts)?;
         let mut metadata = match &projection.parent {
             Some(parent) => warehouse.load::<Metadata>(parent).await?.successor(warehouse.location(parent)),
-            None => Metadata::new(projection, warehouse.location(&projection.directory)),
+            None => Metadata::new(projection),
         };
-        metadata.update(projection, &types)?;
+        metadata.update(projection, &types, warehouse.uri(&projection.directory))?;
         let (seed, superseded) = (seed(projection)?, projection.parent.iter().cloned().collect());
         Ok(Self { warehouse, projection, types, metadata, seed, files: BTreeMap::new(), superseded })
     }
@@ -49,11 +49,21 @@ impl<'a> Draft<'a> {
         Stamp { snapshot_id: id.max(1).cast_signed(), sequence_number }
     }
 
-    /// The path for the next file that is added.
+    /// The path for the next manifest or manifest list that is added.
     pub fn next_path(&self, ending: &str) -> String {
-        let Projection { cluster, version, directory, nonce, .. } = self.projection;
+        let Projection { cluster, version, directory, .. } = self.projection;
         let prefix = Writer::Projection(*cluster, *version).prefix(directory);
-        format!("{prefix}{nonce:016x}-{:016x}-{}.{ending}", self.seed.short(), self.files.len())
+        format!("{prefix}{}-{}.{ending}", self.attempt(), self.files.len())
+    }
+
+    fn metadata_path(&self) -> String {
+        let Projection { cluster, version, directory, .. } = self.projection;
+        format!("{}{}.metadata.json", version_prefix(directory, *cluster, *version), self.attempt())
+    }
+
+    /// The part of a name that no other attempt at this version has.
+    fn attempt(&self) -> String {
+        format!("{:016x}-{:016x}", self.projection.nonce, self.seed.short())
     }
 
     pub fn add_file<T: Parse>(&mut self, path: String, bytes: Bytes, parsed: T) {
@@ -75,7 +85,7 @@ impl<'a> Draft<'a> {
 
     pub async fn write(mut self) -> Result<Projected, Cause> {
         let next_expiry = self.metadata.expire(self.projection.now, self.projection.keep_snapshots);
-        let (path, metadata) = (self.next_path("metadata.json"), std::mem::take(&mut self.metadata));
+        let (path, metadata) = (self.metadata_path(), std::mem::take(&mut self.metadata));
         self.add_file(path.clone(), serde_json::to_vec(&metadata)?.into(), metadata);
         // A file that exists is from this same projection, tried before, and says the same.
         let writes: Vec<_> =

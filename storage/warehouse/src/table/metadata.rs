@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use iceberg::spec::{MAIN_BRANCH, MetadataLog, PartitionSpec, SchemaRef, SnapshotLog, SortOrder};
 use serde::{Deserialize, Serialize};
+use stoplog_model::segment::is_misnamed;
 use stoplog_model::{Hash, Time};
 
 use super::Projection;
+use super::clock::Clock;
+use super::expiry;
 use super::types::TableTypes;
 use crate::error::Cause;
-
-/// The snapshots that a table keeps, however young they are. Every commit and every reader pays for each.
-pub const SNAPSHOTS_MAX: usize = 100;
 
 /// The earlier metadata files that a table lists, and so keeps.
 const METADATA_LOG_MAX: usize = 10;
@@ -43,13 +43,16 @@ pub struct Metadata {
     #[serde(skip_serializing_if = "Option::is_none")]
     current_snapshot_id: Option<i64>,
     refs: BTreeMap<String, Branch>,
-    /// Oldest first, each the parent of the next. The last is the current one.
+    /// Oldest first. The last is the current one.
     pub snapshots: Vec<Arc<Snapshot>>,
     snapshot_log: Vec<SnapshotLog>,
     pub metadata_log: Vec<MetadataLog>,
+    /// The table's time in the version before.
+    #[serde(skip)]
+    time_before: Time,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Snapshot {
     pub snapshot_id: i64,
@@ -70,13 +73,13 @@ struct Branch {
 }
 
 impl Metadata {
-    pub fn new(projection: &Projection, location: String) -> Self {
+    pub fn new(projection: &Projection) -> Self {
         let Hash(seed) = Hash::of(&[&projection.cluster.0.to_le_bytes(), projection.directory.as_bytes()]);
         let uuid = uuid::Builder::from_random_bytes(std::array::from_fn(|at| seed[at])).into_uuid();
         Self {
             format_version: 2,
             table_uuid: uuid.to_string(),
-            location,
+            last_updated_ms: projection.now.0,
             sort_orders: vec![SortOrder::unsorted_order()],
             properties: [("write.parquet.compression-codec".into(), "zstd".into())].into(),
             ..Self::default()
@@ -87,14 +90,18 @@ impl Metadata {
     pub fn successor(&self, location: String) -> Self {
         let mut next = self.clone();
         next.metadata_log.push(MetadataLog { metadata_file: location, timestamp_ms: self.last_updated_ms });
+        // Unlisted, they are swept. ClickHouse cannot open the table by its path while one is left.
+        next.metadata_log.retain(|entry| !is_misnamed(&entry.metadata_file));
         next.metadata_log.drain(..next.metadata_log.len().saturating_sub(METADATA_LOG_MAX));
         next
     }
 
-    /// Takes on the projection's time, schema and layouts. A table's time never steps back.
-    pub fn update(&mut self, projection: &Projection, types: &TableTypes) -> Result<(), Cause> {
+    /// Takes on the projection's time, schema and layouts.
+    pub fn update(&mut self, projection: &Projection, types: &TableTypes, location: String) -> Result<(), Cause> {
         types.manifest_spec(projection.layout)?;
-        self.last_updated_ms = self.last_updated_ms.max(projection.now.0);
+        // Manifests and segments keep their plain paths, since release 0.1.0 cannot go on from any others.
+        self.location = location;
+        self.set_time(projection.now, projection.keep_snapshots);
         self.last_column_id = self.last_column_id.max(projection.schema.last_field_id);
         self.current_schema_id = projection.schema.id;
         self.schemas.retain(|schema| schema.schema_id() != projection.schema.id);
@@ -124,22 +131,63 @@ impl Metadata {
             manifest_list,
             summary,
         }));
-        self.snapshot_log.push(SnapshotLog { snapshot_id, timestamp_ms: self.last_updated_ms });
         self.refs.insert(MAIN_BRANCH.into(), Branch { snapshot_id, r#type: "branch".into() });
     }
 
     /// Drops old snapshots and the schemas that only they used. Returns when the next is due to go.
     pub fn expire(&mut self, now: Time, keep: Duration) -> Option<Time> {
-        let expiry = |snapshot: &Arc<Snapshot>| Time(snapshot.timestamp_ms) + keep;
-        let past = &self.snapshots[..self.snapshots.len().saturating_sub(1)];
-        let too_old = past.iter().take_while(|snapshot| expiry(snapshot) <= now).count();
-        let expired = too_old.max(self.snapshots.len().saturating_sub(SNAPSHOTS_MAX));
-        let next = past.get(expired).map(expiry);
-        self.snapshots.drain(..expired);
-        self.snapshot_log.drain(..self.snapshot_log.len().saturating_sub(self.snapshots.len()));
+        let mut clock = Clock::recall(&self.properties);
+        let expired_through = clock.expired_through(self.next_expiry(keep), self.time_before, now, keep);
+        let current = self.snapshots.pop();
+        self.snapshots.retain(|snapshot| expired_through.is_none_or(|through| snapshot.time() > through));
+        self.snapshots.extend(current);
+        expiry::thin(&mut self.snapshots, keep);
+        clock.remember(&mut self.properties);
+
+        let entry = |snapshot: &Arc<Snapshot>| SnapshotLog {
+            snapshot_id: snapshot.snapshot_id,
+            timestamp_ms: snapshot.timestamp_ms,
+        };
+        self.snapshot_log = self.snapshots.iter().map(entry).collect();
         let used: BTreeSet<_> = self.snapshots.iter().map(|snapshot| snapshot.schema_id).collect();
         self.schemas
             .retain(|schema| schema.schema_id() == self.current_schema_id || used.contains(&schema.schema_id()));
-        next
+        clock.next_look(self.next_expiry(keep), keep)
+    }
+
+    /// The current snapshot never expires.
+    fn next_expiry(&self, keep: Duration) -> Option<Time> {
+        let (_, past) = self.snapshots.split_last()?;
+        Some(past.first()?.time() + keep)
+    }
+
+    /// Moves the table's time on to `now`. It steps back only once it has proved to be ahead.
+    fn set_time(&mut self, now: Time, keep: Duration) {
+        let mut clock = Clock::recall(&self.properties);
+        if clock.proves_ahead(Time(self.last_updated_ms), now, keep) {
+            self.stamp_no_later_than(now);
+        }
+        clock.remember(&mut self.properties);
+        self.time_before = Time(self.last_updated_ms);
+        self.last_updated_ms = self.last_updated_ms.max(now.0);
+    }
+
+    /// Readers refuse a table whose times are out of order, so all that lie ahead move back together.
+    fn stamp_no_later_than(&mut self, now: Time) {
+        self.last_updated_ms = now.0;
+        for entry in &mut self.metadata_log {
+            entry.timestamp_ms = entry.timestamp_ms.min(now.0);
+        }
+        for (snapshot, latest) in self.snapshots.iter_mut().rev().zip((i64::MIN..now.0).rev()) {
+            if snapshot.timestamp_ms > latest {
+                Arc::make_mut(snapshot).timestamp_ms = latest;
+            }
+        }
+    }
+}
+
+impl Snapshot {
+    pub fn time(&self) -> Time {
+        Time(self.timestamp_ms)
     }
 }

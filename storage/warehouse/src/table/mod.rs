@@ -4,8 +4,10 @@
 //! metadata file that leads to it. Only the pointer is ever changed.
 
 mod cache;
+mod clock;
 mod data_file;
 mod draft;
+mod expiry;
 mod manifest;
 mod metadata;
 mod pointer;
@@ -22,7 +24,7 @@ use stoplog_model::segment::TableChange;
 use stoplog_model::{ClusterId, Offsets, Seq, Time};
 
 pub(crate) use cache::Cache;
-pub use metadata::SNAPSHOTS_MAX;
+pub use expiry::{RECENT_SNAPSHOTS, SNAPSHOTS_MAX, is_expiry_due};
 
 use crate::{Error, Warehouse};
 

@@ -64,7 +64,7 @@ impl Warehouse {
 
     /// The highest version that has a copy, or 0. After a restore the log may be behind it.
     pub async fn highest_pointed(&self, directory: &str) -> Result<u64, Error> {
-        // Every other file there starts with a cluster's id, which sorts before a `v`.
+        // Every other file there starts with a cluster's id in hexadecimal, which sorts before a `v`.
         let paths = self.list(&format!("{directory}/metadata"), Some(&format!("{directory}/metadata/v"))).await?;
         Ok(paths.iter().filter_map(|path| copied_version(directory, path)).max().unwrap_or(0))
     }

@@ -1,6 +1,6 @@
 //! A schema and its layouts in Iceberg's terms, with every id kept.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use iceberg::spec::{self, ListType, MapType, NestedField, NestedFieldRef, PartitionSpec, PrimitiveType, StructType};
@@ -24,10 +24,13 @@ pub struct TableTypes {
 
 impl TableTypes {
     pub fn new(schema: &Schema, layouts: &[Layout]) -> Result<Self, Cause> {
-        let converted = spec::Schema::builder().with_schema_id(schema.id).with_fields(members(&schema.fields));
+        // Release 0.1.0 could record a schema that Iceberg refuses. Files are read by id, so a new name does no harm.
+        let fields = members(&schema.untangled().fields);
+        let converted = spec::Schema::builder().with_schema_id(schema.id).with_fields(fields);
         let converted = Arc::new(converted.build()?);
         let specs = |spell: fn(&str) -> String| {
-            let specs = layouts.iter().map(|layout| Ok((layout.id, partition_spec(layout, &converted, spell)?)));
+            let names = partition_names(layouts, &converted, spell);
+            let specs = layouts.iter().map(|layout| Ok((layout.id, partition_spec(layout, &converted, &names)?)));
             specs.collect::<Result<_, Cause>>()
         };
         Ok(Self {
@@ -78,20 +81,34 @@ fn convert(ty: &Type) -> spec::Type {
     })
 }
 
+/// By field id. Engines put the fields of all layouts in one struct, so no two may share a name.
+fn partition_names(layouts: &[Layout], schema: &spec::Schema, spell: fn(&str) -> String) -> BTreeMap<i32, String> {
+    let fields: BTreeMap<_, _> =
+        layouts.iter().flat_map(|layout| &layout.fields).map(|field| (field.id, field)).collect();
+    let (mut names, mut taken) = (BTreeMap::new(), BTreeSet::new());
+    for field in fields.into_values() {
+        // Only an identity field may share a name with a column, and a column may have come since.
+        let is_other = |column: &NestedField| field.transform != Transform::Identity || column.id != field.source_id;
+        let is_column = |name: &str| {
+            let exact = schema.field_by_name(name).map(AsRef::as_ref);
+            exact.into_iter().chain(schema.field_by_name_case_insensitive(name).map(AsRef::as_ref)).any(is_other)
+        };
+        let mut name = spell(&field.name);
+        while is_column(&name) || !taken.insert(name.to_lowercase()) {
+            name.push('_');
+        }
+        names.insert(field.id, name);
+    }
+    names
+}
+
 fn partition_spec(
     layout: &Layout,
     schema: &spec::SchemaRef,
-    spell: fn(&str) -> String,
+    names: &BTreeMap<i32, String>,
 ) -> Result<PartitionSpec, Cause> {
-    let mut names: Vec<String> = Vec::new();
     let mut fields = Vec::new();
     for field in &layout.fields {
-        // Only an identity field may share a name with a column, and a column may have come since.
-        let own = |column: &NestedField| field.transform == Transform::Identity && column.id == field.source_id;
-        let mut name = spell(&field.name);
-        while names.contains(&name) || schema.field_by_name_case_insensitive(&name).is_some_and(|column| !own(column)) {
-            name.push('_');
-        }
         let transform = match field.transform {
             Transform::Identity => spec::Transform::Identity,
             Transform::Year => spec::Transform::Year,
@@ -100,7 +117,7 @@ fn partition_spec(
             Transform::Hour => spec::Transform::Hour,
             Transform::Bucket(count) => spec::Transform::Bucket(count),
         };
-        names.push(name.clone());
+        let name = names[&field.id].clone();
         fields.push(spec::PartitionField { source_id: field.source_id, field_id: field.id, name, transform });
     }
     let fields = fields.into_iter().map(spec::PartitionField::into_unbound);
@@ -125,11 +142,11 @@ fn measured(schema: &Schema, layouts: &[Layout]) -> BTreeMap<i32, PrimitiveType>
             ty => convert(ty).as_primitive_type().map(|ty| (field.id, ty.clone())).into_iter().collect(),
         }
     }
-    let partitions_by = |id| layouts.iter().flat_map(|layout| &layout.fields).any(|field| field.source_id == id);
-    let (always, others): (Vec<_>, Vec<_>) = schema
-        .fields
-        .iter()
-        .partition(|field| partitions_by(field.id) || !matches!(field.origin, Origin::Value { .. } | Origin::Retired));
-    let others = others.into_iter().flat_map(leaves).take(MEASURED_COLUMNS_MAX);
-    always.into_iter().flat_map(leaves).chain(others).collect()
+    let sources: BTreeSet<_> = layouts.iter().flat_map(|layout| &layout.fields).map(|field| field.source_id).collect();
+    let (own, others): (Vec<_>, Vec<_>) =
+        schema.fields.iter().partition(|field| !matches!(field.origin, Origin::Value { .. } | Origin::Retired));
+    let (partitioning, others): (Vec<_>, Vec<_>) =
+        others.into_iter().flat_map(leaves).partition(|(id, _)| sources.contains(id));
+    let first = others.into_iter().take(MEASURED_COLUMNS_MAX);
+    own.into_iter().flat_map(leaves).chain(partitioning).chain(first).collect()
 }

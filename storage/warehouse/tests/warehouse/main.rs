@@ -2,9 +2,12 @@
 
 #![cfg(test)]
 
+mod expiry;
 mod pointer;
 mod rows;
+mod schemas;
 mod segments;
 mod store;
 mod table;
 mod tables;
+mod transfers;

@@ -1,5 +1,6 @@
 //! The pointer, and the search for files that a table no longer needs.
 
+use stoplog_model::segment::Writer;
 use stoplog_warehouse::{Projection, Warehouse};
 use tempfile::tempdir;
 
@@ -55,7 +56,7 @@ async fn a_file_is_unreferenced_once_no_snapshot_uses_it() {
         table.commit([swap(&small, &large, true)]).await;
         let orphan = table.upload(0..1).await.remove(0).path;
         let deposed = warehouse.project(&Projection { nonce: 8, ..table.next.clone() }).await.unwrap().metadata;
-        assert_eq!(table.unreferenced().await, [orphan, deposed, copy(1), copy(2)]);
+        assert_eq!(table.unreferenced().await, [orphan, copy(1), copy(2), deposed]);
 
         table.next.now = table.next.now + HOUR;
         table.commit([]).await;
@@ -88,4 +89,33 @@ async fn a_sweep_that_cannot_read_a_manifest_names_nothing() {
     table.warehouse.delete(&[table.path(&manifest).into()]).await.unwrap();
     table.change_leader();
     assert!(table.warehouse.unreferenced(DIRECTORY, 1, table.next.parent.as_ref().unwrap()).await.is_err());
+}
+
+#[tokio::test]
+async fn only_committed_versions_lie_where_engines_list_them() {
+    let directory = tempdir().unwrap();
+    for warehouse in both(&directory) {
+        let mut table = Table::within(warehouse.clone(), "n:long");
+        table.publish(0..5).await;
+        let attempt = warehouse.project(&table.next).await.unwrap().metadata;
+        assert!(attempt.starts_with(&format!("{DIRECTORY}/versions/00002-")));
+        let mut listed = warehouse.list(&format!("{DIRECTORY}/metadata"), None).await.unwrap();
+        listed.retain(|path| path.ends_with(".metadata.json"));
+        assert_eq!(listed, [copy(1)]);
+        assert!(table.metadata().await.location().contains("://"));
+    }
+}
+
+#[tokio::test]
+async fn metadata_under_the_first_releases_name_is_gone_on_from_and_then_swept() {
+    let mut table = Table::new("n:long");
+    table.publish(0..5).await;
+    let writer = Writer::Projection(table.next.cluster, 1);
+    let misnamed = format!("{}0-0-2.metadata.json", writer.prefix(DIRECTORY));
+    let bytes = table.warehouse.get(table.next.parent.as_ref().unwrap()).await.unwrap();
+    table.warehouse.create(&misnamed, bytes).await.unwrap();
+    table.next.parent = Some(misnamed.clone());
+    table.commit([]).await;
+    assert!(table.unreferenced().await.contains(&misnamed));
+    assert_eq!((Writer::of(&misnamed), table.live().await.len()), (Some(writer), 1));
 }

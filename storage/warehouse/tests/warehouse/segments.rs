@@ -66,13 +66,13 @@ fn rows_of_another_schema_are_refused() {
 }
 
 #[test]
-fn each_column_has_the_encoding_that_suits_it() {
+fn each_column_has_the_encoding_that_suits_it_among_those_that_every_engine_reads() {
     let (directory, schema) = (tempdir().unwrap(), schema("n:long, name:string, kind:string"));
     let rows = with_column(&batch(&schema, 0..5_000), "kind", Int32Array::from_iter_values((0..5_000).map(|n| n % 3)));
     let footer = footer(&write(directory.path(), "block", &schema, &[], &rows)[0]);
-    let special = [Encoding::DELTA_BINARY_PACKED, Encoding::RLE_DICTIONARY];
-    let used = footer.row_group(0).columns().iter().map(|chunk| chunk.encodings().find(|used| special.contains(used)));
-    assert_eq!(used.collect::<Vec<_>>(), [Some(special[0]), None, Some(special[1])]);
+    let is_special = |used: &Encoding| ![Encoding::PLAIN, Encoding::RLE].contains(used);
+    let used = footer.row_group(0).columns().iter().map(|chunk| chunk.encodings().find(is_special));
+    assert_eq!(used.collect::<Vec<_>>(), [None, None, Some(Encoding::RLE_DICTIONARY)]);
 }
 
 #[test]

@@ -21,6 +21,8 @@ pub struct Table {
     pub warehouse: Warehouse,
     /// The next projection, but for its changes.
     pub next: Projection,
+    /// When the last commit said that a snapshot would next expire.
+    pub due: Option<Time>,
     /// Set for a table in memory, so that a test can start again with nothing cached.
     store: Option<Arc<InMemory>>,
     blocks: u64,
@@ -57,7 +59,7 @@ impl Table {
             now: Time(1_774_915_200_000),
             keep_snapshots: HOUR,
         };
-        Self { warehouse, next, store: None, blocks: 0 }
+        Self { warehouse, next, due: None, store: None, blocks: 0 }
     }
 
     pub fn change_leader(&mut self) {
@@ -77,8 +79,12 @@ impl Table {
     }
 
     pub async fn upload(&mut self, numbers: impl IntoIterator<Item = i64>) -> Vec<Segment> {
+        self.upload_batch(&batch(&self.next.schema, numbers)).await
+    }
+
+    pub async fn upload_batch(&mut self, rows: &RecordBatch) -> Vec<Segment> {
         let directory = tempfile::tempdir().unwrap();
-        let written = self.write(directory.path(), "block", &batch(&self.next.schema, numbers));
+        let written = self.write(directory.path(), "block", rows);
         self.upload_files(written).await
     }
 
@@ -127,6 +133,7 @@ impl Table {
         });
         let projected = committed.await.unwrap();
         self.next.parent = Some(projected.metadata.clone());
+        self.due = projected.next_expiry;
         self.next.version += 1;
         self.next.now = self.next.now + Duration::from_secs(1);
         projected

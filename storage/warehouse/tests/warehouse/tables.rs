@@ -6,10 +6,10 @@ use std::sync::Arc;
 use arrow_array::{Float64Array, StringArray};
 use iceberg::spec::{Datum, Literal, ManifestStatus, PrimitiveLiteral};
 use stoplog_model::segment::{Segment, Writer};
-use stoplog_warehouse::{Projection, SNAPSHOTS_MAX};
+use stoplog_warehouse::{Projection, RECENT_SNAPSHOTS};
 
 use crate::rows::{EVERY_TYPE, batch, with_column};
-use crate::table::{DIRECTORY, HOUR, Table, append, swap};
+use crate::table::{DIRECTORY, Table, append, swap};
 
 #[tokio::test]
 async fn a_table_without_rows_has_its_ids_and_no_snapshot() {
@@ -62,7 +62,7 @@ async fn an_attempt_can_be_repeated_and_never_touches_another() {
     for other in [Projection { nonce: 8, ..attempt.clone() }, Projection { seq: 41, ..attempt.clone() }] {
         assert_ne!(table.warehouse.project(&other).await.unwrap(), first);
     }
-    let written = table.warehouse.list(&format!("{DIRECTORY}/metadata"), None).await.unwrap();
+    let written = table.warehouse.list(DIRECTORY, Some(&format!("{DIRECTORY}/metadata"))).await.unwrap();
     assert_eq!(written.len(), 9);
     assert!(written.iter().all(|path| Writer::of(path) == Some(Writer::Projection(attempt.cluster, 1))));
 }
@@ -178,6 +178,8 @@ async fn every_transform_gives_its_partition_value() {
         ("name", Literal::string("v34")),
         ("day", Literal::date(34)),
         ("time", Literal::timestamptz(hour)),
+        ("user.id", Literal::int(34)),
+        ("user.place.city", Literal::string("v34")),
         ("hour(time)", Literal::int(34)),
         ("day(time)", Literal::date(1)),
         ("month(day)", Literal::int(1)),
@@ -214,35 +216,6 @@ async fn old_files_stay_through_new_schemas_layouts_and_leaders() {
 }
 
 #[tokio::test]
-async fn old_snapshots_expire_with_their_schemas_but_the_current_one_stays() {
-    let mut table = Table::new("n:long");
-    let start = table.next.now;
-    table.publish(0..1).await;
-    table.evolve("name:string");
-    table.publish(1..2).await;
-    assert_eq!(table.commit([]).await.next_expiry, Some(start + HOUR));
-    assert_eq!((table.snapshots().await.len(), table.metadata().await.schemas_iter().len()), (2, 2));
-
-    for now in [start + HOUR, start + 100 * HOUR] {
-        table.next.now = now;
-        assert_eq!(table.commit([]).await.next_expiry, None);
-        let metadata = table.metadata().await;
-        assert_eq!((metadata.snapshots().len(), metadata.history().len(), metadata.schemas_iter().len()), (1, 1, 1));
-        assert_eq!(table.live().await.len(), 2);
-    }
-}
-
-#[tokio::test]
-async fn a_clock_that_steps_back_leaves_snapshots_in_order() {
-    let mut table = Table::new("n:long");
-    for number in 0..3 {
-        table.publish([number]).await;
-        table.next.now = table.next.now - 24 * HOUR;
-    }
-    assert!(table.snapshots().await.is_sorted_by(|one, other| one.timestamp_ms() < other.timestamp_ms()));
-}
-
-#[tokio::test]
 async fn metadata_stays_small_through_many_commits() {
     let mut table = Table::new("n:long");
     let mut published = Vec::new();
@@ -253,7 +226,7 @@ async fn metadata_stays_small_through_many_commits() {
         }
     }
     let metadata = table.metadata().await;
-    assert_eq!((metadata.snapshots().len(), metadata.metadata_log().len()), (SNAPSHOTS_MAX, 10));
+    assert_eq!((metadata.snapshots().len(), metadata.metadata_log().len()), (RECENT_SNAPSHOTS + 1, 10));
     assert!(table.manifests(metadata.current_snapshot().unwrap()).await.len() < 16);
     let live = table.live().await;
     assert!(live.iter().map(|entry| table.path(entry.file_path())).eq(published.iter().map(|segment| &segment.path)));

@@ -1,0 +1,1 @@
+"""Other engines read what Stoplog wrote. `make test-readers` runs it."""
