@@ -16,7 +16,7 @@ use tracing::{info, warn};
 
 use crate::link::{Backoff, Link};
 use crate::scratch::Scratch;
-use crate::task::{Handle, Site};
+use crate::task::{TaskHandle, WorkerContext};
 use crate::{Config, Metrics, Parts};
 
 const RETRY_MAX: Duration = Duration::from_millis(200);
@@ -34,9 +34,9 @@ pub struct Worker {
     metrics: Metrics,
     scratch: Arc<Scratch>,
     link: Link,
-    tasks: BTreeMap<TaskId, Handle>,
+    tasks: BTreeMap<TaskId, TaskHandle>,
     /// Also holds the tasks that have been dismissed and are still cleaning up.
-    owners: TaskTracker,
+    tracker: TaskTracker,
     complained: Option<Instant>,
 }
 
@@ -57,7 +57,7 @@ impl Worker {
             config: Arc::new(config),
             parts,
             tasks: BTreeMap::new(),
-            owners: TaskTracker::new(),
+            tracker: TaskTracker::new(),
             complained: None,
         })
     }
@@ -69,12 +69,12 @@ impl Worker {
     /// Works until `exit` is cancelled, and then suspends its tasks. An error means that it may not go on.
     pub async fn run(mut self, exit: CancellationToken) -> anyhow::Result<()> {
         let outcome = exit.run_until_cancelled(self.serve()).await.unwrap_or(Ok(()));
-        self.owners.close();
+        self.tracker.close();
         if outcome.is_err() {
             self.dismiss_all();
         }
-        self.tasks.values().for_each(Handle::suspend);
-        self.owners.wait().await;
+        self.tasks.values().for_each(TaskHandle::suspend);
+        self.tracker.wait().await;
         if outcome.is_ok() && self.link.cluster.is_some() {
             let leave = async {
                 let mut backoff = Backoff::up_to(RETRY_MAX);
@@ -92,10 +92,10 @@ impl Worker {
     async fn serve(&mut self) -> anyhow::Result<()> {
         let mut joined_at = None;
         loop {
-            let site = self.join(joined_at.is_some()).await?;
+            let context = self.join(joined_at.is_some()).await?;
             let (joined_at, mut seen) = (*joined_at.get_or_insert_with(Instant::now), 0);
             let lost = loop {
-                match self.poll(&site, seen).await? {
+                match self.poll(&context, seen).await? {
                     Ok(seq) => seen = seq,
                     Err(lost) => break lost,
                 }
@@ -108,7 +108,7 @@ impl Worker {
         }
     }
 
-    async fn join(&mut self, again: bool) -> anyhow::Result<Arc<Site>> {
+    async fn join(&mut self, again: bool) -> anyhow::Result<Arc<WorkerContext>> {
         self.link.forget_cluster();
         let answer =
             self.insist(|worker| Ask::Join { slots: worker.config.slots, version: worker_version(), again }).await?;
@@ -117,7 +117,7 @@ impl Worker {
         };
         self.link.cluster = Some(cluster);
         info!(worker = self.config.name, %cluster, warehouse, "joined");
-        Ok(Arc::new(Site {
+        Ok(Arc::new(WorkerContext {
             cluster,
             warehouse: (self.parts.open_warehouse)(&warehouse)?,
             link: self.link.clone(),
@@ -129,12 +129,12 @@ impl Worker {
     }
 
     /// The sequence number that the tasks are now as of, or why the worker has to join again.
-    async fn poll(&mut self, site: &Arc<Site>, seen: Seq) -> anyhow::Result<Result<Seq, Error>> {
-        let answer =
-            self.insist(|worker| Ask::Poll { seen, running: worker.tasks.values().map(Handle::progress).collect() });
+    async fn poll(&mut self, context: &Arc<WorkerContext>, seen: Seq) -> anyhow::Result<Result<Seq, Error>> {
+        let answer = self
+            .insist(|worker| Ask::Poll { seen, running: worker.tasks.values().map(TaskHandle::progress).collect() });
         match answer.await? {
             Ok(Answer::Tasks { seq, tasks, changed }) if seq >= seen => {
-                self.reconcile(site, &tasks, changed);
+                self.reconcile(context, &tasks, changed);
                 Ok(Ok(seq))
             }
             Ok(_) => Ok(Ok(seen)),
@@ -167,20 +167,24 @@ impl Worker {
         }
     }
 
-    fn reconcile(&mut self, site: &Arc<Site>, assigned: &[TaskId], changed: Vec<Assignment>) {
+    fn reconcile(&mut self, context: &Arc<WorkerContext>, assigned: &[TaskId], changed: Vec<Assignment>) {
         // A task that has ended here stays in the map until the leader drops it, so that it never starts twice.
         self.tasks.extract_if(.., |id, _| assigned.binary_search(id).is_err()).for_each(|(_, task)| task.dismiss());
         for assignment in changed {
             match self.tasks.get(&assignment.task) {
                 Some(task) => task.assign(assignment),
-                None => drop(self.tasks.insert(assignment.task, Handle::start(site.clone(), assignment, &self.owners))),
+                None => {
+                    let id = assignment.task;
+                    let task = TaskHandle::start(context.clone(), assignment, &self.tracker);
+                    self.tasks.insert(id, task);
+                }
             }
         }
         self.metrics.tasks.set(self.tasks.len() as i64);
     }
 
     fn dismiss_all(&mut self) {
-        std::mem::take(&mut self.tasks).values().for_each(Handle::dismiss);
+        std::mem::take(&mut self.tasks).values().for_each(TaskHandle::dismiss);
         self.metrics.tasks.set(0);
     }
 }

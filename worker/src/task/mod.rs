@@ -1,45 +1,57 @@
 //! One task, from its assignment to its last report.
+//!
+//! A task has a thread for blocking work and a future for the network. The two never call each other: both look at
+//! the task's [`status`] and act on what they find there.
+//!
+//! ```text
+//!                the task's thread                       the task's future
+//!
+//! Kafka -> reader: decodes to a boundary, --> status --> publisher: uploads each block --> warehouse
+//!          and seals a block                   ^   |     and offers it                 --> leader
+//!                                              |   |
+//! worker's session <------> handle <-----------+   +---> reporter: sends phases and    --> leader
+//!                     assignments, progress              new fields
+//! ```
+//!
+//! A task that compacts files or retries dead letters runs one of the [`jobs`] in place of the reader and publisher.
+//!
+//! Start reading at [`run`], which starts those stages and ends the task. [`lifecycle`] decides how it ends, and
+//! [`suspend`] keeps its blocks over a restart of the worker. [`leader`] and [`transfer`] hold its calls to the leader
+//! and the warehouse, and [`retry`] repeats a call that fails.
 
-mod calls;
-mod desk;
-mod intake;
+mod handle;
 mod jobs;
+mod leader;
 mod lifecycle;
-mod pace;
 mod publisher;
 mod reader;
 mod reporter;
+mod retry;
+mod run;
+mod status;
+mod suspend;
+mod transfer;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use stoplog_kafka::Topic;
-use stoplog_model::protocol::{Assignment, Duty, Ending, Progress, Report};
+use stoplog_model::protocol::Assignment;
 use stoplog_model::{ClusterId, TaskId};
 use stoplog_warehouse::Warehouse;
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
-use tracing::{Instrument, debug, info, info_span, warn};
 
-use self::desk::Desk;
-use self::lifecycle::{Deadlines, Lifecycle, Signal};
-use crate::block::{Block, Builder};
+pub(crate) use self::handle::TaskHandle;
+use self::lifecycle::Lifecycle;
+use self::status::SharedStatus;
+use crate::block::BlockBuilder;
 use crate::link::Link;
-use crate::scratch::{self, Scratch};
-use crate::{Config, Metrics, Parts};
-
-const DEADLINES: Deadlines = Deadlines { suspend: Duration::from_millis(1_200), other: Duration::from_secs(30) };
-
-const REGISTRY_RETRY: Duration = Duration::from_millis(500);
-
-/// How long an exiting worker tries to report a failure.
-const LAST_REPORT_TIMEOUT: Duration = Duration::from_millis(250);
+use crate::scratch::Scratch;
+use crate::{Config, Engine, Metrics, Parts};
 
 /// What all of a worker's tasks share while it is joined to one cluster.
-pub(crate) struct Site {
+pub(crate) struct WorkerContext {
     pub cluster: ClusterId,
     pub warehouse: Warehouse,
     pub link: Link,
@@ -51,192 +63,61 @@ pub(crate) struct Site {
 
 struct Task {
     id: TaskId,
-    site: Arc<Site>,
+    worker: Arc<WorkerContext>,
+    /// Where its files are until they are published.
     directory: PathBuf,
-    desk: watch::Sender<Desk>,
+    status: SharedStatus,
     lifecycle: Arc<Lifecycle>,
-    /// Its worker is exiting.
-    exiting: CancellationToken,
-    /// Numbers its reports and its uploaded files.
-    counter: AtomicU64,
+    worker_exiting: CancellationToken,
+    next_number: AtomicU64,
 }
 
-pub(crate) struct Handle(Arc<Task>);
-
-impl Handle {
-    pub fn start(site: Arc<Site>, assignment: Assignment, owners: &TaskTracker) -> Self {
-        let span = info_span!("task", id = %assignment.task, supervisor = assignment.spec.name);
-        let task = Arc::new(Task {
-            id: assignment.task,
-            directory: site.scratch.directory(site.cluster, assignment.task),
-            site,
-            desk: watch::Sender::new(Desk::new(assignment)),
-            lifecycle: Lifecycle::new(),
-            exiting: CancellationToken::new(),
-            counter: AtomicU64::new(1),
-        });
-        owners.spawn(task.clone().own().instrument(span));
-        Self(task)
-    }
-
-    pub fn assign(&self, assignment: Assignment) {
-        self.0.desk.send_modify(|desk| desk.assign(assignment));
-    }
-
-    pub fn dismiss(&self) {
-        self.0.lifecycle.signal(Signal::Dismiss);
-    }
-
-    pub fn suspend(&self) {
-        self.0.exiting.cancel();
-        self.0.lifecycle.signal(Signal::End(Ending::Suspended));
-    }
-
-    pub fn progress(&self) -> Progress {
-        let desk = self.0.desk.borrow();
-        let trouble = desk.troubles.iter().next().map(|(wait, error)| (*wait, error.clone()));
-        Progress { task: self.0.id, offsets: desk.position.clone(), steps: desk.steps, trouble }
-    }
+/// A task's share of the worker's memory, in bytes. The rest of its slot is for uploads and for the process itself.
+struct MemoryBudget {
+    /// For records that are fetched and not yet decoded.
+    prefetch: usize,
+    /// For the Parquet files that are being written.
+    files: usize,
 }
 
 impl Task {
-    async fn own(self: Arc<Self>) {
-        debug!("starting");
-        let work = async { self.work().await.unwrap_or_else(|error| Signal::End(Ending::Failed(error))) };
-        let signal = self.lifecycle.run(work, DEADLINES).await;
-        let ending = match signal {
-            Signal::End(Ending::Suspended) => match self.persist() {
-                // The worker's leaving reports all of its suspended tasks at once, so none is assigned to it again.
-                Ok(()) => return,
-                Err(error) => Some(Ending::Failed(format!("cannot keep its block for the restart: {error}"))),
-            },
-            Signal::End(ending) => Some(ending),
-            Signal::Dismiss => None,
-        };
-        scratch::remove(&self.directory);
-        let Some(ending) = ending else { return debug!("ended") };
-        warn!(?ending, "ended early");
-        let given_up = async {
-            self.exiting.cancelled().await;
-            tokio::time::sleep(LAST_REPORT_TIMEOUT).await;
-        };
-        tokio::select! {
-            biased;
-            _ = self.report(Report::Ended(ending)) => {}
-            () = self.lifecycle.dismissed() => {}
-            () = given_up => {}
+    fn new(worker: Arc<WorkerContext>, assignment: Assignment) -> Self {
+        Self {
+            id: assignment.task,
+            directory: worker.scratch.task_directory(worker.cluster, assignment.task),
+            worker,
+            status: SharedStatus::new(assignment),
+            lifecycle: Lifecycle::new(),
+            worker_exiting: CancellationToken::new(),
+            next_number: AtomicU64::new(1),
         }
     }
 
-    /// An error fails the task.
-    async fn work(self: &Arc<Self>) -> Result<Signal, String> {
-        let created = std::fs::create_dir_all(&self.directory);
-        created.map_err(|error| format!("cannot create {}: {error}", self.directory.display()))?;
-        let assignment = self.assignment();
-        let duty = async {
-            match &assignment.duty {
-                Duty::Read(reading) => {
-                    let adopted = self.site.scratch.adopt(self.site.cluster, &assignment, reading, &self.directory);
-                    self.adopt(adopted);
-                    self.lifecycle.spawn(
-                        &*self.site.parts.runner,
-                        self.id.to_string(),
-                        reader::Reader::new(self.clone())?,
-                    );
-                    self.publish_blocks().await
-                }
-                Duty::Compact { table, inputs } => self.compact(*table, inputs).await,
-                Duty::Retry { inputs } => self.retry(inputs).await,
-            }
-        };
-        tokio::select! {
-            biased;
-            ended = self.report_phases() => ended,
-            ended = self.propose_fields() => ended,
-            ended = duty => ended,
-            () = self.wake_threads() => unreachable!("the task holds the desk"),
-        }
-    }
-
-    async fn wake_threads(&self) {
-        let mut desk = self.desk.subscribe();
-        while desk.changed().await.is_ok() {
-            self.lifecycle.wake();
-        }
-    }
-
-    fn adopt(&self, blocks: Vec<Block>) {
-        let Some(end) = blocks.last().map(Block::end) else { return };
-        info!(blocks = blocks.len(), through = ?end, "adopted what was read before the restart");
-        self.desk.send_modify(|desk| {
-            desk.blocks = blocks.into_iter().map(Arc::new).collect();
-            (desk.open_start, desk.position) = (end.clone(), end);
-            desk.follow_floor();
-        });
-    }
-
-    fn persist(&self) -> std::io::Result<()> {
-        let (assignment, mut blocks) = (self.assignment(), Vec::new());
-        blocks.extend(
-            self.desk
-                .borrow()
-                .blocks
-                .iter()
-                .filter(|block| block.start() != block.end())
-                .map(|block| Block::clone(block)),
-        );
-        match desk::reading(&assignment) {
-            Some(reading) if !blocks.is_empty() => {
-                info!(blocks = blocks.len(), "keeping what was read for the restart");
-                scratch::suspend(self.site.cluster, &assignment, reading, &self.directory, blocks)
-            }
-            _ => {
-                scratch::remove(&self.directory);
-                Ok(())
-            }
-        }
-    }
-
+    /// The newest assignment that the task has heard.
     fn assignment(&self) -> Arc<Assignment> {
-        self.desk.borrow().assignment.clone()
+        self.status.borrow().assignment.clone()
     }
 
     fn topic(&self) -> Result<Topic, String> {
-        Topic::of(&self.assignment().spec.source, &self.site.config.connections)
+        Topic::of(&self.assignment().spec.source, &self.worker.config.connections)
     }
 
-    /// Of a slot's memory, the rest being for uploads and for the process itself.
-    fn memory(&self) -> Memory {
-        let slot = self.site.config.memory_per_slot();
-        Memory { prefetch: slot / 8 * 3, files: slot / 8 * 3 }
+    fn memory_budget(&self) -> MemoryBudget {
+        let eighth = self.worker.config.memory_per_slot() / 8;
+        MemoryBudget { prefetch: 3 * eighth, files: 3 * eighth }
     }
 
-    fn builder(&self) -> Result<Builder, String> {
+    /// A number for a report or an uploaded file, higher than any that the task has used.
+    fn take_number(&self) -> u64 {
+        self.next_number.fetch_add(1, Ordering::Relaxed)
+    }
+
+    fn new_block_builder(&self) -> Result<BlockBuilder, String> {
         let registry = self.topic()?.connection.schema_registry;
-        Builder::new(&self.assignment(), registry.as_ref(), &self.directory, self.memory().files)
+        BlockBuilder::new(&self.assignment(), registry.as_ref(), &self.directory, self.memory_budget().files)
     }
 
-    /// Waits until `find` finds something on the desk.
-    async fn await_desk<T>(&self, mut find: impl FnMut(&Desk) -> Option<T>) -> T {
-        let mut desk = self.desk.subscribe();
-        loop {
-            if let Some(found) = find(&desk.borrow_and_update()) {
-                return found;
-            }
-            let _ = desk.changed().await;
-        }
+    fn spawn_thread(&self, engine: impl Engine + 'static) {
+        self.lifecycle.spawn(&*self.worker.parts.runner, self.id.to_string(), engine);
     }
-
-    /// Changes what only the heartbeat looks at, and so wakes nothing.
-    fn note(&self, change: impl FnOnce(&mut Desk)) {
-        self.desk.send_if_modified(|desk| {
-            change(desk);
-            false
-        });
-    }
-}
-
-struct Memory {
-    prefetch: usize,
-    files: usize,
 }

@@ -2,96 +2,121 @@
 
 use std::sync::Arc;
 
-use stoplog_model::protocol::{Ending, Offer, TaskAsk, Verdict, Wait};
+use stoplog_kafka::Topic;
+use stoplog_model::protocol::{Ending, Offer, TaskAsk, Wait};
 use stoplog_model::segment::TableKind;
-use stoplog_model::state::Phase;
 use tracing::debug;
 
-use super::desk::{Desk, reading};
-use super::{Signal, Task};
+use super::Task;
+use super::lifecycle::Signal;
+use super::retry::Failure;
+use super::status::{Status, reading_of};
 use crate::block::Block;
 
+/// What the publisher is to do next.
 enum Next {
-    Block(Arc<Block>),
+    Publish(Arc<Block>),
     End(Ending),
 }
 
-fn is_first(desk: &Desk, block: &Arc<Block>) -> bool {
-    desk.blocks.front().is_some_and(|first| Arc::ptr_eq(first, block))
+/// What came of getting a block ready to offer.
+enum Prepared {
+    Ready(Offer),
+    /// The floor has moved, as when a replica publishes the same offsets, and the block is of no use.
+    Dropped,
+    /// The block may hold records of another topic of the same name, which no fetch would have shown.
+    TopicRecreated,
 }
 
 impl Task {
     pub(super) async fn publish_blocks(&self) -> Result<Signal, String> {
-        for number in 1.. {
-            let next = |desk: &Desk| {
-                desk.blocks.front().cloned().map(Next::Block).or_else(|| desk.ending.clone().map(Next::End))
-            };
-            let block = match self.await_desk(next).await {
-                Next::Block(block) => block,
+        let mut number = 0;
+        loop {
+            let block = match self.status.wait_for(next_to_do).await {
+                Next::Publish(block) => block,
                 Next::End(ending) => return Ok(Signal::End(ending)),
             };
-            let offer = tokio::select! {
-                biased;
-                // A replica has published these offsets, so the upload is of no use.
-                () = self.await_desk(|desk| (!is_first(desk, &block)).then_some(())) => {
-                    self.note(|desk| desk.troubles.clear());
-                    continue;
+            number += 1;
+            match self.prepare_unless_dropped(&block, number).await? {
+                Prepared::Ready(offer) => self.offer(&block, offer).await?,
+                Prepared::Dropped => {}
+                Prepared::TopicRecreated => {
+                    return Ok(Signal::End(Ending::OffsetsMissing("the topic was recreated".into())));
                 }
-                offer = self.store(&block, number) => offer,
-            };
-            match offer {
-                Ok(Some(offer)) => self.offer(&block, offer).await?,
-                Ok(None) => return Ok(Signal::End(Ending::OffsetsMissing("the topic was recreated".into()))),
-                Err(error) if is_first(&self.desk.borrow(), &block) => return Err(error),
-                Err(_) => {}
             }
         }
-        unreachable!("a task has fewer than 2^64 blocks")
     }
 
-    /// None if the block may hold records of another topic of the same name, which no fetch would have shown.
-    async fn store(&self, block: &Block, number: u64) -> Result<Option<Offer>, String> {
-        let (assignment, topic) = (self.assignment(), self.topic()?);
-        let same_topic = async {
-            assignment.topic_id.is_empty()
-                || block.start() == block.end()
-                || self.persevere(Wait::Broker, || self.site.parts.kafka.topic_id(&topic)).await == assignment.topic_id
+    async fn prepare_unless_dropped(&self, block: &Arc<Block>, number: u64) -> Result<Prepared, String> {
+        let is_dropped = |status: &Status| !status.is_oldest_block(block);
+        let prepared = tokio::select! {
+            biased;
+            () = self.status.wait_until(is_dropped) => {
+                self.status.clear_all_obstacles();
+                return Ok(Prepared::Dropped);
+            }
+            prepared = self.prepare(block, number) => prepared,
         };
-        let upload = async {
-            let segments = self.upload(TableKind::Rows, &block.rows).await?;
-            let dead_letters = self.upload(TableKind::DeadLetters, &block.dead_letters).await?;
-            Ok(Offer { number, spans: block.spans.clone(), segments, dead_letters, last: block.last })
-        };
-        let (same_topic, offer) = futures::join!(same_topic, upload);
-        offer.map(|offer| same_topic.then_some(offer))
+        // Dropping a block removes its files, which may be all that failed the upload.
+        if prepared.is_err() && is_dropped(&self.status.borrow()) {
+            return Ok(Prepared::Dropped);
+        }
+        prepared
     }
 
+    /// Uploads the block, and checks the topic's id meanwhile.
+    async fn prepare(&self, block: &Block, number: u64) -> Result<Prepared, String> {
+        let assignment = self.assignment();
+        let topic = self.topic()?;
+        let check = self.is_from_topic(block, &topic, &assignment.topic_id);
+        let upload = self.upload_block(block, number);
+        let (same_topic, offer) = futures::join!(check, upload);
+        let offer = offer?;
+        Ok(if same_topic? { Prepared::Ready(offer) } else { Prepared::TopicRecreated })
+    }
+
+    async fn is_from_topic(&self, block: &Block, topic: &Topic, expected_id: &str) -> Result<bool, String> {
+        if expected_id.is_empty() || block.is_empty() {
+            return Ok(true);
+        }
+        let attempt = || async { self.worker.parts.kafka.topic_id(topic).await.map_err(Failure::Transient) };
+        let current_id = self.with_retries(Wait::Broker, attempt).await?;
+        Ok(current_id == expected_id)
+    }
+
+    async fn upload_block(&self, block: &Block, number: u64) -> Result<Offer, String> {
+        let segments = self.upload(TableKind::Rows, &block.rows).await?;
+        let dead_letters = self.upload(TableKind::DeadLetters, &block.dead_letters).await?;
+        Ok(Offer { number, spans: block.spans.clone(), segments, dead_letters, last: block.last })
+    }
+
+    /// Offers the block until it is gone: every verdict but `wait` drops it, and so may a move of the floor.
     async fn offer(&self, block: &Arc<Block>, offer: Offer) -> Result<(), String> {
-        let ready = |desk: &Desk| {
-            desk.assignment.phase != Phase::NotStarted
-                && reading(&desk.assignment).is_some_and(|reading| !reading.follows)
-        };
         loop {
-            self.await_desk(|desk| (ready(desk) || !is_first(desk, block)).then_some(())).await;
-            let mut offering = false;
-            self.note(|desk| {
-                offering = is_first(desk, block);
-                desk.offering = offering;
-            });
-            if !offering {
+            self.status.wait_until(|status| may_offer(status) || !status.is_oldest_block(block)).await;
+            if !self.status.begin_offer(block) {
                 return Ok(());
             }
-            let verdict = self.ask(TaskAsk::Publish(offer.clone())).await?;
+            let verdict = self.ask_leader(TaskAsk::Publish(offer.clone())).await?;
             if let Some(verdict) = verdict {
                 debug!(%verdict, through = ?block.end(), "offered a block");
-                self.site.metrics.blocks.with_label_values(&[verdict.to_string()]).inc();
+                self.worker.metrics.blocks.with_label_values(&[verdict.to_string()]).inc();
             }
-            self.desk.send_modify(|desk| {
-                desk.blocks.pop_front_if(|_| verdict != Some(Verdict::Wait)).inspect(|block| block.discard());
-                desk.offering = false;
-                desk.steps += 1;
-                desk.follow_floor();
-            });
+            self.status.finish_offer(verdict);
         }
     }
+}
+
+/// The reader's ending takes effect only after all of its blocks.
+fn next_to_do(status: &Status) -> Option<Next> {
+    match status.blocks.front() {
+        Some(oldest) => Some(Next::Publish(oldest.clone())),
+        None => status.ending.clone().map(Next::End),
+    }
+}
+
+/// An offer is of no use before the log has the task's start, or while a predecessor is still to publish.
+fn may_offer(status: &Status) -> bool {
+    let Some(reading) = reading_of(&status.assignment) else { return false };
+    status.has_started() && !reading.follows
 }

@@ -21,8 +21,6 @@ enum Happening {
 }
 use Happening::*;
 
-const DEADLINE: Duration = Duration::from_secs(3_600);
-
 /// Reads until it is signalled, and then takes until `gate` closes to clean up.
 struct Slow {
     lifecycle: Arc<Lifecycle>,
@@ -32,7 +30,7 @@ struct Slow {
 
 impl Engine for Slow {
     fn step(&mut self) -> Step {
-        if self.lifecycle.signalled().is_some() { Step::Done } else { Step::Idle }
+        if self.lifecycle.is_ending() { Step::Done } else { Step::Idle }
     }
 }
 
@@ -66,17 +64,22 @@ fn expected(ordering: &[Happening]) -> (Signal, bool) {
     } else {
         ordering.len()
     };
-    let signal = match () {
-        () if at(Dismiss) < decided => Signal::Dismiss,
-        () if at(Fail) < decided => Signal::End(Ending::Failed("disk full".into())),
-        () if overruns => Signal::End(Ending::Failed("the task did not shut down within 3600s".into())),
-        () => Signal::End(Ending::Suspended),
+    let signal = if at(Dismiss) < decided {
+        Signal::Dismiss
+    } else if at(Fail) < decided {
+        Signal::End(Ending::Failed("disk full".into()))
+    } else if overruns {
+        Signal::End(Ending::Failed("the task did not shut down within 1.2s".into()))
+    } else {
+        Signal::End(Ending::Suspended)
     };
     (signal, starts)
 }
 
 async fn play(ordering: &[Happening]) {
-    let (lifecycle, running, started) = (Lifecycle::new(), Arc::new(AtomicUsize::new(0)), AtomicBool::new(false));
+    let lifecycle = Lifecycle::new();
+    let running = Arc::new(AtomicUsize::new(0));
+    let started = AtomicBool::new(false);
     let (release, gate) = mpsc::channel::<()>();
     let work = async {
         started.store(true, Ordering::SeqCst);
@@ -84,19 +87,20 @@ async fn play(ordering: &[Happening]) {
         lifecycle.spawn(&Threads, "slow".into(), Slow { lifecycle: lifecycle.clone(), gate, running: running.clone() });
         std::future::pending().await
     };
-    let mut owner = Box::pin(lifecycle.run(work, Deadlines { suspend: DEADLINE, other: DEADLINE }));
-    let (mut polled, mut outcome) = (false, None);
+    let mut run = Box::pin(lifecycle.run(work));
+    let mut polled = false;
+    let mut outcome = None;
     for happening in ordering {
         match happening {
             Start => polled = true,
             Suspend => lifecycle.signal(Signal::End(Ending::Suspended)),
             Dismiss => lifecycle.signal(Signal::Dismiss),
             Fail => lifecycle.fail("disk full"),
-            Assign => lifecycle.wake(),
-            Deadline => tokio::time::advance(DEADLINE * 2).await,
+            Assign => lifecycle.wake_threads(),
+            Deadline => tokio::time::advance(SHUTDOWN_TIMEOUT * 2).await,
         }
         if polled && outcome.is_none() {
-            outcome = tokio::task::unconstrained(&mut owner).now_or_never();
+            outcome = tokio::task::unconstrained(&mut run).now_or_never();
             let early = outcome.is_some() && running.load(Ordering::SeqCst) > 0;
             assert!(!early || *happening == Deadline, "{ordering:?}: it ended while its thread was cleaning up");
         }
@@ -105,7 +109,7 @@ async fn play(ordering: &[Happening]) {
     lifecycle.threads.wait().await;
     let outcome = match outcome {
         Some(outcome) => outcome,
-        None => owner.await,
+        None => run.await,
     };
     assert_eq!((outcome, started.load(Ordering::SeqCst)), expected(ordering), "{ordering:?}");
     assert_eq!(running.load(Ordering::SeqCst), 0, "{ordering:?}: a thread is left");
@@ -139,6 +143,6 @@ async fn a_panic_in_a_thread_is_a_failure() {
         lifecycle.spawn(&Threads, "panicking".into(), Panicking);
         std::future::pending().await
     };
-    let outcome = lifecycle.run(work, Deadlines { suspend: DEADLINE, other: DEADLINE }).await;
+    let outcome = lifecycle.run(work).await;
     assert!(matches!(outcome, Signal::End(Ending::Failed(error)) if error.contains("panicked")));
 }

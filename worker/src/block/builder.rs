@@ -1,0 +1,177 @@
+//! Decodes records, and writes them to the Parquet files of one block after another.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use stoplog_config::connection::Registry;
+use stoplog_decode::{Decoder, Pushed};
+use stoplog_model::message::Message;
+use stoplog_model::protocol::{Assignment, SEGMENTS_PER_PUBLISH_MAX};
+use stoplog_model::schema::{Field, Layout, Schema};
+use stoplog_model::{Epoch, TaskId};
+use stoplog_warehouse::{Error, LocalSegment, SegmentWriter, WriterLimits};
+
+/// Decoded records go to the Parquet writer in batches of this size.
+const BATCH_RECORDS_MAX: usize = 8_192;
+
+/// A batch, and the writer of dead letters, may each take the memory of the writer of rows divided by this.
+const BATCH_MEMORY_DIVISOR: usize = 8;
+const DEAD_LETTER_MEMORY_DIVISOR: usize = 8;
+
+/// A block that reaches either is sealed short of its boundary. One more batch of files still fits in a publish.
+const BLOCK_BYTES_MAX: u64 = 1 << 30;
+const BLOCK_FILES_MAX: usize = SEGMENTS_PER_PUBLISH_MAX - 2 * BATCH_RECORDS_MAX;
+
+pub(crate) struct BlockBuilder {
+    decoder: Decoder,
+    schema: Arc<Schema>,
+    layout: Layout,
+    limits: WriterLimits,
+    directory: PathBuf,
+    /// Starts every file's name, so that adopted files clash with none of the task's own.
+    task: TaskId,
+    writers_opened: u64,
+    /// Each writer is opened with its first batch.
+    row_writer: Option<SegmentWriter>,
+    dead_letter_writer: Option<SegmentWriter>,
+    /// The open block's files of rows that are complete, such as those of an earlier schema.
+    finished_rows: Vec<LocalSegment>,
+}
+
+pub(crate) struct BlockFiles {
+    pub rows: Vec<LocalSegment>,
+    pub dead_letters: Vec<LocalSegment>,
+}
+
+impl BlockBuilder {
+    pub fn new(
+        assignment: &Assignment,
+        registry: Option<&Registry>,
+        directory: &Path,
+        memory: usize,
+    ) -> Result<Self, String> {
+        let Assignment { spec, schema, layout, epoch, task, .. } = assignment;
+        Ok(Self {
+            decoder: Decoder::new(spec, schema, *epoch, registry)?,
+            schema: schema.clone(),
+            layout: layout.clone(),
+            limits: WriterLimits { memory, target_file_size: spec.table.target_file_size.as_u64() },
+            directory: directory.into(),
+            task: *task,
+            writers_opened: 0,
+            row_writer: None,
+            dead_letter_writer: None,
+            finished_rows: Vec::new(),
+        })
+    }
+
+    /// Decodes a record. Only a [`Pushed::Row`] stores anything.
+    #[inline]
+    pub fn push(&mut self, message: &Message) -> Pushed {
+        self.decoder.push(message)
+    }
+
+    pub fn push_dead_letter(&mut self, message: &Message, reason: &str) {
+        self.decoder.reject(message, reason);
+    }
+
+    /// The fields to propose after a [`Pushed::NewFields`].
+    pub fn infer_fields(&mut self, messages: &[Message]) -> Vec<Field> {
+        self.decoder.infer(messages)
+    }
+
+    pub fn set_epoch(&mut self, epoch: Epoch) {
+        self.decoder.set_epoch(epoch);
+    }
+
+    /// Goes on under the schema that the leader committed. Rows so far stay in files of the former one.
+    pub fn switch_schema(&mut self, assignment: &Assignment) -> Result<(), String> {
+        self.flush()?;
+        if self.schema.id != assignment.schema.id || self.layout.id != assignment.layout.id {
+            self.finish_row_writer()?;
+            self.schema = assignment.schema.clone();
+            self.layout = assignment.layout.clone();
+        }
+        self.decoder.set_schema(&self.schema);
+        Ok(())
+    }
+
+    /// Whether the decoder holds a batch, which [`Self::flush`] should take before more is pushed.
+    #[inline]
+    pub fn has_batch(&self) -> bool {
+        self.decoder.buffered_records() >= BATCH_RECORDS_MAX
+            || self.decoder.buffered_bytes() >= self.limits.memory / BATCH_MEMORY_DIVISOR
+    }
+
+    /// Moves what the decoder holds to the Parquet writers.
+    pub fn flush(&mut self) -> Result<(), String> {
+        if let Some(batch) = self.decoder.take_rows() {
+            self.write_rows(&batch).map_err(|error| error.to_string())?;
+        }
+        if let Some(batch) = self.decoder.take_dead_letters() {
+            self.write_dead_letters(&batch).map_err(|error| error.to_string())?;
+        }
+        Ok(())
+    }
+
+    pub fn is_full(&self) -> bool {
+        let mut files = self.finished_rows.len();
+        let mut bytes: u64 = self.finished_rows.iter().map(|segment| segment.bytes).sum();
+        for writer in self.row_writer.iter().chain(&self.dead_letter_writer) {
+            files += writer.files();
+            bytes += writer.bytes();
+        }
+        files >= BLOCK_FILES_MAX || bytes >= BLOCK_BYTES_MAX
+    }
+
+    /// Completes the open block's files. What is pushed after this goes to the next block.
+    pub fn finish_files(&mut self) -> Result<BlockFiles, String> {
+        self.flush()?;
+        self.finish_row_writer()?;
+        let rows = std::mem::take(&mut self.finished_rows);
+        let dead_letters = finish(self.dead_letter_writer.take())?;
+        Ok(BlockFiles { rows, dead_letters })
+    }
+
+    fn write_rows(&mut self, batch: &RecordBatch) -> Result<(), Error> {
+        let writer = match self.row_writer.take() {
+            Some(writer) => writer,
+            None => {
+                let stem = self.next_file_stem();
+                SegmentWriter::new(&self.directory, &stem, &self.schema, &self.layout, self.limits)?
+            }
+        };
+        self.row_writer.insert(writer).write(batch)
+    }
+
+    fn write_dead_letters(&mut self, batch: &RecordBatch) -> Result<(), Error> {
+        let writer = match self.dead_letter_writer.take() {
+            Some(writer) => writer,
+            None => {
+                let stem = self.next_file_stem();
+                let limits = WriterLimits { memory: self.limits.memory / DEAD_LETTER_MEMORY_DIVISOR, ..self.limits };
+                SegmentWriter::new(&self.directory, &stem, &Schema::dead_letters(), &Layout::default(), limits)?
+            }
+        };
+        self.dead_letter_writer.insert(writer).write(batch)
+    }
+
+    fn next_file_stem(&mut self) -> String {
+        self.writers_opened += 1;
+        format!("{}-{}", self.task, self.writers_opened)
+    }
+
+    fn finish_row_writer(&mut self) -> Result<(), String> {
+        let files = finish(self.row_writer.take())?;
+        self.finished_rows.extend(files);
+        Ok(())
+    }
+}
+
+fn finish(writer: Option<SegmentWriter>) -> Result<Vec<LocalSegment>, String> {
+    match writer {
+        Some(writer) => writer.finish().map_err(|error| error.to_string()),
+        None => Ok(Vec::new()),
+    }
+}

@@ -1,0 +1,76 @@
+//! The file that lists a suspended task's blocks, so that they outlast the process.
+//!
+//! A worker reads what an earlier release wrote. The bytes are positional, so these fields keep their order and types.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use stoplog_model::event::Flow;
+use stoplog_model::protocol::{Assignment, Reading};
+use stoplog_model::{ClusterId, Epoch, codec};
+
+use crate::block::Block;
+
+/// Written last, so a directory without it holds nothing worth keeping.
+const FILE_NAME: &str = "suspended";
+
+/// The first byte of the file.
+const VERSION: u8 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub origin: Origin,
+    /// Oldest first.
+    pub blocks: Vec<Block>,
+}
+
+/// What blocks were written for. Only a task with the same origin may adopt them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    cluster: ClusterId,
+    supervisor: u64,
+    epoch: Epoch,
+    spec_version: u32,
+    flow: Flow,
+}
+
+impl Origin {
+    pub fn of(cluster: ClusterId, assignment: &Assignment, reading: &Reading) -> Self {
+        Self {
+            cluster,
+            supervisor: assignment.supervisor_id,
+            epoch: assignment.epoch,
+            spec_version: assignment.spec_version,
+            flow: reading.flow,
+        }
+    }
+}
+
+impl Manifest {
+    /// None if `directory` has no manifest that can be read.
+    pub fn read(directory: &Path) -> Option<Self> {
+        let bytes = fs::read(directory.join(FILE_NAME)).ok()?;
+        codec::decode(VERSION, &bytes).ok()
+    }
+
+    /// Makes the blocks' files, which are in `directory`, durable, and then the manifest.
+    pub fn write(&self, directory: &Path) -> io::Result<()> {
+        for segment in self.blocks.iter().flat_map(Block::files) {
+            sync(&segment.file)?;
+        }
+        let file = directory.join(FILE_NAME);
+        fs::write(&file, codec::encode(VERSION, self))?;
+        sync(&file)?;
+        sync(directory)?;
+        if let Some(parent) = directory.parent() {
+            sync(parent)?;
+        }
+        Ok(())
+    }
+}
+
+fn sync(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}

@@ -1,0 +1,49 @@
+//! How the worker's session starts a task, steers it and reads its progress.
+
+use std::sync::Arc;
+
+use stoplog_model::protocol::{Assignment, Ending, Progress};
+use tokio_util::task::TaskTracker;
+use tracing::{Instrument, info_span};
+
+use super::lifecycle::Signal;
+use super::{Task, WorkerContext};
+
+pub(crate) struct TaskHandle {
+    task: Arc<Task>,
+}
+
+impl TaskHandle {
+    /// Starts a task. `tracker` holds it until it has cleaned up and made its last report.
+    pub fn start(worker: Arc<WorkerContext>, assignment: Assignment, tracker: &TaskTracker) -> Self {
+        let span = info_span!("task", id = %assignment.task, supervisor = assignment.spec.name);
+        let task = Arc::new(Task::new(worker, assignment));
+        tracker.spawn(task.clone().run().instrument(span));
+        Self { task }
+    }
+
+    pub fn assign(&self, assignment: Assignment) {
+        self.task.status.assign(assignment);
+    }
+
+    /// Ends a task that the leader no longer assigns to this worker. It keeps nothing and reports nothing.
+    pub fn dismiss(&self) {
+        self.task.lifecycle.signal(Signal::Dismiss);
+    }
+
+    /// Ends the task because the worker is exiting. It keeps its blocks for the restart.
+    pub fn suspend(&self) {
+        self.task.worker_exiting.cancel();
+        self.task.lifecycle.signal(Signal::End(Ending::Suspended));
+    }
+
+    pub fn progress(&self) -> Progress {
+        let status = self.task.status.borrow();
+        Progress {
+            task: self.task.id,
+            offsets: status.position.clone(),
+            steps: status.steps,
+            trouble: status.first_obstacle(),
+        }
+    }
+}

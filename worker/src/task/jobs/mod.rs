@@ -1,0 +1,77 @@
+//! Tasks that rewrite published files. Each downloads its inputs, runs a [`Job`] on the task's thread, uploads the
+//! output and hands it to the leader.
+
+mod compaction;
+mod dead_letter_retry;
+
+use std::sync::Arc;
+
+use stoplog_model::protocol::TaskAsk;
+use tokio::sync::oneshot;
+
+use super::Task;
+use super::lifecycle::Signal;
+use super::status::Status;
+use crate::{Engine, Step};
+
+/// Blocking work that has an output.
+trait Job: Send + 'static {
+    type Output: Send + 'static;
+
+    /// An error fails the task.
+    fn step(&mut self, task: &Task) -> Result<JobStep<Self::Output>, String>;
+}
+
+enum JobStep<T> {
+    /// Says when to step it next.
+    Unfinished(Step),
+    Finished(T),
+}
+
+/// Steps a job until it has its output, or the task ends.
+struct JobEngine<J: Job> {
+    task: Arc<Task>,
+    job: J,
+    output: Option<oneshot::Sender<J::Output>>,
+}
+
+impl<J: Job> Engine for JobEngine<J> {
+    fn step(&mut self) -> Step {
+        let lifecycle = &self.task.lifecycle;
+        if lifecycle.is_ending() {
+            return Step::Done;
+        }
+        match self.job.step(&self.task) {
+            Ok(JobStep::Unfinished(step)) => return step,
+            Ok(JobStep::Finished(output)) => {
+                if let Some(sender) = self.output.take() {
+                    // Nothing receives it if the task has ended meanwhile.
+                    let _ = sender.send(output);
+                }
+            }
+            // A merge that is told to give up says so as an error.
+            Err(_) if lifecycle.is_ending() => {}
+            Err(error) => lifecycle.fail(error),
+        }
+        Step::Done
+    }
+}
+
+impl Task {
+    async fn run_on_thread<J: Job>(self: &Arc<Self>, job: J) -> J::Output {
+        let (sender, receiver) = oneshot::channel();
+        self.spawn_thread(JobEngine { task: self.clone(), job, output: Some(sender) });
+        match receiver.await {
+            Ok(output) => output,
+            // The task has a signal that says why, and the lifecycle is about to drop this future.
+            Err(_) => std::future::pending().await,
+        }
+    }
+
+    /// Sends the uploaded output to the leader, which ends the task in the log.
+    async fn submit_output(&self, output: TaskAsk) -> Result<Signal, String> {
+        self.status.wait_until(Status::has_started).await;
+        self.ask_leader(output).await?;
+        Ok(Signal::Dismiss)
+    }
+}

@@ -1,0 +1,50 @@
+//! A task's calls to the leader. Each is sent until it is answered or the task ends.
+
+use std::time::Duration;
+
+use stoplog_model::Code;
+use stoplog_model::protocol::{Answer, Ask, Report, TaskAsk, Verdict};
+use tracing::debug;
+
+use super::Task;
+use super::lifecycle::Signal;
+use crate::link::Backoff;
+
+const BACKOFF_MAX: Duration = Duration::from_millis(250);
+
+impl Task {
+    pub(super) async fn report(&self, report: Report) -> Result<(), String> {
+        let number = self.take_number();
+        self.ask_leader(TaskAsk::Report { number, report }).await?;
+        Ok(())
+    }
+
+    /// Returns the verdict if the call was an offer. An error is a refusal, which no retry would change.
+    pub(super) async fn ask_leader(&self, ask: TaskAsk) -> Result<Option<Verdict>, String> {
+        let mut backoff = Backoff::up_to(BACKOFF_MAX);
+        loop {
+            match self.worker.link.ask(Ask::Task(self.id, ask.clone())).await {
+                Ok(answer) => return self.apply_answer(answer),
+                Err(error) if matches!(error.code(), Some(Code::InvalidBlock | Code::TooLarge)) => {
+                    return Err(format!("the leader refused its files: {error}"));
+                }
+                Err(error) => debug!(%error, "no answer from the leader; asking again"),
+            }
+            // Waiting for the cluster is not a stall.
+            self.status.count_step();
+            backoff.wait().await;
+        }
+    }
+
+    /// Every answer brings the task's newest assignment, or none once the log has ended the task.
+    fn apply_answer(&self, answer: Answer) -> Result<Option<Verdict>, String> {
+        let Answer::Task { verdict, assignment } = answer else {
+            return Err(format!("the leader's answer makes no sense: {answer:?}"));
+        };
+        match assignment {
+            Some(assignment) => self.status.assign(*assignment),
+            None => self.lifecycle.signal(Signal::Dismiss),
+        }
+        Ok(verdict)
+    }
+}

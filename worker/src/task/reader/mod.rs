@@ -1,0 +1,346 @@
+//! The read loop, on the task's thread: reads to each boundary, seals a block there, and pauses after the last.
+
+mod bad_ratio;
+mod boundary;
+mod open_block;
+mod progress;
+mod rate_limit;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use stoplog_kafka::{Read, SpanReader};
+use stoplog_model::Offsets;
+use stoplog_model::protocol::{Assignment, Ending, Wait};
+
+use self::boundary::{NextMove, next_move};
+use self::open_block::{Appended, Interruption, OpenBlock};
+use self::progress::ReadProgress;
+use self::rate_limit::{Allowance, RateLimit, SealTimer};
+use super::Task;
+use super::lifecycle::Signal;
+use super::retry::REGISTRY_BACKOFF;
+use super::status::{ReaderState, Rewinds, Status, reading_of};
+use crate::block::Block;
+use crate::{Engine, Step};
+
+/// Sealed blocks that may wait for their upload. With that many, reading waits too.
+const BLOCKS_WAITING_MAX: usize = 2;
+
+/// The pause after a read that brought nothing. It is short because the Kafka client does its own waiting, and only
+/// keeps the loop from spinning on one that answers at once.
+const EMPTY_READ_PAUSE: Duration = Duration::from_micros(100);
+
+/// A client polls its brokers even when nothing comes. It is closed after this many idle intervals, and this long.
+const IDLE_INTERVALS_MAX: u32 = 3;
+const IDLE_MIN: Duration = Duration::from_secs(5);
+
+pub(super) struct Reader {
+    task: Arc<Task>,
+    kafka: SpanReader,
+    open_block: OpenBlock,
+    /// The rewinds that it has carried out.
+    rewinds: Rewinds,
+    /// Kept between steps, so that most steps need not look at the boundaries.
+    target: Option<Target>,
+    /// It has proposed fields, and has yet to take the schema that the leader answers with.
+    expects_schema: bool,
+    rate_limit: RateLimit,
+    seal_timer: SealTimer,
+    progress: ReadProgress,
+}
+
+/// The boundary that the reader is reading to.
+struct Target {
+    ends: Offsets,
+    chosen_under: Arc<Assignment>,
+}
+
+/// What a step needs of the status, copied at one instant.
+struct Snapshot {
+    assignment: Arc<Assignment>,
+    rewinds: Rewinds,
+    /// Where to go on from, if there is a rewind that the reader has not carried out.
+    rewind_to: Option<Offsets>,
+    state: ReaderState,
+    has_ended: bool,
+    has_sealed_last_block: bool,
+    /// The leader has yet to answer a proposal, or the publisher has fallen behind.
+    must_wait: bool,
+}
+
+impl Snapshot {
+    fn of(status: &Status, rewinds_done: Rewinds) -> Self {
+        Self {
+            assignment: status.assignment.clone(),
+            rewinds: status.rewinds,
+            rewind_to: (status.rewinds != rewinds_done).then(|| status.open_block_start.clone()),
+            state: status.reader,
+            has_ended: status.ending.is_some(),
+            has_sealed_last_block: status.blocks.back().is_some_and(|block| block.last),
+            must_wait: status.proposed_fields.is_some() || status.blocks.len() >= BLOCKS_WAITING_MAX,
+        }
+    }
+}
+
+impl Engine for Reader {
+    fn step(&mut self) -> Step {
+        self.try_step().unwrap_or_else(|error| {
+            self.task.lifecycle.fail(error);
+            Step::Done
+        })
+    }
+}
+
+/// Choosing what to do.
+impl Reader {
+    pub fn new(task: Arc<Task>) -> Result<Self, String> {
+        let status = task.status.borrow();
+        let assignment = status.assignment.clone();
+        let rewinds = status.rewinds;
+        let start = status.open_block_start.clone();
+        drop(status);
+
+        let spec = &assignment.spec;
+        let records_per_second = reading_of(&assignment).and_then(|reading| spec.rate_limit(reading.flow));
+        let builder = task.new_block_builder()?;
+        Ok(Self {
+            kafka: open_kafka(&task, &start)?,
+            open_block: OpenBlock::new(builder, spec, start),
+            rewinds,
+            target: None,
+            expects_schema: false,
+            rate_limit: RateLimit::new(records_per_second),
+            seal_timer: SealTimer::new(records_per_second, spec.tasks.publish_every.0),
+            progress: ReadProgress::new(),
+            task,
+        })
+    }
+
+    fn try_step(&mut self) -> Result<Step, String> {
+        match self.task.lifecycle.current_signal() {
+            None => self.follow_assignment(),
+            Some(Signal::End(Ending::Suspended)) => {
+                self.seal_unless_empty()?;
+                Ok(Step::Done)
+            }
+            Some(_) => Ok(Step::Done),
+        }
+    }
+
+    fn follow_assignment(&mut self) -> Result<Step, String> {
+        let snapshot = Snapshot::of(&self.task.status.borrow(), self.rewinds);
+        let reading = reading_of(&snapshot.assignment).ok_or("the task was not assigned any reading")?;
+        if let Some(floor) = snapshot.rewind_to {
+            self.rewinds = snapshot.rewinds;
+            return self.rewind(floor);
+        }
+        if snapshot.has_ended {
+            return Ok(Step::Idle);
+        }
+        if reading.stop {
+            if !snapshot.has_sealed_last_block {
+                self.seal_last()?;
+            }
+            return self.pause(ReaderState::AllSealed);
+        }
+        if let Some(request) = reading.pause {
+            return self.pause(ReaderState::Paused(request));
+        }
+        if let Some(target) = self.take_target_chosen_under(&snapshot.assignment) {
+            return self.read_when_ready(target, &snapshot);
+        }
+        match next_move(&reading.boundaries, self.open_block.start(), &self.kafka.position()) {
+            NextMove::ReadTo(ends) => {
+                let target = Target { ends, chosen_under: snapshot.assignment.clone() };
+                self.read_when_ready(target, &snapshot)
+            }
+            NextMove::Seal => {
+                self.seal()?;
+                Ok(Step::Again)
+            }
+            NextMove::ReadAgain => self.rewind(self.open_block.start().clone()),
+            NextMove::Pause => self.pause(ReaderState::AllSealed),
+        }
+    }
+
+    /// Another assignment may have other boundaries.
+    fn take_target_chosen_under(&mut self, assignment: &Arc<Assignment>) -> Option<Target> {
+        self.target.take().filter(|target| Arc::ptr_eq(&target.chosen_under, assignment))
+    }
+}
+
+/// Reading.
+impl Reader {
+    fn read_when_ready(&mut self, target: Target, snapshot: &Snapshot) -> Result<Step, String> {
+        if snapshot.state != ReaderState::Reading {
+            self.progress.mark_moved();
+            self.task.status.resume_reader();
+        }
+        if snapshot.must_wait {
+            return Ok(Step::Idle);
+        }
+        if self.expects_schema {
+            self.expects_schema = false;
+            self.open_block.builder.switch_schema(&snapshot.assignment)?;
+        }
+        match self.rate_limit.allowance() {
+            Allowance::Records(records_max) => self.read(target, records_max),
+            Allowance::NoneFor(wait) => Ok(Step::Sleep(wait)),
+        }
+    }
+
+    fn read(&mut self, target: Target, records_max: usize) -> Result<Step, String> {
+        let (read, appended) = self.append_from_kafka(&target.ends, records_max)?;
+        self.rate_limit.spend(appended.records);
+        self.task.worker.metrics.records.inc_by(appended.records as u64);
+        let is_full = self.open_block.write_batch_if_ready()?;
+        if let Some(interruption) = appended.interruption {
+            return self.handle_interruption(interruption);
+        }
+        if is_full {
+            self.seal()?;
+        }
+        if appended.records > 0 && self.seal_timer.start_or_check() {
+            self.seal()?;
+        }
+        self.finish_read(read, target)
+    }
+
+    /// Reads once, and appends what arrives to the open block until something interrupts that.
+    fn append_from_kafka(&mut self, ends: &Offsets, records_max: usize) -> Result<(Read, Appended), String> {
+        let mut total = Appended::default();
+        let read = self.kafka.read(ends, &mut |messages| {
+            if total.interruption.is_some() {
+                return 0;
+            }
+            let appended = self.open_block.append(messages, records_max - total.records);
+            total.records += appended.records;
+            total.interruption = appended.interruption;
+            appended.records
+        })?;
+        Ok((read, total))
+    }
+
+    fn finish_read(&mut self, read: Read, target: Target) -> Result<Step, String> {
+        let step = match read {
+            Read::Missing(partition, offset) => {
+                self.seal_unless_empty()?;
+                let error = format!("Kafka does not have offset {offset} of partition {partition}");
+                return Ok(self.end(Ending::OffsetsMissing(error)));
+            }
+            Read::Reached => {
+                self.progress.mark_moved();
+                Step::Again
+            }
+            Read::Moved => {
+                self.target = Some(target);
+                self.progress.mark_moved();
+                Step::Again
+            }
+            Read::Starved => {
+                self.target = Some(target);
+                Step::Sleep(EMPTY_READ_PAUSE)
+            }
+        };
+        self.progress.show_if_due(&self.task.status, self.rewinds, &self.kafka);
+        Ok(step)
+    }
+
+    fn handle_interruption(&mut self, interruption: Interruption) -> Result<Step, String> {
+        match interruption {
+            Interruption::NewFields(fields) => {
+                self.expects_schema = true;
+                self.task.status.propose_fields(fields);
+                Ok(Step::Idle)
+            }
+            Interruption::RegistryUnavailable(error) => {
+                self.task.status.set_obstacle(Wait::Registry, error);
+                Ok(Step::Sleep(REGISTRY_BACKOFF))
+            }
+            Interruption::HaltAtRecord(error) => {
+                self.seal_unless_empty()?;
+                Ok(self.end(Ending::Halt(error)))
+            }
+            // The open block is never published, since many of its dead letters should have been rows.
+            Interruption::TooManyBadRecords(error) => Ok(self.end(Ending::Halt(error))),
+        }
+    }
+}
+
+/// Sealing, rewinding, pausing and ending.
+impl Reader {
+    fn seal(&mut self) -> Result<(), String> {
+        let block = self.open_block.seal(self.kafka.position())?;
+        self.hand_to_publisher(block);
+        Ok(())
+    }
+
+    /// Seals the block that answers a stop. Even an empty one tells the leader where the task ended.
+    fn seal_last(&mut self) -> Result<(), String> {
+        let mut block = self.open_block.seal(self.kafka.position())?;
+        block.last = true;
+        self.hand_to_publisher(block);
+        Ok(())
+    }
+
+    /// A reader that has ended has sealed all that may be published.
+    fn seal_unless_empty(&mut self) -> Result<(), String> {
+        let has_ended = self.task.status.borrow().ending.is_some();
+        let is_empty = self.kafka.position() == *self.open_block.start();
+        if has_ended || is_empty {
+            return Ok(());
+        }
+        self.seal()
+    }
+
+    fn hand_to_publisher(&mut self, block: Block) {
+        self.task.worker.metrics.dead_letters.inc_by(block.dead_letter_count());
+        self.task.status.add_block(self.rewinds, block);
+        self.target = None;
+        self.seal_timer.reset();
+    }
+
+    /// Drops the open block, and goes on from `start`.
+    fn rewind(&mut self, start: Offsets) -> Result<Step, String> {
+        self.open_block.discard_and_restart(start.clone())?;
+        let skipped = self.kafka.skip_to(&start);
+        if !skipped {
+            self.kafka = open_kafka(&self.task, &start)?;
+        }
+        self.target = None;
+        self.seal_timer.reset();
+        Ok(Step::Again)
+    }
+
+    /// Waits for another assignment, and closes the Kafka client if that takes long.
+    fn pause(&mut self, state: ReaderState) -> Result<Step, String> {
+        self.task.status.pause_reader(self.rewinds, state, self.kafka.position());
+        if !self.kafka.is_fetching() {
+            return Ok(Step::Idle);
+        }
+        let time_left = self.idle_max().saturating_sub(self.progress.time_since_moved());
+        if !time_left.is_zero() {
+            return Ok(Step::Sleep(time_left));
+        }
+        // A new span reader fetches nothing until it is read.
+        self.kafka = open_kafka(&self.task, &self.kafka.position())?;
+        Ok(Step::Idle)
+    }
+
+    fn idle_max(&self) -> Duration {
+        let publish_every = self.task.assignment().spec.tasks.publish_every.0;
+        publish_every.saturating_mul(IDLE_INTERVALS_MAX).max(IDLE_MIN)
+    }
+
+    /// The thread stays, because a rewind would undo the ending.
+    fn end(&self, ending: Ending) -> Step {
+        self.task.status.end_reader(self.rewinds, ending);
+        Step::Idle
+    }
+}
+
+fn open_kafka(task: &Task, start: &Offsets) -> Result<SpanReader, String> {
+    let topic = task.topic()?;
+    Ok(SpanReader::open(&*task.worker.parts.kafka, &topic, start, task.memory_budget().prefetch))
+}

@@ -1,0 +1,157 @@
+//! The block that is being written. It counts what becomes of each record, and applies the spec's rules for bad ones.
+
+use std::collections::BTreeMap;
+
+use stoplog_decode::Pushed;
+use stoplog_model::message::Message;
+use stoplog_model::schema::Field;
+use stoplog_model::spec::{OnBadRecord, Spec};
+use stoplog_model::{CountedSpan, Offsets, Partition};
+
+use super::bad_ratio::BadRatio;
+use crate::block::{Block, BlockBuilder};
+
+pub(super) struct OpenBlock {
+    pub builder: BlockBuilder,
+    start: Offsets,
+    counts: BTreeMap<Partition, Counts>,
+    halts_on_bad_record: bool,
+    bad_ratio: BadRatio,
+}
+
+#[derive(Default)]
+pub(super) struct Appended {
+    /// How many records were taken, from the front.
+    pub records: usize,
+    pub interruption: Option<Interruption>,
+}
+
+/// Why the reader cannot simply go on to the next record.
+pub(super) enum Interruption {
+    /// The leader has to add these to the schema first.
+    NewFields(Vec<Field>),
+    RegistryUnavailable(String),
+    /// The spec says to halt at a record like the next one.
+    HaltAtRecord(String),
+    /// The latest records exceed `max_bad_ratio`.
+    TooManyBadRecords(String),
+}
+
+/// What became of some records of one partition.
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    rows: u64,
+    dead_letters: u64,
+    tombstones: u64,
+}
+
+impl Counts {
+    fn records(&self) -> u64 {
+        self.rows + self.dead_letters + self.tombstones
+    }
+
+    fn add(&mut self, more: Counts) {
+        self.rows += more.rows;
+        self.dead_letters += more.dead_letters;
+        self.tombstones += more.tombstones;
+    }
+}
+
+impl OpenBlock {
+    pub fn new(builder: BlockBuilder, spec: &Spec, start: Offsets) -> Self {
+        Self {
+            builder,
+            start,
+            counts: BTreeMap::new(),
+            halts_on_bad_record: spec.table.on_bad_record == OnBadRecord::Halt,
+            bad_ratio: BadRatio::new(spec.table.max_bad_ratio),
+        }
+    }
+
+    pub fn start(&self) -> &Offsets {
+        &self.start
+    }
+
+    /// Takes up to `records_max` from the front of `messages`, which are all of one partition.
+    pub fn append(&mut self, messages: &[Message], records_max: usize) -> Appended {
+        let Some(first) = messages.first() else { return Appended::default() };
+        let mut added = Counts::default();
+        let mut interruption = self.decode(messages, records_max, &mut added);
+        self.counts.entry(first.partition).or_default().add(added);
+        if let Err(error) = self.bad_ratio.count(added.records(), added.dead_letters, first) {
+            interruption = Some(Interruption::TooManyBadRecords(error));
+        }
+        Appended { records: added.records() as usize, interruption }
+    }
+
+    /// Every record passes through this loop. It also stops, with no interruption, when a batch is ready to write.
+    fn decode(&mut self, messages: &[Message], records_max: usize, counts: &mut Counts) -> Option<Interruption> {
+        for (index, message) in messages.iter().enumerate().take(records_max) {
+            if self.builder.has_batch() {
+                break;
+            }
+            match self.builder.push(message) {
+                Pushed::Row => counts.rows += 1,
+                Pushed::Tombstone => counts.tombstones += 1,
+                Pushed::Bad(reason) if self.halts_on_bad_record => return Some(halt_at_bad_record(message, &reason)),
+                Pushed::Bad(reason) => {
+                    self.builder.push_dead_letter(message, &reason);
+                    counts.dead_letters += 1;
+                }
+                Pushed::UnknownField(path) => return Some(halt_at_new_field(message, &path)),
+                Pushed::NewFields => {
+                    let fields = self.builder.infer_fields(&messages[index..]);
+                    return Some(Interruption::NewFields(fields));
+                }
+                Pushed::Unavailable(error) => return Some(Interruption::RegistryUnavailable(error)),
+            }
+        }
+        None
+    }
+
+    /// Writes the decoded records to the block's files if they make a batch. True if that has filled the block.
+    pub fn write_batch_if_ready(&mut self) -> Result<bool, String> {
+        if !self.builder.has_batch() {
+            return Ok(false);
+        }
+        self.builder.flush()?;
+        Ok(self.builder.is_full())
+    }
+
+    /// Seals the block at `end`, where the next one starts. Records and offsets advance together, so the block's
+    /// spans are exactly what it holds.
+    pub fn seal(&mut self, end: Offsets) -> Result<Block, String> {
+        let files = self.builder.finish_files()?;
+        let mut spans = BTreeMap::new();
+        for (&partition, &start) in &self.start {
+            let Counts { rows, dead_letters, tombstones } = self.counts.get(&partition).copied().unwrap_or_default();
+            spans.insert(partition, CountedSpan { start, end: end[&partition], rows, dead_letters, tombstones });
+        }
+        self.counts.clear();
+        self.start = end;
+        Ok(Block { spans, rows: files.rows, dead_letters: files.dead_letters, last: false })
+    }
+
+    /// Throws away what the block holds, and starts an empty one at `start`.
+    pub fn discard_and_restart(&mut self, start: Offsets) -> Result<(), String> {
+        let unwanted = self.seal(self.start.clone())?;
+        unwanted.discard();
+        self.start = start;
+        Ok(())
+    }
+}
+
+fn halt_at_bad_record(message: &Message, reason: &str) -> Interruption {
+    Interruption::HaltAtRecord(format!(
+        "the record at partition {}, offset {} does not decode: {reason}; fix the spec, or set \
+         `on_bad_record = \"dead-letter\"`",
+        message.partition, message.offset
+    ))
+}
+
+fn halt_at_new_field(message: &Message, path: &str) -> Interruption {
+    Interruption::HaltAtRecord(format!(
+        "the record at partition {}, offset {} has the new field `{path}`; declare it, or change `on_new_field`",
+        message.partition, message.offset
+    ))
+}

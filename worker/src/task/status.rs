@@ -1,0 +1,307 @@
+//! What a task's thread and its future share. Each looks at all of it and acts on what it finds, so no order of
+//! messages matters.
+//!
+//! Anything may read the [`Status`]. Only the methods of [`SharedStatus`] change it.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use stoplog_model::protocol::{Assignment, Duty, Ending, Reading, Verdict, Wait};
+use stoplog_model::schema::Field;
+use stoplog_model::state::Phase;
+use stoplog_model::{Offsets, Seq};
+use tokio::sync::watch;
+
+use crate::block::Block;
+
+pub(super) struct Status {
+    /// The newest one that has been heard.
+    pub assignment: Arc<Assignment>,
+    /// Sealed and without a final verdict, oldest first. Each starts where the one before ends.
+    pub blocks: VecDeque<Arc<Block>>,
+    /// The oldest block has been offered, and its verdict is unknown.
+    offer_in_flight: bool,
+    /// Where the reader's open block starts.
+    pub open_block_start: Offsets,
+    /// Rises when the reader is to drop its open block and go on from `open_block_start`.
+    pub rewinds: Rewinds,
+    /// How far the reader has come: recent while it is `Reading`, and otherwise exact.
+    pub position: Offsets,
+    pub reader: ReaderState,
+    /// Why the reader cannot go on. The task ends with it once `blocks` are published.
+    pub ending: Option<Ending>,
+    /// New fields, for which the thread waits to hear the leader's answer.
+    pub proposed_fields: Option<Vec<Field>>,
+    /// Rises whenever the task gets on with its work. The leader ends a task whose count stalls.
+    pub steps: u64,
+    /// What the task is retrying, each with its latest error.
+    obstacles: BTreeMap<Wait, String>,
+}
+
+/// How often the reader has been sent back to the floor. The reader passes the count that it knows with each change,
+/// so what it did before it heard of a rewind is ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Rewinds(u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum ReaderState {
+    Reading,
+    /// It obeys the operator's request that this event began.
+    Paused(Seq),
+    /// It has sealed all that it was assigned, or after a stop, all that it had read.
+    AllSealed,
+}
+
+/// None for a task that runs a job.
+pub(super) fn reading_of(assignment: &Assignment) -> Option<&Reading> {
+    match &assignment.duty {
+        Duty::Read(reading) => Some(reading),
+        Duty::Compact { .. } | Duty::Retry { .. } => None,
+    }
+}
+
+/// Empty for a task that runs a job.
+pub(super) fn floor_of(assignment: &Assignment) -> Offsets {
+    reading_of(assignment).map(|reading| reading.floor.clone()).unwrap_or_default()
+}
+
+impl Status {
+    /// Whether the log has the task's first report.
+    pub fn has_started(&self) -> bool {
+        self.assignment.phase != Phase::NotStarted
+    }
+
+    pub fn is_oldest_block(&self, block: &Arc<Block>) -> bool {
+        self.blocks.front().is_some_and(|oldest| Arc::ptr_eq(oldest, block))
+    }
+
+    pub fn non_empty_blocks(&self) -> Vec<Block> {
+        let non_empty = self.blocks.iter().filter(|block| !block.is_empty());
+        non_empty.map(|block| Block::clone(block)).collect()
+    }
+
+    pub fn first_obstacle(&self) -> Option<(Wait, String)> {
+        let (wait, error) = self.obstacles.first_key_value()?;
+        Some((*wait, error.clone()))
+    }
+
+    /// Drops what no longer chains from the floor, which moves when a replica publishes or a predecessor falls short.
+    fn follow_floor(&mut self) {
+        // The floor may have moved because that very offer was accepted.
+        if self.offer_in_flight {
+            return;
+        }
+        let Some(reading) = reading_of(&self.assignment) else { return };
+        while let Some(block) = self.blocks.pop_front_if(|block| block.start() != reading.floor) {
+            block.discard();
+        }
+        if self.blocks.is_empty() && self.open_block_start != reading.floor {
+            self.rewind_reader(reading.floor.clone());
+        }
+    }
+
+    fn rewind_reader(&mut self, floor: Offsets) {
+        self.start_open_block_at(floor);
+        self.reader = ReaderState::Reading;
+        self.ending = None;
+        self.rewinds.0 += 1;
+    }
+
+    fn start_open_block_at(&mut self, start: Offsets) {
+        self.position = start.clone();
+        self.open_block_start = start;
+    }
+}
+
+pub(super) struct SharedStatus(watch::Sender<Status>);
+
+/// Reading and waiting.
+impl SharedStatus {
+    pub fn new(assignment: Assignment) -> Self {
+        let floor = floor_of(&assignment);
+        Self(watch::Sender::new(Status {
+            assignment: Arc::new(assignment),
+            blocks: VecDeque::new(),
+            offer_in_flight: false,
+            open_block_start: floor.clone(),
+            rewinds: Rewinds(0),
+            position: floor,
+            reader: ReaderState::Reading,
+            ending: None,
+            proposed_fields: None,
+            steps: 0,
+            obstacles: BTreeMap::new(),
+        }))
+    }
+
+    /// Holds a lock, so drop it before any change or `await`.
+    pub fn borrow(&self) -> watch::Ref<'_, Status> {
+        self.0.borrow()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Status> {
+        self.0.subscribe()
+    }
+
+    /// Waits until `find` finds something, and returns that.
+    pub async fn wait_for<T>(&self, mut find: impl FnMut(&Status) -> Option<T>) -> T {
+        let mut changes = self.subscribe();
+        loop {
+            if let Some(found) = find(&changes.borrow_and_update()) {
+                return found;
+            }
+            // This cannot fail while `self` holds the sender.
+            let _ = changes.changed().await;
+        }
+    }
+
+    pub async fn wait_until(&self, condition: impl Fn(&Status) -> bool) {
+        self.wait_for(|status| condition(status).then_some(())).await;
+    }
+
+    /// Makes a change, and wakes all that wait.
+    fn change(&self, change: impl FnOnce(&mut Status)) {
+        self.0.send_modify(change);
+    }
+
+    /// Makes a change that nothing waits for.
+    fn change_quietly(&self, change: impl FnOnce(&mut Status)) {
+        self.0.send_if_modified(|status| {
+            change(status);
+            false
+        });
+    }
+}
+
+/// What the task's future changes.
+impl SharedStatus {
+    /// Takes an assignment unless it is older than the one in hand.
+    pub fn assign(&self, assignment: Assignment) {
+        self.change(|status| {
+            if assignment.seq >= status.assignment.seq {
+                status.assignment = Arc::new(assignment);
+            }
+            status.follow_floor();
+        });
+    }
+
+    /// Takes the blocks of a suspended task, before the reader starts. It will read on from their end.
+    pub fn adopt_blocks(&self, blocks: Vec<Block>) {
+        let Some(end) = blocks.last().map(Block::end) else { return };
+        self.change(|status| {
+            status.blocks = blocks.into_iter().map(Arc::new).collect();
+            status.start_open_block_at(end);
+            status.follow_floor();
+        });
+    }
+
+    /// Keeps `block` until [`Self::finish_offer`], wherever the floor moves. False if it has been dropped already.
+    pub fn begin_offer(&self, block: &Arc<Block>) -> bool {
+        let mut begun = false;
+        self.change_quietly(|status| {
+            begun = status.is_oldest_block(block);
+            status.offer_in_flight = begun;
+        });
+        begun
+    }
+
+    /// Drops the offered block, unless it was told to wait.
+    pub fn finish_offer(&self, verdict: Option<Verdict>) {
+        self.change(|status| {
+            if verdict != Some(Verdict::Wait)
+                && let Some(block) = status.blocks.pop_front()
+            {
+                block.discard();
+            }
+            status.offer_in_flight = false;
+            status.steps += 1;
+            status.follow_floor();
+        });
+    }
+
+    /// The leader has answered, and the assignment has the schema that it chose.
+    pub fn finish_proposal(&self) {
+        self.change(|status| status.proposed_fields = None);
+    }
+}
+
+/// What the task's thread changes.
+impl SharedStatus {
+    pub fn propose_fields(&self, fields: Vec<Field>) {
+        self.change(|status| status.proposed_fields = Some(fields));
+    }
+
+    /// Hands a sealed block to the publisher.
+    pub fn add_block(&self, rewinds: Rewinds, block: Block) {
+        self.change(|status| {
+            if status.rewinds != rewinds {
+                block.discard();
+                return;
+            }
+            status.start_open_block_at(block.end());
+            status.blocks.push_back(Arc::new(block));
+            status.steps += 1;
+        });
+    }
+
+    pub fn resume_reader(&self) {
+        self.change(|status| status.reader = ReaderState::Reading);
+    }
+
+    /// Records that the reader waits at `position`. Saying the same again wakes nothing, so the reader can sleep.
+    pub fn pause_reader(&self, rewinds: Rewinds, state: ReaderState, position: Offsets) {
+        self.0.send_if_modified(|status| {
+            let already_known = status.reader == state && status.position == position;
+            if status.rewinds != rewinds || already_known {
+                return false;
+            }
+            status.reader = state;
+            status.position = position;
+            // With nothing to read or to publish, the broker and the registry hold nothing up.
+            if status.blocks.is_empty() {
+                status.obstacles.retain(|wait, _| *wait == Wait::Warehouse);
+            }
+            true
+        });
+    }
+
+    /// Ends the task once its sealed blocks are published.
+    pub fn end_reader(&self, rewinds: Rewinds, ending: Ending) {
+        self.change(|status| {
+            if status.rewinds == rewinds {
+                status.ending = Some(ending);
+            }
+        });
+    }
+}
+
+/// Progress, which the worker sends with its next poll. None of these wakes anything.
+impl SharedStatus {
+    pub fn count_step(&self) {
+        self.change_quietly(|status| status.steps += 1);
+    }
+
+    pub fn set_position(&self, rewinds: Rewinds, position: Offsets) {
+        self.change_quietly(|status| {
+            if status.rewinds == rewinds {
+                status.position = position;
+            }
+        });
+    }
+
+    pub fn set_obstacle(&self, wait: Wait, error: String) {
+        self.change_quietly(|status| {
+            status.obstacles.insert(wait, error);
+        });
+    }
+
+    pub fn clear_obstacle(&self, wait: Wait) {
+        self.change_quietly(|status| {
+            status.obstacles.remove(&wait);
+        });
+    }
+
+    pub fn clear_all_obstacles(&self) {
+        self.change_quietly(|status| status.obstacles.clear());
+    }
+}
