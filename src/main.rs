@@ -110,7 +110,8 @@ async fn run(cli: Cli) -> Result<()> {
 }
 
 fn main() {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| exit_for_usage(&error));
+    let json = cli.api.json;
     #[allow(deprecated, reason = "the other provider needs aws-lc to be built")]
     rustls::crypto::ring::default_provider().install_default().expect("no provider is installed before this");
     let outcome = logging::start(&cli.logging).and_then(|()| {
@@ -120,7 +121,16 @@ fn main() {
         runtime.shutdown_background();
         outcome
     });
-    exit_at_once(outcome.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS))
+    exit_at_once(outcome.map_or_else(|error| failure::report(&error, json), |()| ExitCode::SUCCESS))
+}
+
+/// Also how `--help` and `--version` end.
+fn exit_for_usage(error: &clap::Error) -> ! {
+    if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+        failure::report_json("usage", error.to_string().trim_start_matches("error: ").trim_end(), None);
+        std::process::exit(error.exit_code());
+    }
+    error.exit()
 }
 
 /// An ordinary exit destroys RocksDB's statics under the threads that still use them, and the process aborts.

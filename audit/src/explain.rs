@@ -22,6 +22,8 @@ pub struct Trail {
     /// Whether the events are now those of this supervisor, rather than of an earlier one of its name.
     ours: bool,
     epoch: Epoch,
+    /// The topic that each epoch has read.
+    topic_ids: BTreeMap<Epoch, String>,
     spec_version: u32,
     /// Each open group's spec version, and the event that gave it the offset to read.
     groups: BTreeMap<GroupId, (u32, Option<Record>)>,
@@ -65,6 +67,7 @@ impl Trail {
             supervisor: supervisor.id,
             ours: false,
             epoch: 0,
+            topic_ids: BTreeMap::new(),
             spec_version: 1,
             groups,
             tasks,
@@ -91,12 +94,15 @@ impl Trail {
         }
         let (partition, offset) = (self.answer.partition, self.answer.offset);
         match &record.event {
-            Event::SupervisorCreated { id, .. } => self.ours = *id == self.supervisor,
+            Event::SupervisorCreated { id, .. } | Event::SupervisorUndeleted { id } => {
+                self.ours = *id == self.supervisor
+            }
             _ if !self.ours => {}
             Event::SpecChanged { .. } => self.spec_version += 1,
             Event::EpochOpened { start, .. } | Event::PartitionsAdded { start } => {
-                if let Event::EpochOpened { epoch, .. } = record.event {
-                    self.epoch = epoch;
+                if let Event::EpochOpened { epoch, topic_id, .. } = &record.event {
+                    self.epoch = *epoch;
+                    self.topic_ids.insert(*epoch, topic_id.clone());
                 }
                 let before = Span { start: 0, end: start.get(&partition).copied().unwrap_or(0) };
                 if self.covers(before) {
@@ -176,6 +182,13 @@ impl Trail {
                 .extend(outputs.into_iter().map(|output| (output.path.clone(), history.iter().copied().collect())));
             self.moves.insert(record.seq, record.clone());
         }
+    }
+
+    /// The epoch before, if the offset lies before this one's start and that read the same topic.
+    pub fn earlier_epoch(&self) -> Option<Epoch> {
+        let epoch = self.answer.epoch;
+        let is_same_topic = self.topic_ids.get(&(epoch - 1)).is_some_and(|id| Some(id) == self.topic_ids.get(&epoch));
+        (self.answer.fate == Fate::BeforeStart && is_same_topic).then(|| epoch - 1)
     }
 
     /// Once it has followed the log, looks in the files that may hold the offset.

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use serde_json::{Value, json};
-use stoplog_model::command::{Command, Context, Projected, SourceCommand, TableCommand, WorkerCommand};
+use stoplog_model::command::{Command, Context, FilesCommand, Projected, SourceCommand, TableCommand, WorkerCommand};
 use stoplog_model::event::{PauseReason, Work};
 use stoplog_model::format::{FORMAT, Format, FramedState, worker_version};
 use stoplog_model::observation::{Observation, Watermarks};
 use stoplog_model::protocol::{Offer, Report, TaskAsk};
 use stoplog_model::segment::{Segment, TableKind, TablePartition, Writer};
+use stoplog_model::span::Landmark;
 use stoplog_model::spec::Spec;
 use stoplog_model::state::{Phase, State, Task};
 use stoplog_model::{ClusterId, CountedSpan, Hash, Incarnation, Record, TaskId, Time, codec, decide};
@@ -46,7 +47,12 @@ impl Args {
         let archive = Archive::new(Warehouse::open(&self.warehouse)?);
         let mut story = Story { state: State::default(), now: Time(1_774_915_200_000), unarchived: Vec::new() };
         story.ask(Command::Found { cluster: CLUSTER, warehouse: self.warehouse, format: self.format })?;
-        story.as_worker(WorkerCommand::Join { slots: 4 * SUPERVISORS, version: worker_version(), again: false })?;
+        story.as_worker(WorkerCommand::Join {
+            slots: 4 * SUPERVISORS,
+            version: worker_version(),
+            again: false,
+            fault: None,
+        })?;
         let names: Vec<_> = (0..SUPERVISORS).map(|number| format!("topic_{number}")).collect();
         for name in &names {
             let document = json!({ "name": name, "source": { "brokers": "localhost:9092", "topic": name } });
@@ -86,7 +92,7 @@ impl Story {
         for group in self.state.supervisors[name].source.groups.clone().values() {
             group.tasks.iter().try_for_each(|task| self.read(&self.state.tasks[task].clone()))?;
         }
-        self.for_table(name, TableCommand::Upkeep)?;
+        self.for_table(name, TableCommand::Upkeep { steady_now: self.now })?;
         if let Some(job) = self.state.supervisors[name].table.job {
             self.compact(&self.state.tasks[&job].clone())?;
         }
@@ -99,10 +105,11 @@ impl Story {
             parent: supervisor.table.rows.metadata.clone(),
             metadata: format!("{prefix}{:016x}.metadata.json", self.state.head.hash.short()),
             through: self.state.head.seq,
+            epoch: supervisor.source.epoch,
             complete_through: Some(self.now),
             next_expiry: None,
         };
-        self.for_table(name, TableCommand::Project(projected))
+        self.ask(Command::Files(name.into(), supervisor.id, FilesCommand::Project(projected)))
     }
 
     fn read(&mut self, task: &Task) -> Result<()> {
@@ -114,12 +121,17 @@ impl Story {
             let start = cursor[partition];
             (*partition, CountedSpan { start, end, rows: (end - start).cast_unsigned(), ..CountedSpan::default() })
         };
+        let landmark = Landmark { leader_epoch: Some(0), timestamp: Some(self.now.0) };
         let mut offer = Offer {
             number: task.last_block + 1,
             spans: group.ends.iter().map(span).collect(),
-            segments: Vec::new(),
-            dead_letters: Vec::new(),
-            last: false,
+            landmarks: group
+                .ends
+                .keys()
+                .map(|partition| (*partition, landmark))
+                .filter(|_| self.state.format > 1)
+                .collect(),
+            ..Offer::default()
         };
         let rows = offer.spans.values().map(|span| span.rows).sum();
         if rows > 0 {

@@ -16,7 +16,9 @@ const SECRET_BYTES_MIN: usize = 16;
 pub enum Role {
     Read,
     Admin,
+    /// A coordinator's. It speaks Raft, and so can rewrite the log.
     Node,
+    Worker,
 }
 
 impl fmt::Display for Role {
@@ -26,9 +28,9 @@ impl fmt::Display for Role {
 }
 
 impl Role {
-    /// An admin may also read. A node's token opens only the routes between nodes.
+    /// An admin may also read. A node's token opens only the routes between nodes, and a worker's only its own.
     pub fn allows(self, needed: Role) -> bool {
-        self == needed || (self, needed) == (Role::Admin, Role::Read)
+        self == needed || matches!((self, needed), (Role::Admin, Role::Read) | (Role::Node, Role::Worker))
     }
 }
 
@@ -54,7 +56,16 @@ impl Tokens {
 
     /// The first token with the `node` role, which a node presents unless its config names another.
     pub fn for_node(&self) -> Option<&Secret> {
-        self.0.values().find(|token| token.role == Role::Node).map(|token| &token.secret)
+        self.first_with(Role::Node)
+    }
+
+    /// What a worker presents unless its config names another: the first `worker` token, or else the first `node` one.
+    pub fn for_worker(&self) -> Option<&Secret> {
+        self.first_with(Role::Worker).or(self.for_node())
+    }
+
+    fn first_with(&self, role: Role) -> Option<&Secret> {
+        self.0.values().find(|token| token.role == role).map(|token| &token.secret)
     }
 
     pub fn validate(&self) -> Result<(), String> {

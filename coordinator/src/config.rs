@@ -42,6 +42,9 @@ pub struct Config {
     /// Allows an address beyond loopback without tokens.
     #[serde(default)]
     pub insecure: bool,
+    /// Further names that it answers to while it has no tokens, such as a proxy's.
+    #[serde(default)]
+    pub host_names: Vec<String>,
     #[serde(default)]
     pub connections: Connections,
     /// Set by `standalone`, whose address may change while it is the only member.

@@ -7,7 +7,7 @@ use stoplog_config::connection::Connections;
 use stoplog_host::Host;
 use stoplog_kafka::{Kafka, Snapshot, Topic};
 use stoplog_model::observation::Observation;
-use stoplog_model::spec::Spec;
+use stoplog_model::spec::{Position, Spec};
 use stoplog_model::state::Supervisor;
 use stoplog_model::{Offsets, Seq, Time};
 use tracing::debug;
@@ -16,9 +16,9 @@ use tracing::debug;
 const EXPIRING_SHARE: i64 = 10;
 
 /// What to find out besides the watermarks.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(crate) struct Extras {
-    pub time: Option<Time>,
+    pub position: Option<Position>,
     /// What is near expiry, even where no threshold is set.
     pub expiry: bool,
 }
@@ -38,12 +38,10 @@ impl Topics {
     pub async fn look(&self, supervisor: &Supervisor, seq: Seq, extras: Extras) -> Result<Observation, String> {
         let (kafka, time) = (&*self.kafka, self.host.now());
         let topic = self.of(&supervisor.spec)?;
-        let snapshot = kafka.look(&topic).await?.whole()?;
-        let (topic_id, partitions) = (snapshot.topic_id.clone(), snapshot.partitions.clone());
-        let mut seen =
-            Observation { subject: supervisor.subject(), time, seq, topic_id, partitions, ..Observation::default() };
-        for at in supervisor.times_to_look_up(time).into_iter().chain(extras.time) {
-            seen.at_times.insert(at, kafka.whole_offsets_at(&topic, &snapshot, at).await?);
+        let snapshot = kafka.look(&topic).await?;
+        let mut seen = Observation { subject: supervisor.subject(), seq, ..observation(&snapshot, time) };
+        for position in supervisor.positions_to_look_up(time).iter().chain(&extras.position) {
+            self.look_up(&topic, &snapshot, position, &mut seen).await?;
         }
         let thresholds = &supervisor.spec.backfill;
         let behind = |most: u64| {
@@ -69,6 +67,44 @@ impl Topics {
         }
         Ok(seen)
     }
+
+    /// Why a new supervisor could not start where `spec` says. An error means that Kafka did not say.
+    pub async fn start_problem(&self, spec: &Spec) -> Result<Option<String>, String> {
+        let (topic, start) = (self.of(spec)?, &spec.source.start);
+        let snapshot = self.kafka.look(&topic).await?;
+        let mut seen = observation(&snapshot, self.host.now());
+        let looked_up = self.look_up(&topic, &snapshot, start, &mut seen).await;
+        Ok(looked_up.and_then(|()| seen.check_start(&topic.name, start)).err())
+    }
+
+    /// Adds to `seen` what it needs to turn `position` into offsets.
+    async fn look_up(
+        &self,
+        topic: &Topic,
+        snapshot: &Snapshot,
+        position: &Position,
+        seen: &mut Observation,
+    ) -> Result<(), String> {
+        match position {
+            Position::Earliest | Position::Latest | Position::Offsets(_) => {}
+            Position::Time(time) => {
+                drop(seen.at_times.insert(*time, self.kafka.whole_offsets_at(topic, snapshot, *time).await?))
+            }
+            Position::Group(group) => {
+                let offsets = self.kafka.committed(topic, group).await?.offsets;
+                if offsets.is_empty() {
+                    return Err(format!("the consumer group {group} has no offsets in {} to start from", topic.name));
+                }
+                seen.group_offsets = Some(offsets);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn observation(snapshot: &Snapshot, time: Time) -> Observation {
+    let Snapshot { topic_id, partitions, unavailable } = snapshot.clone();
+    Observation { time, topic_id, partitions, unavailable, ..Observation::default() }
 }
 
 async fn expiring(

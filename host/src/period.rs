@@ -16,6 +16,14 @@ impl Period {
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
+
+    /// Refuses a bare `M`, for the places where it could as well mean months as minutes.
+    pub fn check_is_plain(text: &str) -> Result<(), String> {
+        if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
+            return Err(format!("`{text}` is ambiguous; write `M` as `min` for minutes, or as `months`"));
+        }
+        Ok(())
+    }
 }
 
 impl fmt::Display for Period {
@@ -28,7 +36,7 @@ impl FromStr for Period {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        // To humantime `5M` is five months, which nobody who writes it here means.
+        // To humantime `5M` is five months, which nobody means by a timeout; see `check_is_plain` for the rest.
         humantime::parse_duration(&text.to_lowercase())
             .map(Self)
             .map_err(|cause| format!("`{text}` is not a length of time like `30s` or `1h`: {cause}"))

@@ -6,11 +6,11 @@ use std::time::Duration;
 use crate::RequestKey;
 use crate::api::{Applied, NodeStatus, Reset};
 use crate::format::Format;
-use crate::observation::Observation;
+use crate::observation::{Observation, Subject};
 use crate::protocol::{TaskAsk, Verdict};
 use crate::segment::TableKind;
 use crate::spec::{Position, Spec};
-use crate::{ClusterId, Hash, Incarnation, Offsets, Seq, TaskId, Time};
+use crate::{ClusterId, Epoch, Hash, Incarnation, Offsets, Seq, TaskId, Time};
 
 /// Everything that a decision needs from outside, besides the command.
 #[derive(Clone, Debug)]
@@ -63,6 +63,8 @@ pub enum Command {
     Source(String, SourceCommand),
     /// About its table.
     Table(String, TableCommand),
+    /// About the table of the supervisor with this name and id.
+    Files(String, u64, FilesCommand),
     Task(TaskId, TaskCommand),
 }
 
@@ -72,8 +74,11 @@ pub enum WorkerCommand {
         slots: u32,
         version: String,
         again: bool,
+        fault: Option<String>,
     },
     Leave,
+    /// What it says keeps it from working, or that nothing does any more.
+    NoteFault(Option<String>),
     /// Its lease has run out.
     Expire,
     Task(TaskId, TaskAsk),
@@ -84,6 +89,8 @@ pub enum SupervisorCommand {
     Suspend,
     Resume,
     Delete,
+    /// Takes up the deleted supervisor with this id, or else the last of its name.
+    Undelete(Option<u64>),
 }
 
 #[derive(Clone, Debug)]
@@ -100,6 +107,11 @@ pub enum SourceCommand {
         observation: Arc<Observation>,
         max_backfills: usize,
     },
+    /// Kafka's log has ended below the cursor for too long to be a broker that is catching up.
+    NoteTruncated {
+        subject: Subject,
+        error: String,
+    },
     /// Starts, rolls over and sets the ends of its reading tasks.
     Plan {
         observation: Option<Arc<Observation>>,
@@ -110,8 +122,17 @@ pub enum SourceCommand {
 #[derive(Clone, Debug)]
 pub enum TableCommand {
     RetryDeadLetters,
-    /// Starts a compaction or a retry, and drops expired partitions.
-    Upkeep,
+    Rewrite,
+    /// Starts a compaction or a retry, and drops the partitions that have expired by `steady_now`.
+    Upkeep {
+        /// The time as far as the leader trusts its clock.
+        steady_now: Time,
+    },
+}
+
+/// What keeps a table's directory in step with the log. It goes on after the table's supervisor is deleted.
+#[derive(Clone, Debug)]
+pub enum FilesCommand {
     Project(Projected),
     /// `paths` are under the table's directory, and `metadata` does not refer to them.
     Condemn {
@@ -120,7 +141,6 @@ pub enum TableCommand {
         paths: Vec<String>,
     },
     NoteDeleted {
-        supervisor: u64,
         through: Seq,
     },
 }
@@ -133,6 +153,8 @@ pub struct Projected {
     pub parent: Option<String>,
     pub metadata: String,
     pub through: Seq,
+    /// Of this epoch of the source.
+    pub epoch: Epoch,
     pub complete_through: Option<Time>,
     pub next_expiry: Option<Time>,
 }
@@ -154,6 +176,10 @@ pub enum TaskCommand {
     },
     /// It has had work and made no progress for `stall_after`.
     Stalled,
+    /// It has been failing at this for a while, and another worker may do better.
+    Move {
+        cause: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -5,12 +5,17 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::format::is_default;
 use crate::schema::{Layout, Schema};
 use crate::segment::{Segment, TableKind};
+use crate::span::Landmarks;
 use crate::spec::StoredSpec;
 use crate::{
     ClusterId, CountedSpan, Epoch, GroupId, Hash, Incarnation, Offset, Offsets, Partition, Seq, Span, TaskId, Time,
 };
+
+/// How many values went to `_rescued`, by the column that they did not fit.
+pub type Rescued = BTreeMap<String, u64>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -36,6 +41,17 @@ pub enum Event {
         incarnation: Incarnation,
         slots: u32,
         version: String,
+        /// Why it can take no tasks yet.
+        #[serde(default, skip_serializing_if = "is_default")]
+        fault: Option<String>,
+    },
+    /// Its disk or its way to the warehouse has failed, so it takes no tasks.
+    WorkerFaulted {
+        worker: String,
+        fault: String,
+    },
+    WorkerRecovered {
+        worker: String,
     },
     WorkerLeft {
         worker: String,
@@ -68,7 +84,11 @@ pub enum Event {
     },
     SupervisorSuspended {},
     SupervisorResumed {},
+    /// From format 2 on, the state keeps its source and its table.
     SupervisorDeleted {},
+    SupervisorUndeleted {
+        id: u64,
+    },
     Halted {
         cause: HaltCause,
         error: String,
@@ -156,11 +176,19 @@ pub enum Event {
         spans: BTreeMap<Partition, CountedSpan>,
         segments: Vec<Segment>,
         dead_letters: Vec<Segment>,
+        /// Of the ends of `spans`.
+        #[serde(default, skip_serializing_if = "is_default")]
+        landmarks: Landmarks,
+        #[serde(default, skip_serializing_if = "is_default")]
+        rescued: Rescued,
     },
     Stopped {
         task: TaskId,
         outcome: Outcome,
         reason: String,
+        /// It could not get on where it was, so the next task waits, and goes to another worker if one is free.
+        #[serde(default, skip_serializing_if = "is_default")]
+        stuck: bool,
     },
     /// A task found that Kafka lacks the offsets it was to read. The leader looks before it reads there again.
     OffsetsMissed {
@@ -180,7 +208,7 @@ pub enum Event {
         open: Vec<Breaker>,
     },
 
-    // Tables.
+    // Tables. Those of a deleted supervisor are still tidied, and their events name it by its id.
     Projected {
         table: TableKind,
         version: u64,
@@ -189,6 +217,8 @@ pub enum Event {
         through: Seq,
         complete_through: Option<Time>,
         next_expiry: Option<Time>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        deleted_supervisor: Option<u64>,
     },
     Compacted {
         task: TaskId,
@@ -196,6 +226,8 @@ pub enum Event {
         merges: Vec<Merge>,
     },
     RetryRequested {},
+    /// Every current file is to be compacted, alone if need be.
+    RewriteRequested {},
     DeadLettersRetried {
         task: TaskId,
         inputs: Vec<String>,
@@ -207,10 +239,14 @@ pub enum Event {
     },
     FilesCondemned {
         paths: Vec<String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        deleted_supervisor: Option<u64>,
     },
     /// The files condemned by events up to `through` are gone.
     FilesDeleted {
         through: Seq,
+        #[serde(default, skip_serializing_if = "is_default")]
+        deleted_supervisor: Option<u64>,
     },
 }
 
@@ -223,6 +259,16 @@ impl Event {
     /// Its `type`.
     pub fn kind(&self) -> &'static str {
         serde_variant::to_variant_name(self).expect("an event is an enum")
+    }
+
+    /// The deleted supervisor whose table this event is about, if it is about one.
+    pub fn deleted_supervisor(&self) -> Option<u64> {
+        match self {
+            Self::Projected { deleted_supervisor, .. }
+            | Self::FilesCondemned { deleted_supervisor, .. }
+            | Self::FilesDeleted { deleted_supervisor, .. } => *deleted_supervisor,
+            _ => None,
+        }
     }
 
     /// The tasks that this event is about.
@@ -274,7 +320,7 @@ words!(
     /// Which cursors a group reads from: the supervisor's, or those of the spans that are owed.
     Flow, "kebab-case", { Live, Backfill }
 );
-words!(HaltCause, "kebab-case", { DataLoss, TopicRecreated, BadData });
+words!(HaltCause, "kebab-case", { DataLoss, TopicRecreated, BadData, Truncated });
 words!(GapCause, "kebab-case", { Retention, Reset });
 words!(PauseReason, "kebab-case", { AfterRead, Operator, Hold });
 words!(Outcome, "SCREAMING_SNAKE_CASE", { Succeeded, Stopped, Lost, Failed });

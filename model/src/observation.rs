@@ -1,6 +1,6 @@
 //! What the leader saw in Kafka. It is soft state: only what is decided from it reaches the log.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::spec::Position;
 use crate::state::Supervisor;
@@ -32,8 +32,15 @@ pub struct Observation {
     pub seq: crate::Seq,
     /// Empty where the broker has no topic ids.
     pub topic_id: String,
+    /// Those that answered.
     pub partitions: BTreeMap<Partition, Watermarks>,
-    /// For each time that [`Supervisor::times_to_look_up`] or a request named, the first offsets at or after it.
+    /// The others, each with the cause.
+    pub unavailable: BTreeMap<Partition, String>,
+    /// Those of them that have been so for longer than a broker's failover takes.
+    pub long_unavailable: BTreeSet<Partition>,
+    /// The offsets of the consumer group that the spec's `start` or a request named.
+    pub group_offsets: Option<Offsets>,
+    /// For each time that [`Supervisor::positions_to_look_up`] or a request named, the first offsets at or after it.
     pub at_times: BTreeMap<Time, Offsets>,
     /// Records below these offsets are older than `lag_time`.
     pub overdue_below: Offsets,
@@ -47,15 +54,37 @@ impl Observation {
     }
 
     /// The offsets that `position` stands for, taking those that it leaves out from `otherwise`.
-    /// None for a time that was not looked up.
+    /// None for a time or a group that was not looked up.
     pub fn resolve(&self, position: &Position, mut otherwise: Offsets) -> Option<Offsets> {
         otherwise.extend(match position {
             Position::Earliest => self.marks(|marks| marks.low),
             Position::Latest => self.marks(|marks| marks.stable),
             Position::Time(time) => self.at_times.get(time)?.clone(),
             Position::Offsets(offsets) => offsets.clone(),
+            Position::Group(_) => self.group_offsets.clone()?,
         });
         Some(otherwise)
+    }
+
+    pub fn has_partition(&self, partition: Partition) -> bool {
+        self.partitions.contains_key(&partition) || self.unavailable.contains_key(&partition)
+    }
+
+    /// Why reading cannot start at `start`: it names a partition or an offset that the topic does not have.
+    pub fn check_start(&self, topic: &str, start: &Position) -> Result<(), String> {
+        for (partition, offset) in self.resolve(start, Offsets::new()).unwrap_or_default() {
+            if !self.has_partition(partition) {
+                return Err(format!(
+                    "`start` names partition {partition}, and the topic {topic} has no partition {partition}"
+                ));
+            }
+            if let Some(Watermarks { high, .. }) = self.partitions.get(&partition).filter(|marks| marks.high < offset) {
+                return Err(format!(
+                    "`start` names offset {offset} of partition {partition}, which ends at offset {high}"
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Whether the topic is another one than the supervisor's epoch reads.
@@ -71,15 +100,11 @@ impl Supervisor {
         Subject { supervisor: self.id, spec_version: self.spec_version, epoch: self.source.epoch }
     }
 
-    /// The spec's `start` and `stop` times that are still to be turned into offsets, once they have come.
-    pub fn times_to_look_up(&self, now: Time) -> Vec<Time> {
-        let source = &self.spec.source;
-        let start = Some(&source.start).filter(|_| self.source.epoch == 0);
-        let stop = source.stop.as_ref().filter(|_| self.source.stop.is_none());
-        let come = |position: &Position| match position {
-            Position::Time(time) if *time <= now => Some(*time),
-            _ => None,
-        };
-        start.into_iter().chain(stop).filter_map(come).collect()
+    /// The spec's `start` and `stop`, as far as they are still to be turned into offsets and their time has come.
+    pub fn positions_to_look_up(&self, now: Time) -> Vec<Position> {
+        let start = Some(&self.spec.source.start).filter(|_| self.source.epoch == 0);
+        let stop = self.spec.source.stop.as_ref().filter(|_| self.source.stop.is_none());
+        let has_come = |position: &&Position| !matches!(position, Position::Time(time) if *time > now);
+        start.into_iter().chain(stop).filter(has_come).cloned().collect()
     }
 }

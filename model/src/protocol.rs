@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::{AtEnd, Flow, PauseReason, Work, words};
+use crate::event::{AtEnd, Flow, PauseReason, Rescued, Work, words};
+use crate::format::is_default;
 use crate::schema::{Field, Layout, Schema};
 use crate::segment::{Segment, TableKind};
+use crate::span::Landmarks;
 use crate::spec::StoredSpec;
 use crate::state::{Phase, State};
 use crate::{ClusterId, Code, CountedSpan, Epoch, Incarnation, Offsets, Partition, Seq, TaskId};
@@ -17,6 +19,11 @@ pub const WORKER_ROUTE: &str = "/internal/worker";
 /// Refuses a call whose version is older than the cluster's format, from a worker that can say it again in a later one.
 /// The codes are part of format 1, and no worker's call has this one for any other reason.
 pub const CALL_TOO_OLD: Code = Code::IncompatibleChange;
+
+/// The file that a node writes, to learn whether it can and whether another node sees the same warehouse.
+pub fn probe_path(name: &str) -> String {
+    format!("{name}.probe")
+}
 
 /// The most files that one block may bring.
 pub const SEGMENTS_PER_PUBLISH_MAX: usize = 20_480;
@@ -37,15 +44,26 @@ pub enum Ask {
         slots: u32,
         version: String,
         again: bool,
+        /// Why it can take no tasks.
+        #[serde(default, skip_serializing_if = "is_default")]
+        fault: Option<String>,
     },
     /// Renews the lease, and waits a moment for tasks that differ from those the worker had at `seen`.
     Poll {
         seen: Seq,
         running: Vec<Progress>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        fault: Option<String>,
     },
     /// The worker is exiting and has stopped its tasks.
     Leave,
     Task(TaskId, TaskAsk),
+    /// Asks for the cluster and its warehouse without joining. With `probe`, the worker has written that probe file
+    /// there, and is refused with `WrongCluster` if the leader does not see it.
+    /// Only version 2 has this call.
+    Hello {
+        probe: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,10 +107,12 @@ pub enum Ending {
     OffsetsMissing(String),
     /// Its worker is exiting.
     Suspended,
+    /// Kafka has other records below its position than those that were read. Only version 2 has this.
+    Truncated(String),
 }
 
 /// A block, uploaded and offered whole.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Offer {
     /// Rises with each of the task's blocks.
     pub number: u64,
@@ -102,6 +122,11 @@ pub struct Offer {
     pub dead_letters: Vec<Segment>,
     /// It is where the task stood when it was told to stop.
     pub last: bool,
+    /// Of the ends of `spans`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub landmarks: Landmarks,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rescued: Rescued,
 }
 
 words!(
@@ -130,6 +155,9 @@ pub struct Progress {
     pub steps: u64,
     /// What it is retrying, and the error.
     pub trouble: Option<(Wait, String)>,
+    /// What has been taking long without failing for good, such as a slow upload.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub delay: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -181,6 +209,9 @@ pub struct Reading {
     pub flow: Flow,
     /// Where the group's unpublished data starts.
     pub floor: Offsets,
+    /// Of `floor`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub landmarks: Landmarks,
     /// The ends to seal at, nearest first. The furthest is last, even when it has been reached.
     pub boundaries: Vec<Offsets>,
     pub then: AtEnd,
@@ -205,9 +236,11 @@ impl Assignment {
                 let mut boundaries = group.boundaries.clone();
                 boundaries.push(group.ends.clone());
                 boundaries.dedup();
+                let floor = supervisor.source.floor(group);
                 Duty::Read(Reading {
                     flow: *flow,
-                    floor: supervisor.source.floor(group),
+                    landmarks: supervisor.source.landmarks_at(*flow, &floor),
+                    floor,
                     boundaries,
                     then: group.then,
                     follows: supervisor.source.has_predecessors(group),

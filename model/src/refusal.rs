@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::event::words;
+use crate::wording::abridge;
 
 words!(Code, "kebab-case", {
     BadRequest,
@@ -58,7 +59,7 @@ impl Code {
     }
 
     pub fn because(self, message: impl Into<String>) -> Refusal {
-        Refusal { code: self, message: message.into() }
+        Refusal { code: self, message: abridge(&message.into()) }
     }
 }
 

@@ -66,6 +66,17 @@ impl CountedSpan {
     }
 }
 
+/// The record just below an offset, as it was read. If Kafka shows another one there, its log was truncated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Landmark {
+    pub leader_epoch: Option<i32>,
+    /// Kafka's timestamp of it. A broker that is restored from a backup goes through the same leader epochs again.
+    pub timestamp: Option<i64>,
+}
+
+/// A partition whose landmark is unknown is left out.
+pub type Landmarks = BTreeMap<Partition, Landmark>;
+
 /// Whether `position` is at or past every offset of `ends`.
 pub fn reaches(position: &Offsets, ends: &Offsets) -> bool {
     ends.iter().all(|(partition, end)| position.get(partition).is_some_and(|offset| offset >= end))

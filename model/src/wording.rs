@@ -27,3 +27,11 @@ pub fn shorten(text: &str, most: usize) -> String {
         None => text.into(),
     }
 }
+
+/// A message with only the start of each long value in it.
+pub fn abridge(message: &str) -> String {
+    const WORD_CHARS_MAX: usize = 400;
+    const MESSAGE_CHARS_MAX: usize = 4_000;
+    let words: Vec<_> = message.split(' ').take(MESSAGE_CHARS_MAX).map(|word| shorten(word, WORD_CHARS_MAX)).collect();
+    shorten(&words.join(" "), MESSAGE_CHARS_MAX)
+}

@@ -1,16 +1,18 @@
 //! `stoplog apply`: creates and updates supervisors from spec files.
 
 use std::collections::BTreeMap;
+use std::io::{IsTerminal, stderr, stdin};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-use stoplog_client::Call;
+use stoplog_client::{Call, Error};
+use stoplog_model::Code;
 use stoplog_model::api::{Applied, Change};
 use stoplog_model::spec::Spec;
 
 use crate::commands::api::Api;
-use crate::input::spec_file::{self, place};
+use crate::input::spec_file::{self, STDIN, place};
 use crate::output::{self, Page, note};
 
 /// Create or update supervisors from specs
@@ -18,7 +20,7 @@ use crate::output::{self, Page, note};
 #[command(after_help = "\
 Examples:
   stoplog apply edits.toml
-  stoplog apply specs/ --dry-run
+  stoplog apply specs/ --dry-run --strict
   stoplog supervisor show edits | sed 's/replicas = 1/replicas = 2/' | stoplog apply -")]
 pub struct Args {
     /// A TOML or JSON spec, a Druid Kafka supervisor spec, a directory of them, or - for standard input
@@ -27,25 +29,64 @@ pub struct Args {
     /// Show what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// Fail, and change nothing, if there is a warning
+    #[arg(long)]
+    strict: bool,
+    /// Do not ask about warnings, which is done only at a terminal
+    #[arg(long, short, conflicts_with = "strict")]
+    yes: bool,
 }
 
 impl Args {
     pub async fn run(self, api: &Api) -> Result<()> {
         if !self.path.is_dir() {
-            return api.show(put(&spec_file::spec(&self.path)?, self.dry_run), describe).await;
+            let spec = spec_file::spec(&self.path)?;
+            if self.strict || self.would_ask() {
+                self.accept(&[api.ask(put(&spec, true)).await?])?;
+            }
+            return api.show(put(&spec, self.dry_run), describe).await;
         }
         let specs = read_directory(&self.path)?;
-        for (path, spec) in specs.values().filter(|_| !self.dry_run) {
-            api.ask::<Applied>(put(spec, true))
-                .await
-                .with_context(|| format!("nothing was applied: {}", place(path)))?;
+        let mut trials = Vec::new();
+        for (path, spec) in specs.values().filter(|_| !self.dry_run || self.strict) {
+            trials
+                .push(api.ask(put(spec, true)).await.with_context(|| format!("nothing was applied: {}", place(path)))?);
         }
+        self.accept(&trials)?;
         let mut answers: Vec<Value> = Vec::new();
         for (path, spec) in specs.values() {
             let reply = api.client.send(put(spec, self.dry_run)).await.with_context(|| place(path))?;
             if api.json { answers.push(reply.json()?) } else { api.print(&reply, describe)? }
         }
         if api.json { output::json(&answers) } else { Ok(()) }
+    }
+
+    /// A script gets the warnings and goes on.
+    fn would_ask(&self) -> bool {
+        !self.yes && !self.dry_run && self.path != Path::new(STDIN) && stdin().is_terminal() && stderr().is_terminal()
+    }
+
+    /// Fails if the warnings of these dry runs are not accepted.
+    fn accept(&self, trials: &[Applied]) -> Result<()> {
+        let warnings =
+            trials.iter().flat_map(|trial| trial.warnings.iter().map(|warning| format!("{}: {warning}", trial.name)));
+        let warnings: Vec<_> = warnings.collect();
+        if warnings.is_empty() {
+            return Ok(());
+        }
+        let refused =
+            |why: String| Err(Error::from(Code::NeedsConfirmation.because(format!("nothing was applied{why}"))).into());
+        if self.strict {
+            return refused(format!(", because of --strict: {}", warnings.join("; ")));
+        }
+        if !self.would_ask() {
+            return Ok(());
+        }
+        warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
+        note("Apply all the same? [y/N]");
+        let mut answer = String::new();
+        stdin().read_line(&mut answer)?;
+        if ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) { Ok(()) } else { refused(String::new()) }
     }
 }
 

@@ -3,17 +3,19 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use stoplog_client::Call;
-use stoplog_model::VERSION;
+use stoplog_client::{Call, Error};
 use stoplog_model::api::{AddMember, ClusterStatus, InitRequest, MemberStatus, NodeStatus, TransferLeader};
 use stoplog_model::format::FORMAT;
+use stoplog_model::{Code, VERSION};
 use stoplog_warehouse::Warehouse;
 
 use crate::commands::api::{self, Api, Options};
-use crate::output::{Page, list, note, or_dash};
+use crate::output::{Page, counted, list, note, or_dash};
 
 /// A restore replays the whole archive, and a new member copies the whole state.
 const LONG_CALL: Duration = Duration::from_secs(60 * 60);
+
+const DRAIN_POLL_EVERY: Duration = Duration::from_millis(200);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -39,7 +41,12 @@ pub enum Command {
     /// Hand the leadership to a coordinator
     TransferLeader { name: String },
     /// Move a worker's tasks away, and give it no more
-    Drain { worker: String },
+    Drain {
+        worker: String,
+        /// Return only once it runs no task
+        #[arg(long)]
+        wait: bool,
+    },
     /// Give a drained worker tasks again
     Undrain { worker: String },
     /// Raise the cluster's format, once every node runs this release. There is no way back
@@ -74,17 +81,52 @@ impl Command {
                 call
             }
             Self::Status => Call::get(&["cluster"]),
-            Self::Upgrade => Call::post(&["cluster", "upgrade"]),
+            Self::Upgrade => return upgrade(&api).await,
             Self::Add { address } => {
                 Call::post(&["cluster", "members"]).json(&AddMember { address }).timeout(LONG_CALL)
             }
             Self::Remove { name } => Call::delete(&["cluster", "members", &name]),
             Self::TransferLeader { name } => Call::post(&["cluster", "leader"]).json(&TransferLeader { name }),
-            Self::Drain { worker } => Call::post(&["workers", &worker, "drain"]),
+            Self::Drain { worker, wait } => return drain(&api, &worker, wait).await,
             Self::Undrain { worker } => Call::post(&["workers", &worker, "undrain"]),
         };
         api.show(call, describe).await
     }
+}
+
+async fn upgrade(api: &Api) -> Result<()> {
+    match api.client.send(Call::post(&["cluster", "upgrade"])).await {
+        // A coordinator of release 0.1.0 has no such route, and so cannot name who holds the upgrade back.
+        Err(error) if error.code() == Some(Code::NotFound) => {
+            let cluster: ClusterStatus = api.ask(Call::get(&["cluster"])).await?;
+            let old = cluster.members.iter().filter_map(|member| Some((&member.name, member.version.as_ref()?)));
+            let old = old
+                .filter(|(_, version)| *version != VERSION)
+                .map(|(name, version)| format!("coordinator {name} runs {version}"));
+            let problem = format!("format {FORMAT} needs release {VERSION} on every node, but {}", or_dash(list(old)));
+            Err(Error::from(Code::Conflict.because(problem)).into())
+        }
+        reply => api.print(&reply?, describe),
+    }
+}
+
+async fn drain(api: &Api, name: &str, wait: bool) -> Result<()> {
+    let mut reply = api.client.send(Call::post(&["workers", name, "drain"])).await?;
+    let tasks_left = |cluster: &ClusterStatus| {
+        cluster.workers.iter().find(|worker| worker.name == name).map_or(0, |worker| worker.tasks.len())
+    };
+    let cluster: ClusterStatus = reply.json()?;
+    let others = cluster.workers.iter().filter(|worker| !worker.drained && worker.fault.is_none());
+    let free: usize = others.map(|worker| (worker.slots as usize).saturating_sub(worker.tasks.len())).sum();
+    if free < tasks_left(&cluster) {
+        let (tasks, slots) = (counted(tasks_left(&cluster) as u64, "task"), counted(free as u64, "free slot"));
+        note(format!("warning: {name} has {tasks}, and the other workers have {slots}; what finds none is not read"));
+    }
+    while wait && tasks_left(&reply.json()?) > 0 {
+        tokio::time::sleep(DRAIN_POLL_EVERY).await;
+        reply = api.client.send(Call::get(&["cluster"])).await?;
+    }
+    api.print(&reply, describe)
 }
 
 impl Founding {
@@ -111,7 +153,12 @@ fn describe(cluster: ClusterStatus) -> Page {
         [member.name.clone(), member.address.clone(), role.into(), reachable.into(), version, lag]
     };
     let workers = cluster.workers.iter().map(|worker| {
-        let state = if worker.drained { "drained" } else { "active" };
+        let state = match (worker.drained, &worker.fault) {
+            (true, _) if worker.tasks.is_empty() => "drained",
+            (true, _) => "draining",
+            (false, Some(_)) => "faulty",
+            (false, None) => "active",
+        };
         let slots = format!("{}/{}", worker.tasks.len(), worker.slots);
         [worker.name.clone(), state.into(), worker.version.clone(), slots, or_dash(list(&worker.tasks))]
     });
@@ -126,6 +173,9 @@ fn describe(cluster: ClusterStatus) -> Page {
     ]);
     page.table(&["COORDINATOR", "ADDRESS", "ROLE", "REACHABLE", "VERSION", "LAG"], cluster.members.iter().map(member));
     page.table(&["WORKER", "STATE", "VERSION", "SLOTS", "TASKS"], workers);
+    for (name, fault) in cluster.workers.iter().filter_map(|worker| Some((&worker.name, worker.fault.as_ref()?))) {
+        page.gap().line(format!("{name} takes no tasks: {fault}"));
+    }
     for member in cluster.members.iter().filter(|member| member.format.is_some_and(|format| format < cluster.format)) {
         let (name, format) = (&member.name, cluster.format);
         page.gap()

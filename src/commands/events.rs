@@ -61,6 +61,7 @@ pub struct Args {
 }
 
 fn since(text: &str) -> Result<Time, String> {
+    Period::check_is_plain(text)?;
     text.parse().or_else(|problem| text.parse().map(|ago: Period| System.now() - ago.0).map_err(|_| problem))
 }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use stoplog_client::Call;
 use stoplog_host::Host;
 use stoplog_model::Span;
-use stoplog_model::api::{PartitionStatus, SupervisorState, SupervisorStatus};
+use stoplog_model::api::{PartitionStatus, Problem, SupervisorState, SupervisorStatus};
 use stoplog_model::event::Breaker;
 use stoplog_model::protocol::Wait;
 use stoplog_model::state::Gap;
@@ -104,6 +104,12 @@ pub fn overview(mut supervisors: Vec<SupervisorStatus>) -> Page {
     for status in supervisors.iter().filter(|status| status.error.is_some()) {
         page.gap().line(format!("{} is {}", status.name, condition(status)));
     }
+    let has_more = |status: &&SupervisorStatus| {
+        status.error.is_none() && !(status.problems.is_empty() && status.warnings.is_empty())
+    };
+    if let Some(names) = list(supervisors.iter().filter(has_more).map(|status| &status.name)) {
+        page.gap().line(format!("`stoplog status NAME` has warnings for: {names}"));
+    }
     page
 }
 
@@ -135,16 +141,29 @@ fn detail(status: &SupervisorStatus) -> Page {
         ("Written", Some(size(status.bytes))),
         ("Dead letters", letters),
         ("Tombstones", (status.tombstones > 0).then(|| count(status.tombstones))),
+        ("Rescued", (status.rescued > 0).then(|| format!("{}, in `_rescued`", counted(status.rescued, "value")))),
+        ("Rewrite", (table.to_rewrite > 0).then(|| format!("{} to go", counted(table.to_rewrite as u64, "file")))),
         ("Backfill", backfill),
         ("Open breakers", list(status.breakers.iter().map(|open| format!("{open} ({})", breaker(*open, name))))),
         ("Iceberg table", behind),
         ("Columns", list(status.columns.iter().map(|column| format!("{} {}", column.name, column.ty)))),
     ]);
+    problems(&mut page, status);
     let header = ["PARTITION", "EARLIEST", "CURSOR", "ASSIGNED", "STABLE", "HIGH", "LAG", "LAG TIME", "OWED"];
     page.table(&header, status.partitions.iter().map(|one| partition(status, one)));
     page.table(&task::HEADER, status.tasks.iter().chain(&status.jobs).map(task::row));
     gaps(&mut page, &status.gaps);
     page
+}
+
+fn problems(page: &mut Page, status: &SupervisorStatus) {
+    for Problem { node, cause, help } in &status.problems {
+        let place = node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
+        page.gap().line(format!("problem{place}: {cause}")).line(format!("help: {help}"));
+    }
+    for warning in &status.warnings {
+        page.gap().line(format!("warning: {warning}"));
+    }
 }
 
 fn breaker(breaker: Breaker, name: &str) -> String {

@@ -5,12 +5,13 @@ use std::io::{IsTerminal, stdout};
 use anyhow::Result;
 use serde_json::Value;
 use stoplog_client::Call;
-use stoplog_model::api::{Reset, ResetRequest, SupervisorStatus};
+use stoplog_model::api::{ClusterStatus, Reset, ResetRequest, SupervisorStatus};
+use stoplog_model::format::Format;
 use stoplog_model::spec::Position;
 
 use crate::commands::api::Api;
 use crate::commands::status;
-use crate::output::{self, Page, note, or_dash};
+use crate::output::{self, Page, count, counted, note, or_dash};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -41,8 +42,19 @@ Examples:
         #[arg(long)]
         yes: bool,
     },
-    /// Stop and forget it; its files stay in the warehouse
+    /// Stop and remove it; its tables stay in the warehouse
     Delete { name: String },
+    /// List the deleted supervisors, whose tables can be taken up again
+    Deleted,
+    /// Take up a deleted supervisor with its table and its cursor; it stays suspended until `resume`
+    Undelete {
+        name: String,
+        /// One other than the last of that name
+        #[arg(long, value_name = "N")]
+        id: Option<u64>,
+    },
+    /// Write every current file of its tables anew, in this release's encoding
+    Rewrite { name: String },
 }
 
 impl Command {
@@ -59,14 +71,54 @@ impl Command {
                 api.show(call, |reset| describe_reset(&name, &reset)).await
             }
             Self::Delete { name } => {
-                let deleted = |last: Option<SupervisorStatus>| match last {
-                    Some(last) => Page::of(format!("{name}: deleted; its table stays at {}", last.table.location)),
-                    None => Page::of(format!("{name}: deleted")),
-                };
+                let cluster: ClusterStatus = api.ask(Call::get(&["cluster"])).await?;
+                let deleted = |last| describe_deleted(&name, last, cluster.format);
                 api.show(Call::delete(&["supervisors", &name]), deleted).await
+            }
+            Self::Deleted => api.show(Call::get(&["deleted-supervisors"]), list_deleted).await,
+            Self::Undelete { name, id } => {
+                let taken_up = |status: SupervisorStatus| {
+                    let rows = counted(status.rows, "row");
+                    Page::of(format!("{name}: taken up again with {rows}; `stoplog supervisor resume {name}` reads on"))
+                };
+                api.show(Call::post(&["supervisors", &name, "undelete"]).query("id", id), taken_up).await
+            }
+            Self::Rewrite { name } => {
+                let begun = |status: SupervisorStatus| {
+                    let files = counted(status.table.to_rewrite as u64, "file");
+                    Page::of(format!("{name}: rewriting {files}; `stoplog status {name}` counts them down"))
+                };
+                api.show(Call::post(&["supervisors", &name, "rewrite"]), begun).await
             }
         }
     }
+}
+
+/// `last` is its status just before, unless the call was a repeat.
+fn describe_deleted(name: &str, last: Option<SupervisorStatus>, format: Format) -> Page {
+    let Some(SupervisorStatus { table, rows, dead_letters, .. }) = last else {
+        return Page::of(format!("{name}: deleted"));
+    };
+    let mut page = Page::of(format!("{name}: deleted; its table stays at {}", table.location));
+    let letters = counted(dead_letters, "dead letter");
+    page.line(format!("  It has {}. Its {letters} stay at {}", counted(rows, "row"), table.dead_letters_location));
+    if table.behind > 0 {
+        page.line("  The table does not show all of them yet. The leader goes on until it does.");
+    }
+    if format >= 2 {
+        page.line(format!("  `stoplog supervisor undelete {name}` takes it up again."));
+    }
+    page
+}
+
+fn list_deleted(deleted: Vec<SupervisorStatus>) -> Page {
+    let row = |status: &SupervisorStatus| {
+        let problem = or_dash(status.problems.first().map(|problem| &problem.cause));
+        let (rows, letters) = (count(status.rows), count(status.dead_letters));
+        [status.name.clone(), status.id.to_string(), rows, letters, status.table.location.clone(), problem]
+    };
+    let header = ["NAME", "ID", "ROWS", "DEAD LETTERS", "TABLE", "PROBLEM"];
+    Page::listing(&header, deleted.iter().map(row), "There are no deleted supervisors.")
 }
 
 pub fn spec(name: &str) -> Call {

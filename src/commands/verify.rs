@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use stoplog_audit::Fault;
 use stoplog_audit::verify::{Checks, Verified, verify};
@@ -64,6 +64,8 @@ struct Report {
     #[serde(flatten)]
     verdict: Verification,
     findings: Vec<String>,
+    /// The supervisors that could not be checked in full, each with the cause.
+    unchecked: Vec<String>,
 }
 
 impl Args {
@@ -77,20 +79,23 @@ impl Args {
             warehouse: self.warehouse,
             connections: spec_file::connections(self.config.as_deref())?,
         };
-        let Verified { head, findings, fault } = verify(log, &checks, ON_STANDARD_ERROR).await?;
+        let Verified { head, findings, fault, unchecked } = verify(log, &checks, ON_STANDARD_ERROR).await?;
         let verdict = Verification { head, scope: checks.scope(), fault: fault.as_ref().map(Fault::to_string) };
         let recording = Call::post(&["verifications"]).json(&verdict);
         if api.json {
-            output::json(&Report { verdict, findings })?;
+            output::json(&Report { verdict, findings, unchecked: unchecked.clone() })?;
         } else {
             let mut page = Page::default();
             for finding in &findings {
                 page.line(finding);
             }
-            if fault.is_none() {
+            if fault.is_none() && unchecked.is_empty() {
                 page.line(format!("No fault. To anchor a later check here: {}:{}", head.seq, head.hash));
             }
             output::print(&page)?;
+        }
+        if fault.is_none() && !unchecked.is_empty() {
+            bail!("could not check {}", unchecked.join("; nor "));
         }
         let recorded = match self.record {
             true => api.client.send(recording).await.map(|_| note("the verdict is recorded")),

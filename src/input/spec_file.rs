@@ -11,6 +11,7 @@ use stoplog_config::{document, text};
 use stoplog_model::spec::Spec;
 
 use crate::druid;
+use crate::output::failure::InSpec;
 use crate::output::{counted, note};
 
 pub const STDIN: &str = "-";
@@ -42,7 +43,7 @@ pub fn spec(path: &Path) -> Result<Spec> {
         stoplog_decode::check(&spec).map_err(Error::msg)?;
         Ok(spec)
     };
-    read().with_context(|| place(path))
+    read().with_context(|| InSpec(place(path)))
 }
 
 fn untranslatable(path: &Path, refusals: &[String]) -> Error {

@@ -1,8 +1,10 @@
 //! How a command ends badly: what happened, and what to do next.
 
+use std::io::Write;
 use std::process::ExitCode;
 
-use stoplog_audit::Advised;
+use serde_json::json;
+use stoplog_audit::{Advised, Fault};
 use stoplog_client::Error;
 use stoplog_model::Code;
 
@@ -15,7 +17,38 @@ pub fn advised(problem: impl Into<String>, help: impl Into<String>) -> anyhow::E
     Advised { problem: problem.into(), help: help.into() }.into()
 }
 
-pub fn report(error: &anyhow::Error) -> ExitCode {
+/// Marks an error as being about a spec file, which is how a coordinator would have refused it too.
+#[derive(Debug)]
+pub struct InSpec(pub String);
+
+impl std::fmt::Display for InSpec {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// The API's code where the cluster refused, and otherwise one of the command line's own. All are stable.
+fn code(error: &anyhow::Error) -> String {
+    match error.downcast_ref() {
+        Some(Error::Refused(refusal)) => refusal.code.to_string(),
+        Some(Error::Unreachable(_)) => "unreachable".into(),
+        Some(Error::Garbled(_)) => "garbled".into(),
+        None if error.is::<InSpec>() => Code::InvalidSpec.to_string(),
+        None if error.is::<Fault>() => "fault".into(),
+        None => "failed".into(),
+    }
+}
+
+/// One line on standard error, in the shape of the API's errors.
+pub fn report_json(code: &str, message: &str, help: Option<&str>) {
+    let _ = writeln!(std::io::stderr(), "{}", json!({ "error": { "code": code, "message": message, "help": help } }));
+}
+
+pub fn report(error: &anyhow::Error, json: bool) -> ExitCode {
+    if json {
+        report_json(&code(error), &format!("{error:#}"), help(error));
+        return ExitCode::FAILURE;
+    }
     note(format!("error: {error:#}"));
     if let Some(help) = help(error) {
         note(format!("help: {help}"));

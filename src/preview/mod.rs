@@ -72,6 +72,7 @@ impl Args {
             Position::Latest => seen.partitions.iter().map(|(p, marks)| (*p, marks.stable - share as i64)).collect(),
             Position::Time(time) => kafka.whole_offsets_at(topic, &seen, *time).await.map_err(Error::msg)?,
             Position::Offsets(offsets) => offsets.clone(),
+            Position::Group(group) => kafka.committed(topic, group).await.map_err(Error::msg)?.offsets,
         };
         for partition in named.keys() {
             ensure!(

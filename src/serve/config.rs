@@ -63,7 +63,7 @@ fn set(settings: &mut Value, key: &str, text: &str) -> Result<()> {
         serde_json::from_str(&text.to_lowercase()).context("it is not a number, `true` or `false`")?
     } else if text.starts_with(['[', '{']) && key != "listen" && key != "advertise" {
         document::parse(&format!("value = {text}")).map_err(|problem| anyhow!(problem))?["value"].take()
-    } else if key == "coordinators" {
+    } else if key == "coordinators" || key == "host_names" {
         text.split(',').map(str::trim).collect()
     } else {
         text.into()

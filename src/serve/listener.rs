@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use axum::Router;
+use axum::middleware::from_fn_with_state;
 use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
@@ -12,12 +13,16 @@ use stoplog_config::trust::{Tls, Tokens};
 use tokio::task::JoinHandle;
 use tracing::warn;
 
+use super::host_names::{self, HostNames};
+
 /// How long the requests under way get when the node exits.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub struct Listener {
     socket: TcpListener,
     tls: Option<RustlsConfig>,
+    /// The only names that it answers to, where nothing else protects it.
+    names: Option<HostNames>,
 }
 
 pub struct Server {
@@ -26,7 +31,13 @@ pub struct Server {
 }
 
 impl Listener {
-    pub async fn bind(address: &str, tokens: &Tokens, tls: Option<&Tls>, insecure: bool) -> Result<Self> {
+    pub async fn bind(
+        address: &str,
+        tokens: &Tokens,
+        tls: Option<&Tls>,
+        insecure: bool,
+        names: HostNames,
+    ) -> Result<Self> {
         let resolved: Vec<_> = address
             .to_socket_addrs()
             .with_context(|| format!("listen: `{address}` is not a host and a port"))?
@@ -52,7 +63,7 @@ impl Listener {
         }
         let socket = TcpListener::bind(resolved.as_slice()).with_context(|| format!("cannot listen on {address}"))?;
         socket.set_nonblocking(true)?;
-        Ok(Self { socket, tls })
+        Ok(Self { socket, tls, names: (tokens.0.is_empty() && !insecure).then_some(names) })
     }
 
     pub fn address(&self) -> Result<SocketAddr> {
@@ -63,7 +74,10 @@ impl Listener {
         Ok(format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address()?))
     }
 
-    pub fn serve(self, router: Router) -> Result<Server> {
+    pub fn serve(self, mut router: Router) -> Result<Server> {
+        if let Some(names) = self.names {
+            router = router.layer(from_fn_with_state(names, host_names::guard));
+        }
         let (handle, service) = (Handle::new(), router.into_make_service());
         let server = axum_server::from_tcp(self.socket)?.handle(handle.clone());
         let task = match self.tls {

@@ -1,6 +1,7 @@
 //! The three commands that run nodes.
 
 mod config;
+mod host_names;
 mod listener;
 mod standalone;
 
@@ -24,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use self::config::{Settings, keys_of};
+use self::host_names::HostNames;
 use self::listener::Listener;
 pub use self::standalone::Standalone;
 use crate::process::host::System;
@@ -84,7 +86,8 @@ fn transport(tls: Option<&Tls>) -> Result<Arc<dyn Transport>> {
 
 /// Takes the port first, so that a second start fails before it touches the data directory.
 async fn start_coordinator(mut config: stoplog_coordinator::Config) -> Result<(Arc<Node>, Listener)> {
-    let listener = Listener::bind(&config.listen, &config.tokens, config.tls.as_ref(), config.insecure).await?;
+    let names = HostNames::of([&config.listen].into_iter().chain(&config.advertise).chain(&config.host_names));
+    let listener = Listener::bind(&config.listen, &config.tokens, config.tls.as_ref(), config.insecure, names).await?;
     if config.listen.ends_with(":0") {
         config.listen = listener.address()?.to_string();
     }
@@ -148,7 +151,8 @@ impl Worker {
         let config = settings.read(&[], stoplog_worker::Config::validate)?;
         let worker = new_worker(config.clone(), transport(config.tls.as_ref())?)?;
         if let Some(address) = &config.listen {
-            let listener = Listener::bind(address, &config.tokens, config.tls.as_ref(), config.insecure).await?;
+            let names = HostNames::of([address].into_iter().chain(&config.host_names));
+            let listener = Listener::bind(address, &config.tokens, config.tls.as_ref(), config.insecure, names).await?;
             let (metrics, tokens) = (worker.metrics(), config.tokens);
             let scrape = async move |headers: HeaderMap| match authenticate(&tokens, &headers, Role::Read) {
                 Ok(_) => metrics.render().into_response(),

@@ -72,7 +72,7 @@ impl Standalone {
         coordinator.standalone = true;
         if !coordinator.tokens.0.is_empty() {
             let secret = Secret::new(format!("{:016x}{:016x}", System.random(), System.random()));
-            coordinator.tokens.0.insert("~standalone".into(), Token { role: Role::Node, secret: secret.clone() });
+            coordinator.tokens.0.insert("~standalone".into(), Token { role: Role::Worker, secret: secret.clone() });
             worker.token = Some(secret);
         }
         Ok((coordinator, worker, warehouse))

@@ -25,13 +25,16 @@ pub struct Config {
     pub memory: Option<ByteSize>,
     /// Where to serve `/metrics` and `/health`.
     pub listen: Option<String>,
-    /// What to present to the coordinators; the first `node` token of `tokens` by default.
+    /// What to present to the coordinators; by default the first `worker` token of `tokens`, or else the first `node` one.
     pub token: Option<Secret>,
     #[serde(default)]
     pub tokens: Tokens,
     pub tls: Option<Tls>,
     #[serde(default)]
     pub insecure: bool,
+    /// Further names that it answers to while it has no tokens, such as a proxy's.
+    #[serde(default)]
+    pub host_names: Vec<String>,
     #[serde(default)]
     pub connections: Connections,
 }

@@ -6,6 +6,7 @@
 
 mod block;
 mod config;
+mod health;
 mod link;
 mod metrics;
 mod runner;

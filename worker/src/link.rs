@@ -31,22 +31,34 @@ impl Link {
 
     /// Tries each coordinator once. Any call can be sent again.
     pub async fn ask(&self, ask: Ask) -> Result<Answer, Error> {
-        let call =
-            WorkerCall { cluster: self.cluster, worker: self.worker.clone(), incarnation: self.incarnation, ask };
-        match self.send(&call).await {
+        let call = self.call(ask);
+        match self.send(&call, self.version.load(Ordering::Relaxed)).await {
             Err(error) if error.code() == Some(CALL_TOO_OLD) => {
                 self.version.store(calls::version_in(FORMAT), Ordering::Relaxed);
-                self.send(&call).await
+                self.send(&call, calls::version_in(FORMAT)).await
             }
             answer => answer,
         }
     }
 
-    async fn send(&self, call: &WorkerCall) -> Result<Answer, Error> {
+    /// A leader of release 0.1.0 refuses it with `BadRequest`.
+    pub async fn hello(&self, probe: Option<String>) -> Result<Answer, Error> {
+        self.send(&self.call(Ask::Hello { probe }), 2).await
+    }
+
+    /// Whether the cluster is known to have format 2.
+    pub fn has_format_2(&self) -> bool {
+        self.version.load(Ordering::Relaxed) >= 2
+    }
+
+    fn call(&self, ask: Ask) -> WorkerCall {
+        WorkerCall { cluster: self.cluster, worker: self.worker.clone(), incarnation: self.incarnation, ask }
+    }
+
+    async fn send(&self, call: &WorkerCall, version: u8) -> Result<Answer, Error> {
         // Only a poll has to be quick; a large publish may take its time.
         let timeout = if matches!(call.ask, Ask::Task(..)) { CALL_TIMEOUT * 3 } else { CALL_TIMEOUT };
-        let frame = calls::encode(self.version.load(Ordering::Relaxed), call)
-            .map_err(|error| Code::InvalidBlock.because(error.to_string()))?;
+        let frame = calls::encode(version, call).map_err(|error| Code::InvalidBlock.because(error.to_string()))?;
         let call = Call::framed(WORKER_ROUTE, frame).timeout(timeout).patience(Duration::ZERO);
         self.client.send(call).await?.unframe(calls::decode)
     }

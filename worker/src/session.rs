@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{info, warn};
 
+use crate::health::{Fault, Health};
 use crate::link::{Backoff, Link};
 use crate::scratch::Scratch;
 use crate::task::{TaskHandle, WorkerContext};
@@ -33,6 +34,7 @@ pub struct Worker {
     parts: Parts,
     metrics: Metrics,
     scratch: Arc<Scratch>,
+    health: Arc<Health>,
     link: Link,
     tasks: BTreeMap<TaskId, TaskHandle>,
     /// Also holds the tasks that have been dismissed and are still cleaning up.
@@ -42,7 +44,7 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(config: Config, parts: Parts) -> anyhow::Result<Self> {
-        let token = config.token.as_ref().or(config.tokens.for_node()).cloned();
+        let token = config.token.as_ref().or(config.tokens.for_worker()).cloned();
         let client = Client::new(parts.transport.clone(), parts.host.clone(), config.coordinators.clone(), token);
         Ok(Self {
             link: Link {
@@ -54,6 +56,7 @@ impl Worker {
             },
             metrics: Metrics::new(config.slots)?,
             scratch: Arc::new(Scratch::open(&config.data_dir)?),
+            health: Arc::new(Health::new(config.data_dir.clone(), parts.host.clone())),
             config: Arc::new(config),
             parts,
             tasks: BTreeMap::new(),
@@ -93,25 +96,67 @@ impl Worker {
         let mut joined_at = None;
         loop {
             let context = self.join(joined_at.is_some()).await?;
-            let (joined_at, mut seen) = (*joined_at.get_or_insert_with(Instant::now), 0);
-            let lost = loop {
-                match self.poll(&context, seen).await? {
-                    Ok(seq) => seen = seq,
-                    Err(lost) => break lost,
-                }
-                if joined_at.elapsed() > SUSPENDED_KEPT {
-                    self.scratch.discard_suspended();
-                }
+            let joined_at = *joined_at.get_or_insert_with(Instant::now);
+            let lost = tokio::select! {
+                biased;
+                lost = self.keep_polling(&context, joined_at) => lost?,
+                () = context.health.watch(&context.warehouse, &context.link) => unreachable!("it never returns"),
             };
             warn!(reason = %lost, "the cluster no longer knows this worker; dropping its tasks and joining again");
             self.dismiss_all();
         }
     }
 
+    /// Returns why the worker has to join again.
+    async fn keep_polling(&mut self, context: &Arc<WorkerContext>, joined_at: Instant) -> anyhow::Result<Error> {
+        let mut seen = 0;
+        loop {
+            match self.poll(context, seen).await? {
+                Ok(seq) => seen = seq,
+                Err(lost) => return Ok(lost),
+            }
+            if joined_at.elapsed() > SUSPENDED_KEPT {
+                self.scratch.discard_suspended();
+            }
+        }
+    }
+
+    /// Comes before the join, since tasks may follow that at once.
+    async fn check_health(&mut self) -> anyhow::Result<()> {
+        let mut backoff = Backoff::up_to(RETRY_MAX);
+        let warehouse = loop {
+            match self.link.hello(None).await {
+                Ok(Answer::Joined { warehouse, .. }) => break (self.parts.open_warehouse)(&warehouse)?,
+                Err(error) if error.is_passing() || error.code() == Some(Code::NotInitialized) => self.complain(&error),
+                // The leader does not know this call, or the join is about to be refused too.
+                _ => return Ok(()),
+            }
+            backoff.wait().await;
+        };
+        match self.health.check(&warehouse, &self.link).await {
+            Err(Fault::OtherWarehouse(cause)) => bail!("the coordinator refused this worker: {cause}"),
+            checked => self.health.set(checked.err()),
+        }
+        Ok(())
+    }
+
+    fn complain(&mut self, error: &Error) {
+        if self.complained.is_none_or(|at| at.elapsed() > COMPLAIN_EVERY) {
+            warn!(%error, "cannot reach the cluster; trying on");
+            self.complained = Some(Instant::now());
+        }
+    }
+
     async fn join(&mut self, again: bool) -> anyhow::Result<Arc<WorkerContext>> {
         self.link.forget_cluster();
-        let answer =
-            self.insist(|worker| Ask::Join { slots: worker.config.slots, version: worker_version(), again }).await?;
+        self.check_health().await?;
+        let join = |worker: &Self| Ask::Join {
+            slots: worker.config.slots,
+            version: worker_version(),
+            again,
+            fault: worker.health.fault(),
+        };
+        let answer = self.insist(join).await?;
         let Ok(Answer::Joined { cluster, warehouse }) = answer else {
             bail!("the coordinator did not understand a join")
         };
@@ -125,14 +170,17 @@ impl Worker {
             parts: self.parts.clone(),
             metrics: self.metrics.clone(),
             scratch: self.scratch.clone(),
+            health: self.health.clone(),
         }))
     }
 
     /// The sequence number that the tasks are now as of, or why the worker has to join again.
     async fn poll(&mut self, context: &Arc<WorkerContext>, seen: Seq) -> anyhow::Result<Result<Seq, Error>> {
-        let answer = self
-            .insist(|worker| Ask::Poll { seen, running: worker.tasks.values().map(TaskHandle::progress).collect() });
-        match answer.await? {
+        let poll = |worker: &Self| {
+            let running = worker.tasks.values().map(TaskHandle::progress).collect();
+            Ask::Poll { seen, running, fault: worker.health.fault() }
+        };
+        match self.insist(poll).await? {
             Ok(Answer::Tasks { seq, tasks, changed }) if seq >= seen => {
                 self.reconcile(context, &tasks, changed);
                 Ok(Ok(seq))
@@ -157,11 +205,7 @@ impl Worker {
                 {
                     bail!("the coordinator refused this worker: {error}");
                 }
-                Err((_, error)) if self.complained.is_none_or(|at| at.elapsed() > COMPLAIN_EVERY) => {
-                    warn!(%error, "cannot reach the cluster; trying on");
-                    self.complained = Some(Instant::now());
-                }
-                Err(_) => {}
+                Err((_, error)) => self.complain(error),
             }
             backoff.wait().await;
         }

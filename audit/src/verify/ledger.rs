@@ -144,7 +144,7 @@ impl Ledger {
                 self.expired_rows = self.expired_rows.saturating_add(rows.try_into().unwrap_or(u64::MAX));
                 self.last_expiry = seq;
             }
-            Event::FilesCondemned { paths } => paths
+            Event::FilesCondemned { paths, .. } => paths
                 .iter()
                 .try_for_each(|path| require(!self.files.contains_key(path), || format!("{path} is in use")))?,
             _ => {}

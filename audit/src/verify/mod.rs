@@ -57,14 +57,24 @@ pub struct Verified {
     /// What was found in order, in words.
     pub findings: Vec<String>,
     pub fault: Option<Fault>,
+    /// The supervisors that could not be checked in full, each with the cause.
+    pub unchecked: Vec<String>,
 }
 
-/// Stops at the first fault. An error means that something could not be checked.
+/// Stops at the first fault. An error means that the log could not be checked.
 pub async fn verify(log: Log, checks: &Checks, progress: Progress) -> Result<Verified> {
-    let mut audit =
-        Audit { checks, log, progress, state: State::default(), ledgers: BTreeMap::new(), findings: Vec::new() };
+    let mut audit = Audit {
+        checks,
+        log,
+        progress,
+        state: State::default(),
+        ledgers: BTreeMap::new(),
+        deleted: BTreeMap::new(),
+        findings: Vec::new(),
+        unchecked: Vec::new(),
+    };
     let fault = audit.run().await.err().map(Error::downcast).transpose()?;
-    Ok(Verified { head: audit.state.head, findings: audit.findings, fault })
+    Ok(Verified { head: audit.state.head, findings: audit.findings, fault, unchecked: audit.unchecked })
 }
 
 struct Audit<'a> {
@@ -74,8 +84,11 @@ struct Audit<'a> {
     state: State,
     /// Of the supervisors that exist, by name.
     ledgers: BTreeMap<String, Ledger>,
+    /// Of those that can be taken up again, by id.
+    deleted: BTreeMap<u64, Ledger>,
     /// What has been found in order, in words.
     findings: Vec<String>,
+    unchecked: Vec<String>,
 }
 
 impl Audit<'_> {
@@ -92,17 +105,19 @@ impl Audit<'_> {
         if let Some(name) = self.checks.supervisor.as_ref().filter(|name| !self.ledgers.contains_key(*name)) {
             bail!("there is no supervisor {name:?} as of event {last}");
         }
-        let mut unchecked: Vec<_> = self.ledgers.keys().rev().cloned().collect();
-        while let Some(name) = unchecked.pop() {
+        let mut waiting: Vec<_> = self.ledgers.keys().rev().cloned().collect();
+        while let Some(name) = waiting.pop() {
             match self.check_supervisor(&name).await.map_err(Error::downcast) {
                 Ok(findings) => self.findings.extend(findings.iter().map(|finding| format!("{name}: {finding}"))),
                 Err(Ok(missing)) => {
                     self.excuse(&name, missing).await?;
-                    unchecked.push(name);
+                    waiting.push(name);
                 }
                 Err(Err(error)) => match error.downcast() {
                     Ok(Fault(fault)) => bail!(Fault(format!("{name}: {fault}"))),
-                    Err(error) => return Err(error.context(name)),
+                    // It is about the whole check, not about one supervisor.
+                    Err(error) if error.is::<Advised>() => return Err(error.context(name)),
+                    Err(error) => self.unchecked.push(format!("{name}: {error:#}")),
                 },
             }
         }
@@ -126,15 +141,24 @@ impl Audit<'_> {
         }
         let wanted = |name: &&String| self.checks.supervisor.as_ref().is_none_or(|wanted| wanted == *name);
         let Some(name) = record.supervisor.as_ref().filter(wanted) else { return Ok(()) };
-        let entered = match (&record.event, self.ledgers.get_mut(name)) {
+        let ledger = match record.event.deleted_supervisor() {
+            Some(id) => self.deleted.get_mut(&id),
+            None => self.ledgers.get_mut(name),
+        };
+        let entered = match (&record.event, ledger) {
             (Event::SupervisorCreated { spec, .. }, None) => {
                 self.ledgers.insert(name.clone(), Ledger::new(spec));
+                Ok(())
+            }
+            (Event::SupervisorUndeleted { id }, None) => {
+                self.ledgers.extend(self.deleted.remove(id).map(|ledger| (name.clone(), ledger)));
                 Ok(())
             }
             (Event::SupervisorCreated { .. }, Some(_)) => Err("the supervisor exists already".into()),
             (_, None) => Err("there is no such supervisor".into()),
             (Event::SupervisorDeleted {}, Some(_)) => {
-                self.ledgers.remove(name);
+                let id = self.state.supervisors.get(name).map(|supervisor| supervisor.id);
+                self.deleted.extend(id.zip(self.ledgers.remove(name)).filter(|_| self.state.format >= 2));
                 Ok(())
             }
             (event, Some(ledger)) => {

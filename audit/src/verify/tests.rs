@@ -32,7 +32,8 @@ fn file(path: &str, rows: u64) -> Segment {
 fn published(flow: Flow, start: Offset, end: Offset, rows: u64) -> Event {
     let spans = [(0, CountedSpan { start, end, rows, ..CountedSpan::default() })].into();
     let segments = vec![file(&format!("{flow}-{start}"), rows)];
-    Event::Published { task: TaskId(1), block: 1, flow, spans, segments, dead_letters: Vec::new() }
+    let (dead_letters, landmarks, rescued) = <_>::default();
+    Event::Published { task: TaskId(1), block: 1, flow, spans, segments, dead_letters, landmarks, rescued }
 }
 
 fn live(start: Offset, end: Offset) -> Event {

@@ -18,6 +18,9 @@ use crate::decider::Asker;
 
 const BODY_BYTES_MAX: usize = 1 << 20;
 
+/// An offer may name tens of thousands of files.
+const WORKER_BODY_BYTES_MAX: usize = 64 << 20;
+
 /// A snapshot is sent whole.
 const NODE_BODY_BYTES_MAX: usize = 1 << 30;
 
@@ -67,7 +70,11 @@ pub(super) async fn guard(
     {
         return Err(Code::Forbidden.because("a page of another site may not change this cluster").into());
     }
-    let most = if role == Role::Node { NODE_BODY_BYTES_MAX } else { BODY_BYTES_MAX };
+    let most = match role {
+        Role::Read | Role::Admin => BODY_BYTES_MAX,
+        Role::Worker => WORKER_BODY_BYTES_MAX,
+        Role::Node => NODE_BODY_BYTES_MAX,
+    };
     let too_large =
         || Code::TooLarge.because(format!("the request's body is cut short, or over the limit of {most} bytes"));
     if parts

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use stoplog_audit::Trail;
 use stoplog_client::THROUGH;
-use stoplog_model::api::{EventQuery, Explanation, StateSummary, Verification};
+use stoplog_model::api::{EventQuery, Explanation, Fate, StateSummary, Verification};
 use stoplog_model::command::Command;
 use stoplog_model::{Code, Epoch, Head, Offset, Partition, Record};
 
@@ -100,10 +100,22 @@ async fn explain(
 ) -> Answer<Explanation> {
     let state = node.consensus.current().await?;
     let supervisor = state.supervisor(&name)?;
-    let epoch = query.epoch.unwrap_or(supervisor.source.epoch);
-    let mut trail = Trail::new(supervisor, epoch, query.partition, query.offset)?;
-    node.event_log.follow(&mut trail, state.head.seq).await?;
-    Ok(Json(trail.explain(&supervisor.table, &node.copies, node.store.warehouse()?).await?))
+    let explain_in = async |epoch| {
+        let mut trail = Trail::new(supervisor, epoch, query.partition, query.offset)?;
+        node.event_log.follow(&mut trail, state.head.seq).await?;
+        let earlier = trail.earlier_epoch();
+        Ok::<_, Failure>((trail.explain(&supervisor.table, &node.copies, node.store.warehouse()?).await?, earlier))
+    };
+    let (mut explanation, mut earlier) = explain_in(query.epoch.unwrap_or(supervisor.source.epoch)).await?;
+    // After a reset backwards, what lies before the new start is where an earlier epoch put it.
+    while let Some(epoch) = earlier.filter(|_| query.epoch.is_none()) {
+        let (found, next) = explain_in(epoch).await?;
+        if found.fate == Fate::NotYetRead {
+            break;
+        }
+        (explanation, earlier) = (found, next);
+    }
+    Ok(Json(explanation))
 }
 
 async fn record(State(node): Shared, Extension(asker): Extension<Asker>, request: Bytes) -> Answer<Head> {

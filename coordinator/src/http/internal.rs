@@ -12,12 +12,13 @@ use stoplog_model::format::{calls, split_worker_version};
 use stoplog_model::protocol::{Answer, Ask, Assignment, CALL_TOO_OLD, Progress, WORKER_ROUTE, WorkerCall};
 use stoplog_model::state::{self, Worker};
 use stoplog_model::{Code, Incarnation, Refusal, Seq, TaskId, codec, replaced};
+use tokio::time::timeout;
 
 use super::Shared;
 use super::errors::Failure;
 use crate::Node;
 use crate::decider::Asker;
-use crate::members::{CLAIM_ROUTE, Claim};
+use crate::members::{CLAIM_ROUTE, Claim, PROBE_ROUTE, Probe};
 use crate::network::{PEER_ROUTE, answer_peer};
 use crate::refusals::unreadable_call;
 
@@ -25,8 +26,11 @@ use crate::refusals::unreadable_call;
 const POLLS_PER_LEASE: u32 = 7;
 const POLL_MAX: Duration = Duration::from_millis(500);
 
+/// Well under the time that a worker waits for an answer.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+
 pub(super) fn for_peers() -> Router<Arc<Node>> {
-    Router::new().route(PEER_ROUTE, post(peer)).route(CLAIM_ROUTE, post(claim))
+    Router::new().route(PEER_ROUTE, post(peer)).route(CLAIM_ROUTE, post(claim)).route(PROBE_ROUTE, post(probe))
 }
 
 pub(super) fn for_workers() -> Router<Arc<Node>> {
@@ -40,6 +44,10 @@ async fn peer(State(node): Shared, frame: Bytes) -> Result<Vec<u8>, Failure> {
 async fn claim(State(node): Shared, frame: Bytes) -> Result<Vec<u8>, Failure> {
     let status = node.members.claim(Claim::decode(&frame).map_err(unreadable_call)?).await?;
     Ok(calls::encode_node_status(&status))
+}
+
+async fn probe(State(node): Shared, frame: Bytes) -> Result<(), Failure> {
+    Ok(node.members.look_for(&codec::decode(1, &frame).map_err(unreadable_call)?).await?)
 }
 
 async fn worker(State(node): Shared, frame: Bytes) -> Result<Vec<u8>, Failure> {
@@ -57,25 +65,37 @@ async fn worker(State(node): Shared, frame: Bytes) -> Result<Vec<u8>, Failure> {
 fn could_call_in_later_version(state: &state::State, call: &WorkerCall, version: u8) -> bool {
     let supports_format = match &call.ask {
         Ask::Join { version, .. } => split_worker_version(version).1 >= state.format,
-        Ask::Poll { .. } | Ask::Leave | Ask::Task(..) => member(state, &call.worker, call.incarnation).is_ok(),
+        Ask::Poll { .. } | Ask::Leave | Ask::Task(..) | Ask::Hello { .. } => {
+            member(state, &call.worker, call.incarnation).is_ok()
+        }
     };
     supports_format && version < calls::version_in(state.format)
 }
 
 async fn answer(node: &Node, call: WorkerCall) -> Result<Answer, Refusal> {
     let WorkerCall { cluster, worker, incarnation, ask } = call;
-    if cluster != node.consensus.cluster() && !matches!(ask, Ask::Join { .. }) {
+    if cluster != node.consensus.cluster() && !matches!(ask, Ask::Join { .. } | Ask::Hello { .. }) {
         return Err(Code::WrongCluster.because("this is another cluster than the one that the worker joined"));
     }
+    node.board.lock().hear_worker(&worker, incarnation);
     let asker = Asker { actor: format!("worker {worker}"), request: None };
     let submit = |command| node.decider.submit(&asker, Command::Worker { name: worker.clone(), incarnation, command });
     match ask {
-        Ask::Join { slots, version, again } => {
-            let (_, state) = submit(WorkerCommand::Join { slots, version, again }).await?;
+        Ask::Join { slots, version, again, fault } => {
+            let (_, state) = submit(WorkerCommand::Join { slots, version, again, fault }).await?;
             Ok(Answer::Joined { cluster: state.cluster.unwrap_or_default(), warehouse: state.warehouse.clone() })
         }
         Ask::Leave => submit(WorkerCommand::Leave).await.map(|_| Answer::Left),
-        Ask::Poll { seen, running } => poll(node, &worker, incarnation, seen, running).await,
+        Ask::Hello { probe } => hello(node, probe).await,
+        Ask::Poll { seen, running, fault } => {
+            let state = node.consensus.applied();
+            let is_news =
+                member(&state, &worker, incarnation).is_ok_and(|known| known.fault.is_some() != fault.is_some());
+            if is_news {
+                submit(WorkerCommand::NoteFault(fault)).await?;
+            }
+            poll(node, &worker, incarnation, seen, running).await
+        }
         Ask::Task(task, ask) => match submit(WorkerCommand::Task(task, ask)).await {
             Ok((reply, state)) => {
                 let verdict = if let Reply::Verdict(verdict) = reply { Some(verdict) } else { None };
@@ -87,6 +107,19 @@ async fn answer(node: &Node, call: WorkerCall) -> Result<Answer, Refusal> {
             Err(refusal) => Err(refusal),
         },
     }
+}
+
+async fn hello(node: &Node, probe: Option<String>) -> Result<Answer, Refusal> {
+    let state = node.consensus.current().await?;
+    let warehouse = state.warehouse.clone();
+    // A leader that cannot reach the warehouse itself cannot tell, and that is not the worker's fault.
+    if let Some(probe) = probe.map(|name| Probe { warehouse: warehouse.clone(), name })
+        && let Ok(Err(refusal)) = timeout(PROBE_TIMEOUT, node.members.look_for(&probe)).await
+        && refusal.code == Code::WrongCluster
+    {
+        return Err(refusal);
+    }
+    Ok(Answer::Joined { cluster: state.cluster.unwrap_or_default(), warehouse })
 }
 
 fn member<'a>(state: &'a state::State, name: &str, incarnation: Incarnation) -> Result<&'a Worker, Refusal> {
@@ -111,7 +144,7 @@ async fn poll(
     running: Vec<Progress>,
 ) -> Result<Answer, Refusal> {
     let had: Vec<_> = running.iter().map(|progress| progress.task).collect();
-    node.board.lock().hear(name, incarnation, running);
+    node.board.lock().hear_tasks(running);
     node.consensus.current().await?;
     let has_news = |state: &state::State| {
         member(state, name, incarnation)

@@ -73,7 +73,13 @@ pub(super) async fn render(State(node): Shared) -> impl IntoResponse {
 }
 
 fn of_node(scrape: &mut Scrape, node: &Node) {
-    scrape.add("build_info", "The release.", &[("version", VERSION)], 1.0);
+    let format = node.consensus.applied().format.to_string();
+    scrape.add(
+        "build_info",
+        "The release, and the cluster's format.",
+        &[("version", VERSION), ("format", &format)],
+        1.0,
+    );
     scrape.add(
         "raft_is_leader",
         "1 on the node that takes itself for the leader.",
@@ -109,7 +115,6 @@ fn of_node(scrape: &mut Scrape, node: &Node) {
 fn of_cluster(scrape: &mut Scrape, node: &Node, state: &state::State) {
     let members = node.consensus.metrics(|raft| raft.membership_config.nodes().count());
     let board = node.board.lock();
-    scrape.add("format", "The cluster's format.", &[], f64::from(state.format));
     scrape.add("members", "Coordinators.", &[], members as f64);
     scrape.add("members_reachable", "Coordinators that answer the leader.", &[], board.members.len() as f64);
     scrape.add("workers", "Workers that hold a lease.", &[], state.workers.len() as f64);
@@ -119,6 +124,14 @@ fn of_cluster(scrape: &mut Scrape, node: &Node, state: &state::State) {
         &[],
         state.head.seq.saturating_sub(board.archived) as f64,
     );
+    for (name, _) in state.workers.iter().filter(|(_, worker)| worker.fault.is_some()) {
+        scrape.add(
+            "faulty_worker",
+            "1 for each worker that takes no tasks because of a fault.",
+            &[("worker", name)],
+            1.0,
+        );
+    }
     scrape.add("archive_failing", "1 while events cannot be archived.", &[], flag(board.archive_error.is_some()));
     scrape.add("backfills", "Backfills that are owed, across the cluster.", &[], state.backfilling.len() as f64);
 }
@@ -157,6 +170,10 @@ fn of_supervisor(scrape: &mut Scrape, supervisor: &Supervisor, status: &Supervis
         ),
     ] {
         scrape.add(metric, help, &[name], value);
+    }
+    for (column, values) in &status.rescued_by_column {
+        let help = "Values that went to `_rescued`, by the column that they did not fit.";
+        scrape.add("rescued_values_total", help, &[name, ("column", column)], count(*values));
     }
     for state in SupervisorState::ALL {
         scrape.add(

@@ -1,9 +1,11 @@
 //! The HTTP API. Every coordinator answers every route, passing on to the leader what needs it.
 
 pub(crate) mod access;
+mod apply;
 mod audit;
 mod cluster;
 mod console;
+mod deletion;
 mod errors;
 mod forward;
 mod iceberg;
@@ -36,6 +38,8 @@ pub fn router(node: Arc<Node>) -> Router {
     let (mut led, mut local) = (Routes::default(), Routes::default());
     cluster::routes(&mut led, &mut local);
     supervisors::routes(&mut led);
+    apply::routes(&mut led);
+    deletion::routes(&mut led);
     tasks::routes(&mut led);
     audit::routes(&mut led);
     let description = routes::describe(&[&led, &local]);
@@ -45,13 +49,13 @@ pub fn router(node: Arc<Node>) -> Router {
     let for_people = (led.router.merge(iceberg::router()).route_layer(to_leader()).merge(local.router))
         .route("/metrics", get(metrics::render))
         .route_layer(guard(Role::Read));
-    let for_nodes =
-        internal::for_workers().route_layer(to_leader()).merge(internal::for_peers()).route_layer(guard(Role::Node));
+    let for_workers = internal::for_workers().route_layer(to_leader()).route_layer(guard(Role::Worker));
+    let for_peers = internal::for_peers().route_layer(guard(Role::Node));
     let open = (console::router().route("/health", get(async || Json(json!({ "status": "ok" })))))
         .route("/ready", get(ready))
         .route("/openapi.json", get(async move || Json(description)));
     // The guard reads each body, within the limit for its role.
-    (open.merge(for_people).merge(for_nodes).layer(DefaultBodyLimit::disable()))
+    (open.merge(for_people).merge(for_workers).merge(for_peers).layer(DefaultBodyLimit::disable()))
         .fallback(async || StatusCode::NOT_FOUND)
         .layer(map_response(errors::into_shape))
         .with_state(node)

@@ -9,18 +9,18 @@ use axum::http::Method;
 use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use stoplog_kafka::check_connection;
-use stoplog_model::api::{Applied, Change, DeadLetter, Reset, ResetRequest, SegmentStatus, SupervisorStatus};
+use stoplog_model::api::{DeadLetter, Reset, ResetRequest, SegmentStatus, SupervisorStatus};
 use stoplog_model::command::{Command, Reply, SourceCommand, SupervisorCommand, TableCommand};
 use stoplog_model::observation::Observation;
 use stoplog_model::segment::TableKind;
-use stoplog_model::spec::{Position, Spec};
+use stoplog_model::spec::Spec;
 use stoplog_model::state::{self, StoredSegment, Supervisor};
+use stoplog_model::status::Soft;
 use stoplog_model::{Code, Refusal};
 use tokio::time::timeout;
 
 use super::Shared;
-use super::errors::{Answer, body, document};
+use super::errors::{Answer, body};
 use super::routes::Routes;
 use crate::Node;
 use crate::decider::Asker;
@@ -35,13 +35,6 @@ const WIND_DOWN_TIMEOUT: Duration = Duration::from_secs(5);
 const DEAD_LETTERS_MAX: usize = 10_000;
 
 #[derive(Deserialize, JsonSchema)]
-struct ApplyQuery {
-    /// Only says what would change.
-    #[serde(default)]
-    dry_run: bool,
-}
-
-#[derive(Deserialize, JsonSchema)]
 struct LimitQuery {
     /// 100 by default, and 10,000 at most.
     limit: Option<usize>,
@@ -51,14 +44,6 @@ pub(super) fn routes(routes: &mut Routes) {
     let one = "/v1/supervisors/{name}";
     routes.add(Method::GET, "/v1/supervisors", "Every supervisor's status", list).answers::<Vec<SupervisorStatus>>();
     routes.add(Method::GET, one, "A supervisor's status", get).answers::<SupervisorStatus>();
-    routes
-        .add(Method::PUT, one, "Applies a spec; the same spec again changes nothing", apply)
-        .query::<ApplyQuery>()
-        .body::<Spec>()
-        .answers::<Applied>();
-    routes
-        .add(Method::DELETE, one, "Deletes a supervisor, and keeps its tables' files", delete)
-        .answers::<Option<SupervisorStatus>>();
     routes
         .add(Method::GET, "/v1/supervisors/{name}/spec", "Its spec, with every default filled in", spec)
         .answers::<Spec>();
@@ -82,11 +67,13 @@ pub(super) fn routes(routes: &mut Routes) {
     let pause_backfill: Commander = |name| Command::Source(name, SourceCommand::PauseBackfill(true));
     let resume_backfill: Commander = |name| Command::Source(name, SourceCommand::PauseBackfill(false));
     let retry: Commander = |name| Command::Table(name, TableCommand::RetryDeadLetters);
+    let rewrite: Commander = |name| Command::Table(name, TableCommand::Rewrite);
     for (path, summary, command) in [
         ("/v1/supervisors/{name}/resume", "Starts the tasks again, also after a halt", resume),
         ("/v1/supervisors/{name}/backfill/pause", "Withholds new skips", pause_backfill),
         ("/v1/supervisors/{name}/backfill/resume", "Allows new skips", resume_backfill),
         ("/v1/supervisors/{name}/dead-letters/retry", "Decodes its dead letters again", retry),
+        ("/v1/supervisors/{name}/rewrite", "Writes every current file of its tables anew", rewrite),
     ] {
         let handler = async move |State(node): Shared, Extension(asker): Extension<Asker>, Path(name): Path<String>| {
             run(&node, &asker, &name, command(name.clone())).await
@@ -101,6 +88,7 @@ type Commander = fn(String) -> Command;
 impl Node {
     pub(super) fn supervisor_status(&self, state: &state::State, supervisor: &Supervisor) -> SupervisorStatus {
         let soft = self.board.lock().soft(supervisor, self.host.now());
+        let soft = Soft { leader: Some(self.config.name.clone()), ..soft };
         let mut status = SupervisorStatus::of(state, supervisor, &soft);
         let service = self.store.warehouse().map(|warehouse| warehouse.service().clone()).unwrap_or_default();
         (status.table.s3_endpoint, status.table.s3_region) = (service.endpoint, service.region);
@@ -119,7 +107,7 @@ async fn list(State(node): Shared) -> Answer<Vec<SupervisorStatus>> {
 }
 
 /// Someone who has just produced and asks for the lag means the lag now, so Kafka is looked at first.
-async fn get(State(node): Shared, Path(name): Path<String>) -> Answer<SupervisorStatus> {
+pub(super) async fn get(State(node): Shared, Path(name): Path<String>) -> Answer<SupervisorStatus> {
     let (asked, id) = (node.host.now(), node.consensus.current().await?.supervisor(&name)?.id);
     let mut news = {
         let mut board = node.board.lock();
@@ -146,38 +134,9 @@ async fn get(State(node): Shared, Path(name): Path<String>) -> Answer<Supervisor
     Ok(Json(node.supervisor_status(&state, state.supervisor(&name)?)))
 }
 
-async fn apply(
-    State(node): Shared,
-    Extension(asker): Extension<Asker>,
-    Path(name): Path<String>,
-    Query(query): Query<ApplyQuery>,
-    text: Bytes,
-) -> Answer<Applied> {
-    let read = || {
-        let mut document = document(&text)?;
-        if let Some(keys) = document.as_object_mut() {
-            keys.entry("name").or_insert(name.as_str().into());
-        }
-        let spec = Spec::from_document(document)?;
-        if spec.name != name {
-            return Err(format!("name: the spec says {:?}, but the route says {name:?}", spec.name));
-        }
-        check_connection(&node.topics.of(&spec)?.connection)?;
-        stoplog_decode::check(&spec).map(|()| spec)
-    };
-    let spec = read().map_err(|problem| Code::InvalidSpec.because(problem))?;
-    match node.decider.submit(&asker, Command::Apply { spec: Box::new(spec), dry_run: query.dry_run }).await? {
-        (Reply::Applied(applied), _) => Ok(Json(applied)),
-        // A repeat, of a request that changed something.
-        (_, state) => {
-            let change = if state.supervisors.get(&name).is_some_and(|supervisor| supervisor.spec_version > 1) {
-                Change::Updated
-            } else {
-                Change::Created
-            };
-            Ok(Json(Applied { name, change, dry_run: false, differences: Vec::new(), warnings: Vec::new() }))
-        }
-    }
+/// Waits for a supervisor that is not active to publish what it holds, and for its table to show that.
+pub(super) async fn await_wound_down(node: &Node, name: &str) -> Arc<state::State> {
+    node.consensus.await_state(WIND_DOWN_TIMEOUT, |state| is_wound_down(state, name)).await
 }
 
 fn is_wound_down(state: &state::State, name: &str) -> bool {
@@ -192,25 +151,8 @@ async fn suspend(
     Path(name): Path<String>,
 ) -> Answer<SupervisorStatus> {
     node.decider.submit(&asker, Command::Supervisor(name.clone(), SupervisorCommand::Suspend)).await?;
-    let state = node.consensus.await_state(WIND_DOWN_TIMEOUT, |state| is_wound_down(state, &name)).await;
+    let state = await_wound_down(&node, &name).await;
     Ok(Json(node.supervisor_status(&state, state.supervisor(&name)?)))
-}
-
-/// Suspends first, so that the table which stays behind shows every row that was published.
-async fn delete(
-    State(node): Shared,
-    Extension(asker): Extension<Asker>,
-    Path(name): Path<String>,
-) -> Answer<Option<SupervisorStatus>> {
-    let mut last = None;
-    if !node.consensus.current().await?.has_answered(asker.request) {
-        let keyless = Asker { request: None, ..asker.clone() };
-        node.decider.submit(&keyless, Command::Supervisor(name.clone(), SupervisorCommand::Suspend)).await?;
-        node.consensus.await_state(WIND_DOWN_TIMEOUT, |state| is_wound_down(state, &name)).await;
-        last = Some(get(State(node.clone()), Path(name.clone())).await?.0);
-    }
-    node.decider.submit(&asker, Command::Supervisor(name, SupervisorCommand::Delete)).await?;
-    Ok(Json(last))
 }
 
 async fn spec(State(node): Shared, Path(name): Path<String>) -> Answer<Spec> {
@@ -251,7 +193,13 @@ pub(super) async fn look(node: &Node, asker: &Asker, name: &str, extras: Extras)
         return Ok(Arc::default());
     }
     let seen = node.topics.look(state.supervisor(name)?, state.head.seq, extras).await;
-    seen.map(Arc::new).map_err(|error| Code::KafkaUnavailable.because(error))
+    let seen = seen.map_err(|error| Code::KafkaUnavailable.because(error))?;
+    match seen.unavailable.first_key_value() {
+        Some((partition, cause)) => {
+            Err(Code::KafkaUnavailable.because(format!("partition {partition} does not answer: {cause}")))
+        }
+        None => Ok(Arc::new(seen)),
+    }
 }
 
 async fn reset(
@@ -261,8 +209,7 @@ async fn reset(
     request: Bytes,
 ) -> Answer<Reset> {
     let ResetRequest { to, reason, yes, dry_run } = body(&request)?;
-    let time = if let Position::Time(time) = to { Some(time) } else { None };
-    let observation = look(&node, &asker, &name, Extras { time, expiry: false }).await?;
+    let observation = look(&node, &asker, &name, Extras { position: Some(to.clone()), expiry: false }).await?;
     let command = SourceCommand::Reset { to, reason, confirmed: yes, dry_run, observation };
     match node.decider.submit(&asker, Command::Source(name.clone(), command)).await? {
         (Reply::Reset(reset), _) => Ok(Json(reset)),
@@ -283,7 +230,7 @@ async fn skip(
     Extension(asker): Extension<Asker>,
     Path(name): Path<String>,
 ) -> Answer<SupervisorStatus> {
-    let observation = look(&node, &asker, &name, Extras { time: None, expiry: true }).await?;
+    let observation = look(&node, &asker, &name, Extras { position: None, expiry: true }).await?;
     let skip = SourceCommand::Skip { observation, max_backfills: node.config.max_concurrent_backfills };
     run(&node, &asker, &name, Command::Source(name.clone(), skip)).await
 }

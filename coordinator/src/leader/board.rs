@@ -6,14 +6,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use stoplog_model::api::NodeStatus;
-use stoplog_model::observation::Observation;
-use stoplog_model::protocol::{Progress, Wait};
+use stoplog_model::protocol::Progress;
 use stoplog_model::state::{State, Supervisor};
 use stoplog_model::status::Soft;
 use stoplog_model::{Incarnation, Refusal, Seq, TaskId, Time};
-use tokio::sync::{Notify, watch};
 
-use super::completeness::Timeline;
+use super::steady_clock::SteadyClock;
+use super::watch::Watch;
+
+/// A task whose position has moved within this time is reading.
+const ADVANCING_WITHIN: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
 pub(crate) struct SharedBoard(Arc<Mutex<Board>>);
@@ -31,7 +33,9 @@ pub(crate) struct Board {
     /// When each worker was last heard.
     pub(super) leases: BTreeMap<(String, Incarnation), Duration>,
     pub(super) tasks: BTreeMap<TaskId, Heard>,
-    supervisors: BTreeMap<String, Watch>,
+    /// By name and id. A deleted supervisor's table has duties too.
+    supervisors: BTreeMap<(String, u64), Watch>,
+    pub(super) clock: SteadyClock,
     /// The members that answered the last probe.
     pub members: BTreeMap<u64, NodeStatus>,
     pub archived: Seq,
@@ -44,20 +48,9 @@ pub(super) struct Heard {
     pub progress: Option<Progress>,
     /// When it last got on, or last had no work.
     pub busy_since: Duration,
-}
-
-/// Soft state about one supervisor.
-#[derive(Default)]
-pub(crate) struct Watch {
-    id: u64,
-    pub news: watch::Sender<()>,
-    /// Asks for a look at Kafka now.
-    pub look: Arc<Notify>,
-    pub seen: Option<Arc<Observation>>,
-    pub(super) timeline: Timeline,
-    pub troubles: BTreeMap<Wait, String>,
-    /// The metadata version that each table's pointer is known to be at.
-    pub pointed: [u64; 2],
+    advanced_at: Option<Duration>,
+    /// Since when it has been retrying something.
+    pub troubled_since: Option<Duration>,
 }
 
 impl Board {
@@ -67,15 +60,12 @@ impl Board {
     }
 
     pub fn of(&mut self, name: &str, id: u64) -> &mut Watch {
-        let watch = self.supervisors.entry(name.into()).or_default();
-        if watch.id < id {
-            *watch = Watch { id, ..Watch::default() };
-        }
-        watch
+        self.supervisors.entry((name.into(), id)).or_default()
     }
 
     pub(super) fn keep_supervisors(&mut self, state: &State) {
-        self.supervisors.retain(|name, watch| state.supervisors.contains_key(name) || watch.id > state.last_supervisor);
+        self.supervisors
+            .retain(|(name, id), _| state.supervisor_or_deleted(name, *id).is_some() || *id > state.last_supervisor);
     }
 
     /// Tells the supervisors that some events concern. An event about the cluster concerns all.
@@ -83,19 +73,19 @@ impl Board {
         concerned.sort();
         concerned.dedup();
         let all = concerned.first() == Some(&None);
-        let named = concerned.iter().flatten().filter_map(|name| self.supervisors.get(name));
-        self.supervisors.values().take_while(|_| all).chain(named).for_each(|watch| watch.news.send_replace(()));
+        let of_name = |name: &String| self.supervisors.range((name.clone(), 0)..=(name.clone(), u64::MAX));
+        let named = concerned.iter().flatten().flat_map(of_name);
+        self.supervisors.iter().take_while(|_| all).chain(named).for_each(|(_, watch)| watch.news.send_replace(()));
     }
 
-    pub fn hear(&mut self, worker: &str, incarnation: Incarnation, running: Vec<Progress>) {
+    /// Any call of a worker's renews its lease, so one that is busy publishing keeps it.
+    pub fn hear_worker(&mut self, worker: &str, incarnation: Incarnation) {
         self.leases.insert((worker.into(), incarnation), self.uptime);
+    }
+
+    pub fn hear_tasks(&mut self, running: Vec<Progress>) {
         for progress in running {
-            let heard = self.tasks.entry(progress.task).or_default();
-            if heard.progress.as_ref().is_none_or(|before| before.steps != progress.steps) || progress.trouble.is_some()
-            {
-                heard.busy_since = self.uptime;
-            }
-            heard.progress = Some(progress);
+            self.tasks.entry(progress.task).or_default().update(progress, self.uptime);
         }
     }
 
@@ -105,26 +95,32 @@ impl Board {
 
     pub fn soft(&mut self, supervisor: &Supervisor, now: Time) -> Soft {
         let tasks = supervisor.source.task_ids().chain(&supervisor.table.job);
-        let heard = tasks.filter_map(|task| Some((*task, self.progress(*task)?.clone()))).collect();
-        let watch = self.of(supervisor.name(), supervisor.id);
-        let shown = supervisor.table.rows.shows_all_rows();
-        Soft {
-            now,
-            seen: watch.seen.clone(),
-            unread_since: watch.timeline.unread_since(supervisor),
-            complete_through: watch.timeline.shown_through(supervisor, shown),
-            troubles: watch.troubles.clone().into_iter().collect(),
-            heard,
-        }
+        let heard: BTreeMap<_, _> = tasks.filter_map(|task| Some((*task, self.progress(*task)?.clone()))).collect();
+        let uptime = self.uptime;
+        let is_advancing =
+            |task: &TaskId| self.tasks[task].advanced_at.is_some_and(|at| uptime - at < ADVANCING_WITHIN);
+        let advancing = heard.keys().copied().filter(is_advancing).collect();
+        let clock_warning = self.clock.warning(now).filter(|_| supervisor.spec.table.retain.is_some());
+        let mut soft = self.of(supervisor.name(), supervisor.id).soft(supervisor, now, uptime);
+        soft.warnings.extend(clock_warning);
+        Soft { heard, advancing, ..soft }
     }
 }
 
-impl Watch {
-    /// Whether that is news.
-    pub(super) fn set_trouble(&mut self, wait: Wait, error: Option<String>) -> bool {
-        match error {
-            Some(error) => self.troubles.insert(wait, error).is_none(),
-            None => self.troubles.remove(&wait).is_some(),
+impl Heard {
+    pub fn since(uptime: Duration) -> Self {
+        Self { busy_since: uptime, ..Self::default() }
+    }
+
+    fn update(&mut self, progress: Progress, uptime: Duration) {
+        let before = self.progress.as_ref();
+        if before.is_none_or(|before| before.steps != progress.steps) || progress.trouble.is_some() {
+            self.busy_since = uptime;
         }
+        if before.is_some_and(|before| before.offsets != progress.offsets) {
+            self.advanced_at = Some(uptime);
+        }
+        self.troubled_since = progress.trouble.as_ref().map(|_| self.troubled_since.unwrap_or(uptime));
+        self.progress = Some(progress);
     }
 }

@@ -34,6 +34,8 @@ impl Timeline {
         if self.epoch != supervisor.source.epoch {
             *self = Self { epoch: supervisor.source.epoch, ..Self::default() };
         }
+        // A clock that was ahead has been set right.
+        self.looks.retain(|look| !look.last.is_far_after(time));
         match self.looks.last_mut() {
             Some(look) if look.high == high => look.last = time,
             _ => self.looks.push(Look { high, first: time, last: time }),
@@ -52,13 +54,15 @@ impl Timeline {
         self.looks.iter().rposition(|look| reaches(&frontier, &look.high))
     }
 
-    pub fn complete_through(&self, supervisor: &Supervisor) -> Option<Time> {
-        self.accounted(supervisor).map(|index| self.looks[index].last)
+    pub fn complete_through(&self, supervisor: &Supervisor, now: Time) -> Option<Time> {
+        self.accounted(supervisor).map(|index| self.looks[index].last).filter(|time| !time.is_far_after(now))
     }
 
     /// The same for a reader of the table, which stands still while the projection is behind.
-    pub fn shown_through(&mut self, supervisor: &Supervisor, projected: bool) -> Option<Time> {
-        self.shown = self.shown.max(self.complete_through(supervisor).filter(|_| projected));
+    pub fn shown_through(&mut self, supervisor: &Supervisor, now: Time) -> Option<Time> {
+        let is_projected = supervisor.table.rows.shows_all_rows();
+        let still_true = self.shown.filter(|time| self.epoch == supervisor.source.epoch && !time.is_far_after(now));
+        self.shown = still_true.max(self.complete_through(supervisor, now).filter(|_| is_projected));
         self.shown
     }
 

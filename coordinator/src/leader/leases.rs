@@ -6,11 +6,12 @@
 use std::time::Duration;
 
 use stoplog_model::command::{Command, TaskCommand, WorkerCommand};
+use stoplog_model::protocol::Wait;
 use stoplog_model::state::{Phase, State, Task};
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
-use super::board::Board;
+use super::board::{Board, Heard};
 use super::{SharedBoard, paced};
 use crate::consensus::Consensus;
 use crate::decider::Decider;
@@ -19,6 +20,11 @@ const TICK: Duration = Duration::from_millis(100);
 
 /// The most that one tick counts for, however long it really took.
 const TICK_MAX: Duration = Duration::from_millis(250);
+
+/// A task that has been failing at something for this long moves to another worker, if one may do better.
+const MOVE_AFTER: Duration = Duration::from_secs(10);
+
+const STALL_DOUBLINGS_MAX: u32 = 6;
 
 pub(super) struct LeaseDuty<'a> {
     pub consensus: &'a Consensus,
@@ -72,23 +78,31 @@ fn expired(board: &mut Board, state: &State, lease: Duration) -> Vec<Command> {
 }
 
 fn stalled(board: &mut Board, state: &State) -> Vec<Command> {
-    let now = board.uptime;
     board.tasks.retain(|task, _| state.live_task(*task).is_ok());
-    let mut commands = Vec::new();
-    for task in state.workers.values().flat_map(|worker| state.tasks_of(&worker.tasks)) {
-        let heard = board.tasks.entry(task.id).or_insert(super::board::Heard { progress: None, busy_since: now });
-        if !has_work(state, task) {
-            heard.busy_since = now;
-        } else if state
-            .supervisors
-            .get(&task.supervisor)
-            .is_some_and(|supervisor| now - heard.busy_since > supervisor.spec.tasks.stall_after.0)
-        {
-            warn!(task = %task.id, worker = task.worker, "it has work and makes no progress");
-            commands.push(Command::Task(task.id, TaskCommand::Stalled));
-        }
+    let tasks = state.workers.values().flat_map(|worker| state.tasks_of(&worker.tasks));
+    tasks.filter_map(|task| Some(Command::Task(task.id, judge(board, state, task)?))).collect()
+}
+
+/// What to do about a task that is not getting on, if it is one.
+fn judge(board: &mut Board, state: &State, task: &Task) -> Option<TaskCommand> {
+    let (now, supervisor) = (board.uptime, state.supervisors.get(&task.supervisor)?);
+    let heard = board.tasks.entry(task.id).or_insert(Heard::since(now));
+    if !has_work(state, task) {
+        heard.busy_since = now;
     }
-    commands
+    // Work that is only slow gets done in the end, since each try has twice the time of the one before.
+    let failures = state.group_of(task).map_or(&supervisor.table.job_failures, |group| &group.failures);
+    let stall_after = supervisor.spec.tasks.stall_after.0;
+    if now - heard.busy_since > stall_after.saturating_mul(1 << failures.count.min(STALL_DOUBLINGS_MAX)) {
+        warn!(task = %task.id, worker = task.worker, "it has work and makes no progress");
+        return Some(TaskCommand::Stalled);
+    }
+    let is_lasting = now - heard.troubled_since? > stall_after.min(MOVE_AFTER);
+    let (wait, cause) = heard.progress.as_ref()?.trouble.clone().filter(|_| is_lasting)?;
+    // What the leader cannot reach either, no other worker is likely to.
+    let watch = board.of(supervisor.name(), supervisor.id);
+    let lacks_partitions = wait == Wait::Broker && watch.seen.as_ref().is_none_or(|seen| !seen.unavailable.is_empty());
+    (!watch.troubles.contains_key(&wait) && !lacks_partitions).then_some(TaskCommand::Move { cause })
 }
 
 fn has_work(state: &State, task: &Task) -> bool {

@@ -3,12 +3,16 @@
 mod archive;
 mod board;
 mod completeness;
+mod consumer_group;
 mod leases;
 mod source;
+mod steady_clock;
 mod supervised;
 mod table;
+mod watch;
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,15 +22,18 @@ use stoplog_host::Host;
 use stoplog_log::Types;
 use stoplog_model::command::Command;
 use stoplog_model::state::State;
+use stoplog_model::{Record, Time};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, info, info_span, warn};
 
 pub(crate) use board::SharedBoard;
+pub(crate) use consumer_group::foreign_offsets;
 
 use self::archive::ArchiveDuty;
 use self::leases::LeaseDuty;
 use self::source::SourceDuties;
+use self::steady_clock::SteadyClock;
 use self::supervised::Supervised;
 use self::table::TableDuties;
 use crate::Config;
@@ -39,6 +46,8 @@ use crate::topics::Topics;
 use crate::watchdog::Watchdog;
 
 const MEMBERS_EVERY: Duration = Duration::from_secs(1);
+/// A new leader looks through this many events for a leap of the clock.
+const CLOCK_EVENTS: u64 = 1_000;
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 /// Starts the duties of each term, and gives each its share of these parts.
@@ -79,10 +88,27 @@ impl Leadership {
             self.board.lock().founding_error = Some(error);
             sleep(RETRY_AFTER).await;
         }
+        let clock = SteadyClock::after(&self.latest_times().await);
+        self.board.lock().clock = clock;
         let Self { config, consensus, decider, board, store, event_log, .. } = &self;
         let leases = LeaseDuty { consensus, decider, board, lease: config.lease.0 };
         let archive = ArchiveDuty { consensus, store, event_log, board, every: config.archive_every.0 };
         futures::join!(self.supervise_all(), leases.run(), archive.run(), self.tend_cluster());
+    }
+
+    /// Those of the latest events on this node's disk, and at least the last.
+    async fn latest_times(&self) -> Vec<Time> {
+        let state = self.consensus.applied();
+        let first = self.consensus.history.first().ok().flatten().unwrap_or(state.head.seq + 1);
+        let after = state.head.seq.saturating_sub(CLOCK_EVENTS).max(first - 1);
+        let mut times = Vec::new();
+        let note = |record: Record| {
+            times.push(record.time);
+            ControlFlow::Continue(())
+        };
+        let _ = self.event_log.scan(after, state.head.seq, note).await;
+        times.push(state.time);
+        times
     }
 
     async fn tend_cluster(&self) {
@@ -100,16 +126,16 @@ impl Leadership {
         let mut known = None;
         loop {
             let state = states.borrow_and_update().clone();
-            // Ids only rise, so these two change whenever a supervisor comes or goes.
-            let census = Some((state.last_supervisor, state.supervisors.len()));
-            if std::mem::replace(&mut known, census) != census {
-                let by_id: BTreeMap<_, _> =
-                    state.supervisors.values().map(|supervisor| (supervisor.id, supervisor.name())).collect();
-                running.retain(|id, _| by_id.contains_key(id));
+            // Ids only rise, so this changes whenever a supervisor is created, deleted or taken up again.
+            let census = Some((
+                state.last_supervisor,
+                state.supervisors.len(),
+                state.deleted.keys().copied().collect::<Vec<_>>(),
+            ));
+            if known != census {
+                known = census;
                 self.board.lock().keep_supervisors(&state);
-                for (id, name) in by_id {
-                    running.entry(id).or_insert_with(|| [self.start_source(name, id), self.start_table(name, id)]);
-                }
+                self.adjust_duties(&state, &mut running);
             }
             if states.changed().await.is_err() {
                 return;
@@ -117,28 +143,45 @@ impl Leadership {
         }
     }
 
+    /// `running` has the duties of each supervisor, by its id and whether it is deleted.
+    fn adjust_duties(&self, state: &State, running: &mut BTreeMap<(u64, bool), Vec<AbortOnDropHandle<()>>>) {
+        let all = state.supervisors.values().chain(state.deleted.values());
+        let wanted: BTreeMap<_, _> =
+            all.map(|one| ((one.id, state.deleted.contains_key(&one.id)), one.name())).collect();
+        running.retain(|key, _| wanted.contains_key(key));
+        for ((id, is_deleted), name) in wanted {
+            running.entry((id, is_deleted)).or_insert_with(|| {
+                let span = info_span!("supervisor", name);
+                let table = self.table_duties(name, id);
+                if is_deleted {
+                    return vec![self.watchdog.spawn(table.finish().instrument(span))];
+                }
+                let source = self.source_duties(name, id).run().instrument(span.clone());
+                vec![self.watchdog.spawn(source), self.watchdog.spawn(table.run().instrument(span))]
+            });
+        }
+    }
+
     fn supervised(&self, name: &str, id: u64) -> Supervised {
         Supervised::new(name, id, self.consensus.history.clone(), self.board.clone())
     }
 
-    fn start_source(&self, name: &str, id: u64) -> AbortOnDropHandle<()> {
-        let duties = SourceDuties {
+    fn source_duties(&self, name: &str, id: u64) -> SourceDuties {
+        SourceDuties {
             supervised: self.supervised(name, id),
             decider: self.decider.clone(),
             topics: self.topics.clone(),
             max_backfills: self.config.max_concurrent_backfills,
-        };
-        self.watchdog.spawn(duties.run().instrument(info_span!("supervisor", name)))
+        }
     }
 
-    fn start_table(&self, name: &str, id: u64) -> AbortOnDropHandle<()> {
-        let duties = TableDuties {
+    fn table_duties(&self, name: &str, id: u64) -> TableDuties {
+        TableDuties {
             supervised: self.supervised(name, id),
             decider: self.decider.clone(),
             store: self.store.clone(),
             host: self.host.clone(),
-        };
-        self.watchdog.spawn(duties.run().instrument(info_span!("supervisor", name)))
+        }
     }
 }
 

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stoplog_host::Host;
-use stoplog_model::command::{Command, Projected, TableCommand};
+use stoplog_model::command::{Command, FilesCommand, Projected, TableCommand};
 use stoplog_model::protocol::Wait;
 use stoplog_model::schema::{Layout, Schema};
 use stoplog_model::segment::{TableKind, Writer, is_misnamed};
 use stoplog_model::state::{State, Supervisor};
-use stoplog_model::{Code, Refusal, Seq};
+use stoplog_model::{Code, Refusal, Seq, Time};
 use stoplog_warehouse::{Projection, Warehouse, is_expiry_due};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
@@ -44,34 +44,59 @@ impl TableDuties {
         futures::join!(self.keep_tables(), self.upkeep());
     }
 
-    fn command(&self, command: TableCommand) -> Command {
-        Command::Table(self.supervised.name.clone(), command)
+    /// For a deleted supervisor: brings its table up to date, and removes the garbage as its time comes.
+    pub async fn finish(self) {
+        let mut swept = Swept(Instant::now(), 0);
+        loop {
+            let is_tended = self.tend_and_report(&mut swept).await;
+            let (_, supervisor) = self.supervised.state().await;
+            let table = &supervisor.table;
+            let has_snapshots_to_expire = TableKind::ALL.iter().any(|kind| table.files(*kind).next_expiry.is_some());
+            if is_tended && swept.1 == supervisor.changed && table.condemned.is_empty() && !has_snapshots_to_expire {
+                return;
+            }
+            sleep(if is_tended { IDLE } else { RETRY_AFTER }).await;
+        }
+    }
+
+    fn command(&self, command: FilesCommand) -> Command {
+        Command::Files(self.supervised.name.clone(), self.supervised.id, command)
+    }
+
+    /// The time that things expire by.
+    fn steady_now(&self) -> Time {
+        self.supervised.board.lock().clock.read(self.host.now())
     }
 
     async fn keep_tables(&self) {
         let (mut news, mut swept) = (self.supervised.news.subscribe(), Swept(Instant::now(), 0));
         loop {
             news.mark_unchanged();
-            let outcome = self.tend_tables(&mut swept).await;
-            let error = outcome.as_ref().err().filter(|refusal| refusal.code == Code::WarehouseUnavailable);
-            match (
-                self.supervised
-                    .with_soft_state(|soft| soft.set_trouble(Wait::Warehouse, error.map(ToString::to_string))),
-                error,
-            ) {
-                (true, Some(error)) => warn!(%error, "cannot keep its tables; trying on"),
-                (true, None) => info!("keeping its tables again"),
-                _ => {}
-            }
-            match outcome {
-                Ok(()) => drop(timeout(paced(&self.supervised.history.state(), IDLE), news.changed()).await),
-                Err(_) => sleep(RETRY_AFTER).await,
+            if self.tend_and_report(&mut swept).await {
+                let _ = timeout(paced(&self.supervised.history.state(), IDLE), news.changed()).await;
+            } else {
+                sleep(RETRY_AFTER).await;
             }
         }
     }
 
+    /// Whether all went well. What did not is in the supervisor's status.
+    async fn tend_and_report(&self, swept: &mut Swept) -> bool {
+        let outcome = self.tend_tables(swept).await;
+        let error = outcome.as_ref().err().filter(|refusal| refusal.code == Code::WarehouseUnavailable);
+        let is_news =
+            self.supervised.with_soft_state(|soft| soft.set_trouble(Wait::Warehouse, error.map(ToString::to_string)));
+        match (is_news, error) {
+            (true, Some(error)) => warn!(%error, "cannot keep its tables; trying on"),
+            (true, None) => info!("keeping its tables again"),
+            (false, _) => {}
+        }
+        outcome.is_ok()
+    }
+
     async fn tend_tables(&self, swept: &mut Swept) -> Result<(), Refusal> {
-        let warehouse = self.store.warehouse()?;
+        let (warehouse, uptime) = (self.store.warehouse()?, self.supervised.uptime());
+        self.supervised.with_soft_state(|soft| _ = soft.projecting_since.get_or_insert(uptime));
         for kind in TableKind::ALL {
             let (state, supervisor) = self.supervised.state().await;
             let table = supervisor.table.files(kind);
@@ -82,6 +107,7 @@ impl TableDuties {
             }
             self.point(warehouse, kind).await?;
         }
+        self.supervised.with_soft_state(|soft| soft.projecting_since = None);
         let (_, supervisor) = self.supervised.state().await;
         let every = (supervisor.spec.table.delete_after.0 / 4).clamp(SWEEP_EVERY_MIN, SWEEP_EVERY_MAX);
         if swept.0.elapsed() >= every {
@@ -117,10 +143,10 @@ impl TableDuties {
             }
             TableKind::DeadLetters => (Arc::new(Schema::dead_letters()), vec![Layout::default()], 0),
         };
-        let complete_through = self
-            .supervised
-            .with_soft_state(|soft| soft.timeline.complete_through(supervisor))
-            .max(table.complete_through);
+        let now = self.host.now();
+        let recorded = table.complete_through.filter(|time| !time.is_far_after(now));
+        let complete_through =
+            self.supervised.with_soft_state(|soft| soft.timeline.complete_through(supervisor, now)).max(recorded);
         let projection = Projection {
             directory,
             cluster,
@@ -134,14 +160,23 @@ impl TableDuties {
             seq: state.head.seq,
             offsets: supervisor.source.cursor.clone(),
             complete_through,
-            now: self.host.now(),
+            now,
             keep_snapshots: supervisor.spec.table.keep_snapshots.0,
         };
         let written = warehouse.project(&projection).await.map_err(warehouse_unavailable)?;
         let Projection { version, parent, seq: through, .. } = projection;
         let (metadata, next_expiry) = (written.metadata, written.next_expiry);
-        let projected = Projected { table: kind, version, parent, metadata, through, complete_through, next_expiry };
-        self.decider.submit_as_leader(self.command(TableCommand::Project(projected))).await
+        let projected = Projected {
+            table: kind,
+            version,
+            parent,
+            metadata,
+            through,
+            epoch: supervisor.source.epoch,
+            complete_through,
+            next_expiry,
+        };
+        self.decider.submit_as_leader(self.command(FilesCommand::Project(projected))).await
     }
 
     async fn point(&self, warehouse: &Warehouse, kind: TableKind) -> Result<(), Refusal> {
@@ -171,24 +206,22 @@ impl TableDuties {
             .unreferenced(&supervisor.table.directory(kind), table.version, &metadata)
             .await
             .map_err(warehouse_unavailable)?;
-        self.decider.act(self.command(TableCommand::Condemn { table: kind, metadata, paths })).await;
+        self.decider.act(self.command(FilesCommand::Condemn { table: kind, metadata, paths })).await;
         Ok(())
     }
 
     /// Only once the condemning event is archived, so that a restored cluster never refers to a deleted file.
     async fn delete_condemned(&self, warehouse: &Warehouse, supervisor: &Supervisor) -> Result<(), Refusal> {
         let (archived, before) =
-            (self.supervised.board.lock().archived, self.host.now() - supervisor.spec.table.delete_after.0);
-        let due: Vec<_> = supervisor
-            .table
-            .condemned
-            .iter()
-            .filter(|(_, condemned)| condemned.seq <= archived && condemned.time <= before)
-            .collect();
-        if let Some(through) = due.iter().map(|(_, condemned)| condemned.seq).max() {
-            let paths: Vec<_> = due.into_iter().map(|(path, _)| path.clone()).collect();
+            (self.supervised.board.lock().archived, self.steady_now() - supervisor.spec.table.delete_after.0);
+        let condemned = &supervisor.table.condemned;
+        let due = condemned.values().filter(|condemned| condemned.seq <= archived && condemned.time <= before);
+        if let Some(through) = due.map(|condemned| condemned.seq).max() {
+            // What was condemned earlier in the log is due too, whatever a wrong clock has stamped on it.
+            let earlier = condemned.iter().filter(|(_, condemned)| condemned.seq <= through);
+            let paths: Vec<_> = earlier.map(|(path, _)| path.clone()).collect();
             warehouse.delete(&paths).await.map_err(warehouse_unavailable)?;
-            self.decider.act(self.command(TableCommand::NoteDeleted { supervisor: self.supervised.id, through })).await;
+            self.decider.act(self.command(FilesCommand::NoteDeleted { through })).await;
         }
         Ok(())
     }
@@ -197,7 +230,8 @@ impl TableDuties {
         let mut news = self.supervised.news.subscribe();
         loop {
             let (state, supervisor) = self.supervised.state().await;
-            self.decider.act(self.command(TableCommand::Upkeep)).await;
+            let upkeep = TableCommand::Upkeep { steady_now: self.steady_now() };
+            self.decider.act(Command::Table(self.supervised.name.clone(), upkeep)).await;
             let segments = supervisor.table.rows.segments.len() + supervisor.table.dead_letters.segments.len();
             sleep(UPKEEP_EVERY + UPKEEP_REST_PER_SEGMENT * segments as u32).await;
             let changed = async {

@@ -1,10 +1,12 @@
 //! Adding and removing coordinators, and moving leadership.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::time::Duration;
 
 use openraft::{ChangeMembers, RaftMetrics};
 use stoplog_log::Types;
+use stoplog_model::api::NodeStatus;
 use stoplog_model::event::Event;
 use stoplog_model::state::State;
 use stoplog_model::{Code, Record, Refusal};
@@ -49,6 +51,7 @@ impl Members {
             ));
         }
         let founding = self.consensus.founding().ok_or_else(not_initialized)?;
+        self.check_same_warehouse(&founding.warehouse, [&member]).await?;
         self.ask_node(address, Claim(Some((node.id, founding)))).await.map_err(|refusal| match refusal.code {
             Code::AlreadyInitialized => Code::WrongCluster
                 .because(format!("{} is a node of another cluster; start it with an empty data directory", node.name)),
@@ -59,7 +62,7 @@ impl Members {
             |metrics: &RaftMetrics<Types>| !metrics.state.is_leader() || matched(metrics, node.id) >= Some(added);
         if self.consensus.raft.wait(Some(SNAPSHOT_TIMEOUT)).metrics(caught_up, "a learner catches up").await.is_err() {
             return conflict(format!(
-                "{} has not caught up and stays a learner; add it again, or remove it",
+                "{} has not caught up yet, and stays a learner until it has; or remove it",
                 node.name
             ));
         }
@@ -100,6 +103,23 @@ impl Members {
         };
         within_time(self.consensus.raft.change_membership(change, false)).await?;
         self.decider.submit(asker, self.members_note()).await.map(drop)
+    }
+
+    /// Finishes what a leader that died, or a call that gave up, left half done: a change between two sets of voters, or
+    /// a learner that has caught up. `answers` are those of the members that are up.
+    pub(super) async fn finish_change(&self, answers: &BTreeMap<u64, NodeStatus>) -> Result<(), Refusal> {
+        let (is_joint, added_at) = self.consensus.metrics(|metrics| {
+            let members = &metrics.membership_config;
+            (members.get_joint_config().len() > 1, members.log_id().map(|entry| entry.index))
+        });
+        let has_caught_up =
+            |seat: &Seat| !is_joint && !seat.voter && seat.matched >= added_at && answers.contains_key(&seat.id);
+        let learners: BTreeSet<_> = self.seats().into_iter().filter(has_caught_up).map(|seat| seat.id).collect();
+        if is_joint || !learners.is_empty() {
+            info!("finishing a change of members");
+            within_time(self.consensus.raft.change_membership(ChangeMembers::AddVoterIds(learners), false)).await?;
+        }
+        Ok(())
     }
 
     /// Whether a voter that Raft no longer has was removed by a call that got no further than that, and so left no

@@ -99,6 +99,7 @@ impl Members {
             return Err(Code::BadRequest.because("the coordinator that is asked must be one of the addresses"));
         }
         let founding = self.check_warehouse(cluster, &request.warehouse, origin == Origin::Archive, format).await?;
+        self.check_same_warehouse(&founding.warehouse, members.values()).await?;
         // Those that may refuse go first, so that a refusal leaves the empty nodes as they were.
         let (empty, claimed): (Vec<_>, Vec<_>) = members.iter().partition(|(id, _)| unclaimed.contains(*id));
         for (id, member) in claimed.into_iter().chain(empty) {
@@ -131,9 +132,7 @@ impl Members {
             (1.., true) => check_restorable(&archive, &url, format).await?,
             (0, false) => format,
         };
-        let probe = format!("{cluster}.probe");
-        warehouse.create(&probe, <_>::default()).await.map_err(warehouse_unavailable)?;
-        warehouse.delete(&[probe]).await.map_err(warehouse_unavailable)?;
+        warehouse.check_conditional_create().await.map_err(warehouse_unavailable)?;
         Ok(Founding { cluster, warehouse: url, restore, format })
     }
 

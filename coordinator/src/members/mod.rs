@@ -2,6 +2,7 @@
 
 mod changes;
 mod founding;
+mod warehouse;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,8 +15,10 @@ use stoplog_model::api::{ClusterStatus, MemberStatus, NodeStatus, WorkerStatus};
 use stoplog_model::command::Command;
 use stoplog_model::format::FORMAT;
 use stoplog_model::{Code, Refusal, VERSION};
+use tracing::debug;
 
 pub(crate) use founding::{CLAIM_ROUTE, Claim, Origin};
+pub(crate) use warehouse::{PROBE_ROUTE, Probe};
 
 use crate::Config;
 use crate::consensus::Consensus;
@@ -114,9 +117,12 @@ impl Members {
 
     /// As the leader, probes the members and keeps the log's record of them true.
     pub async fn tend(&self) {
-        self.probe_members().await;
+        let answers = self.probe_members().await;
         // A change under way records itself, with who asked for it.
         if let Ok(_alone) = self.changing.try_lock() {
+            if let Err(error) = self.finish_change(&answers).await {
+                debug!(%error, "cannot finish a change of members yet");
+            }
             self.decider.act(self.members_note()).await;
         }
     }

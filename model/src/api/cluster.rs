@@ -51,6 +51,9 @@ pub struct WorkerStatus {
     pub slots: u32,
     pub tasks: Vec<TaskId>,
     pub drained: bool,
+    /// Why it takes no tasks, if its disk or its way to the warehouse fails.
+    #[serde(default)]
+    pub fault: Option<String>,
 }
 
 impl WorkerStatus {
@@ -62,6 +65,7 @@ impl WorkerStatus {
             slots: worker.slots,
             tasks: worker.tasks.iter().copied().collect(),
             drained: state.drained.contains(name),
+            fault: worker.fault.clone(),
         };
         state.workers.iter().map(status).collect()
     }

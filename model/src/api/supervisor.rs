@@ -25,6 +25,12 @@ pub struct SupervisorStatus {
     /// The cause, when it is unhealthy or halted.
     pub error: Option<String>,
     pub waiting_on: Vec<Wait>,
+    /// Every lasting fault, the gravest first.
+    #[serde(default)]
+    pub problems: Vec<Problem>,
+    /// What does not hold it up, but may not be what its owner wants.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     pub spec_version: u32,
     pub epoch: Epoch,
     /// Offsets between the cursor and the last stable offset. Null until Kafka has been seen.
@@ -40,6 +46,12 @@ pub struct SupervisorStatus {
     /// Dead letters that no retry has repaired.
     pub dead_letters: u64,
     pub tombstones: u64,
+    /// Values that went to `_rescued`.
+    #[serde(default)]
+    pub rescued: u64,
+    /// The same, by the column that they did not fit.
+    #[serde(default)]
+    pub rescued_by_column: BTreeMap<String, u64>,
     /// Bytes of Parquet published.
     pub bytes: u64,
     pub published_at: Option<Time>,
@@ -57,6 +69,15 @@ pub struct SupervisorStatus {
     pub gaps: Vec<Gap>,
     pub columns: Vec<ColumnStatus>,
     pub table: TableStatus,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Problem {
+    /// The worker or coordinator that has it, if it is one node's.
+    pub node: Option<String>,
+    pub cause: String,
+    /// The way on.
+    pub help: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -109,6 +130,12 @@ pub struct TableStatus {
     pub s3_endpoint: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub s3_region: Option<String>,
+    /// The files that a rewrite has yet to replace.
+    #[serde(default)]
+    pub to_rewrite: usize,
+    /// The directory of its dead letters.
+    #[serde(default)]
+    pub dead_letters_location: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

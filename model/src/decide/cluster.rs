@@ -79,8 +79,15 @@ impl Decision<'_> {
     ) -> Result<Reply, Refusal> {
         let current = self.state.workers.get(name).is_some_and(|worker| worker.incarnation == incarnation);
         match command {
-            WorkerCommand::Join { slots, version, again } if !current => {
-                self.join(name, incarnation, *slots, version, *again)?
+            WorkerCommand::Join { slots, version, again, fault } if !current => {
+                self.check_join(name, incarnation, version, *again)?;
+                self.end_tasks_of(name, Outcome::Lost, "its worker was started again");
+                let (worker, slots, version) = (name.into(), *slots, brief(version));
+                let fault = fault.as_deref().map(brief).filter(|_| self.state.format >= 2);
+                self.emit_for_cluster(Event::WorkerJoined { worker, incarnation, slots, version, fault });
+            }
+            WorkerCommand::NoteFault(fault) if current && self.state.format >= 2 => {
+                self.note_fault(name, fault.as_deref())
             }
             WorkerCommand::Leave if current => self.remove_worker(name, Departure::Exited, "its worker exited"),
             WorkerCommand::Expire if current => self.remove_worker(name, Departure::Lost, "its worker's lease ran out"),
@@ -90,14 +97,17 @@ impl Decision<'_> {
         Ok(Reply::Done)
     }
 
-    fn join(
-        &mut self,
-        name: &str,
-        incarnation: Incarnation,
-        slots: u32,
-        version: &str,
-        again: bool,
-    ) -> Result<(), Refusal> {
+    /// Only a change between some fault and none is an event, since a fault's wording may change with each try.
+    fn note_fault(&mut self, name: &str, fault: Option<&str>) {
+        let worker = name.to_owned();
+        match (self.state.workers[name].fault.is_some(), fault) {
+            (false, Some(fault)) => self.emit_for_cluster(Event::WorkerFaulted { worker, fault: brief(fault) }),
+            (true, None) => self.emit_for_cluster(Event::WorkerRecovered { worker }),
+            _ => {}
+        }
+    }
+
+    fn check_join(&self, name: &str, incarnation: Incarnation, version: &str, again: bool) -> Result<(), Refusal> {
         check_name(name).map_err(|problem| Code::BadRequest.because(problem))?;
         let (release, format) = split_worker_version(version);
         if format < self.state.format {
@@ -111,8 +121,6 @@ impl Decision<'_> {
         if self.state.workers.get(name).is_some_and(|other| again || other.replaced == Some(incarnation)) {
             return Err(replaced(name));
         }
-        self.end_tasks_of(name, Outcome::Lost, "its worker was started again");
-        self.emit_for_cluster(Event::WorkerJoined { worker: name.into(), incarnation, slots, version: brief(version) });
         Ok(())
     }
 

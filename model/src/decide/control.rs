@@ -4,7 +4,7 @@ use super::Decision;
 use crate::command::TaskCommand;
 use crate::event::{AtEnd, Event, Outcome, PauseReason};
 use crate::state::{Group, Phase, Task};
-use crate::{Code, Offset, Offsets, Partition, Refusal, TaskId};
+use crate::{Code, Offset, Offsets, Partition, Refusal, TaskId, plan};
 
 impl Decision<'_> {
     pub(super) fn control(&mut self, id: TaskId, command: &TaskCommand) -> Result<(), Refusal> {
@@ -49,7 +49,11 @@ impl Decision<'_> {
                 self.emit(name, Event::StopRequested { task: id, reason: "an operator stopped it".into() });
             }
             TaskCommand::Stop { .. } => self.end_task(id, Outcome::Stopped, "an operator stopped it"),
-            TaskCommand::Stalled => self.end_task(id, Outcome::Lost, "it had work and made no progress"),
+            TaskCommand::Stalled => self.end_stuck_task(id, Outcome::Lost, "it had work and made no progress"),
+            TaskCommand::Move { cause } if self.state.format >= 2 && plan::has_better_worker(&self.state, &task) => {
+                self.end_stuck_task(id, Outcome::Stopped, &format!("it moves away from {}: {cause}", task.worker));
+            }
+            TaskCommand::Move { .. } => {}
         }
         Ok(())
     }
@@ -57,7 +61,7 @@ impl Decision<'_> {
     fn is_harmless_when_ended(&self, id: TaskId, command: &TaskCommand) -> bool {
         match command {
             TaskCommand::Pause { .. } => false,
-            TaskCommand::Resume | TaskCommand::Stop { .. } | TaskCommand::Stalled => true,
+            TaskCommand::Resume | TaskCommand::Stop { .. } | TaskCommand::Stalled | TaskCommand::Move { .. } => true,
             // The same final ends again, or given to the second of two replicas.
             TaskCommand::SetEnds { ends, finish, .. } => {
                 let had = |task: &Task| ends.iter().all(|(partition, end)| task.final_ends.get(partition) == Some(end));

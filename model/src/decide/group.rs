@@ -80,11 +80,11 @@ impl Decision<'_> {
     pub fn close_group(&mut self, name: &str, id: GroupId, winner: Option<TaskId>, reason: &str) {
         let Some(group) = self.group(name, id) else { return };
         if let Some(task) = winner {
-            self.emit(name, Event::Stopped { task, outcome: Outcome::Succeeded, reason: brief(reason) });
+            self.emit(name, Event::Stopped { task, outcome: Outcome::Succeeded, reason: brief(reason), stuck: false });
         }
         for task in group.tasks.iter().copied().filter(|task| Some(*task) != winner) {
             let reason = winner.map_or_else(|| brief(reason), |winner| format!("replica {winner} finished first"));
-            self.emit(name, Event::Stopped { task, outcome: Outcome::Stopped, reason });
+            self.emit(name, Event::Stopped { task, outcome: Outcome::Stopped, reason, stuck: false });
         }
         self.emit(name, Event::GroupClosed { group: id });
         for successor in self.groups(name, group.flow).iter().filter(|other| other.shares_partitions(&group.ends)) {
@@ -117,9 +117,18 @@ impl Decision<'_> {
     /// Ends a task early, unless it has ended. A group with successors is never restaffed, so it closes with
     /// its last task, and the successors start from the cursor.
     pub fn end_task(&mut self, id: TaskId, outcome: Outcome, reason: &str) {
+        self.end_task_early(id, outcome, reason, false);
+    }
+
+    /// Ends a task that cannot get on where it is. Format 1 cannot remember that.
+    pub(super) fn end_stuck_task(&mut self, id: TaskId, outcome: Outcome, reason: &str) {
+        self.end_task_early(id, outcome, reason, self.state.format >= 2);
+    }
+
+    fn end_task_early(&mut self, id: TaskId, outcome: Outcome, reason: &str, stuck: bool) {
         let Ok(task) = self.state.live_task(id).cloned() else { return };
         let name = &task.supervisor;
-        self.emit(name, Event::Stopped { task: id, outcome, reason: brief(reason) });
+        self.emit(name, Event::Stopped { task: id, outcome, reason: brief(reason), stuck });
         if let Some(group) = task.group().and_then(|group| self.group(name, group))
             && group.tasks.is_empty()
             && self.source(name).has_successors(&group)
@@ -136,8 +145,20 @@ impl Decision<'_> {
         match cause {
             // What they hold may come from either topic.
             HaltCause::TopicRecreated => self.close_all_groups(name, "the topic was recreated"),
-            HaltCause::DataLoss | HaltCause::BadData => self.wind_down(name, "its supervisor halted"),
+            HaltCause::DataLoss | HaltCause::BadData | HaltCause::Truncated => {
+                self.wind_down(name, "its supervisor halted")
+            }
         }
+    }
+
+    /// `what` names the partition and the offsets. The next reset opens an epoch, since offsets have been used twice.
+    pub(super) fn halt_as_truncated(&mut self, name: &str, what: &str) {
+        let cause = if self.state.format >= 2 { HaltCause::Truncated } else { HaltCause::BadData };
+        let help = format!(
+            "Kafka has lost records that the table holds, and may put others at their offsets. Read on from where the \
+             log was cut with `stoplog supervisor reset {name} --to PARTITION=OFFSET --reason \"...\" --yes`"
+        );
+        self.halt(name, cause, &format!("{what}. {help}"));
     }
 
     /// Has every reading task publish what it holds, and end.

@@ -2,7 +2,9 @@
 
 mod backfill;
 mod cluster;
+mod consequences;
 mod control;
+mod files;
 mod group;
 mod publish;
 mod report;
@@ -12,7 +14,7 @@ mod table;
 
 use std::sync::Arc;
 
-use crate::command::{Command, Context, Reply, SourceCommand, SupervisorCommand, TableCommand};
+use crate::command::{Command, Context, FilesCommand, Reply, SourceCommand, SupervisorCommand, TableCommand};
 use crate::event::Event;
 use crate::format::Format;
 use crate::state::{Source, State, Supervisor, Table};
@@ -74,17 +76,21 @@ impl Decision<'_> {
             Command::Supervisor(name, command) => self.run_for_supervisor(name, command)?,
             Command::Source(name, command) => return self.run_for_source(name, command),
             Command::Table(name, command) => self.run_for_table(name, command)?,
+            Command::Files(name, id, command) => self.run_for_files(name, *id, command)?,
             Command::Task(task, command) => self.control(*task, command)?,
         }
         Ok(Reply::Done)
     }
 
     fn run_for_supervisor(&mut self, name: &str, command: &SupervisorCommand) -> Result<(), Refusal> {
-        self.state.supervisor(name)?;
+        if !matches!(command, SupervisorCommand::Undelete(_)) {
+            self.state.supervisor(name)?;
+        }
         match command {
             SupervisorCommand::Suspend => self.suspend(name),
             SupervisorCommand::Resume => self.resume(name)?,
-            SupervisorCommand::Delete => self.delete(name),
+            SupervisorCommand::Delete => self.delete(name)?,
+            SupervisorCommand::Undelete(id) => self.undelete(name, *id)?,
         }
         Ok(())
     }
@@ -99,6 +105,10 @@ impl Decision<'_> {
             SourceCommand::Skip { observation, max_backfills } => {
                 plan::skip_by_hand(self, name, observation, *max_backfills)?;
             }
+            SourceCommand::NoteTruncated { subject, error } if *subject == self.supervisor(name).subject() => {
+                self.halt_as_truncated(name, error);
+            }
+            SourceCommand::NoteTruncated { .. } => {}
             SourceCommand::Plan { observation, max_backfills } => {
                 plan::plan(self, name, observation.as_deref(), *max_backfills);
             }
@@ -110,10 +120,22 @@ impl Decision<'_> {
         let table = self.state.supervisor(name)?.table.clone();
         match command {
             TableCommand::RetryDeadLetters => self.request_retry(&table),
-            TableCommand::Upkeep => plan::upkeep(self, name),
-            TableCommand::Project(projected) => self.project(&table, projected)?,
-            TableCommand::Condemn { table: kind, metadata, paths } => self.condemn(&table, *kind, metadata, paths)?,
-            TableCommand::NoteDeleted { supervisor, through } => self.note_deleted(&table, *supervisor, *through),
+            TableCommand::Rewrite => self.request_rewrite(&table)?,
+            TableCommand::Upkeep { steady_now } => plan::upkeep(self, name, *steady_now),
+        }
+        Ok(())
+    }
+
+    fn run_for_files(&mut self, name: &str, id: u64, command: &FilesCommand) -> Result<(), Refusal> {
+        let supervisor = self.state.supervisor_or_deleted(name, id).cloned();
+        let supervisor =
+            supervisor.ok_or_else(|| Code::UnknownSupervisor.because(format!("{name} has been deleted")))?;
+        match command {
+            FilesCommand::Project(projected) => self.project(&supervisor, projected)?,
+            FilesCommand::Condemn { table, metadata, paths } => {
+                self.condemn(&supervisor.table, *table, metadata, paths)?
+            }
+            FilesCommand::NoteDeleted { through } => self.note_deleted(&supervisor.table, *through),
         }
         Ok(())
     }

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::Decision;
-use crate::event::Event;
+use crate::event::{Event, Flow};
 use crate::protocol::{Offer, SEGMENTS_PER_PUBLISH_MAX, Verdict};
 use crate::segment::{Segment, TableKind, Writer};
 use crate::state::{Table, Task};
@@ -54,11 +54,19 @@ impl Decision<'_> {
         let mut spans = offer.spans.clone();
         spans.retain(|_, span| span.start < span.end);
         if !spans.is_empty() {
-            let (segments, dead_letters) = (offer.segments.clone(), offer.dead_letters.clone());
-            self.emit(
-                name,
-                Event::Published { task: id, block: offer.number, flow: group.flow, spans, segments, dead_letters },
-            );
+            let mut landmarks = offer.landmarks.clone();
+            landmarks.retain(|partition, _| group.flow == Flow::Live && spans.contains_key(partition));
+            let published = Event::Published {
+                task: id,
+                block: offer.number,
+                flow: group.flow,
+                spans,
+                segments: offer.segments.clone(),
+                dead_letters: offer.dead_letters.clone(),
+                landmarks,
+                rescued: offer.rescued.clone(),
+            };
+            self.emit(name, published);
         }
         if offer.last && task.stop_requested {
             self.close_group(name, group.id, Some(id), task.reason.as_deref().unwrap_or_default());

@@ -79,6 +79,10 @@ impl Decision<'_> {
                 self.end_task(task.id, Outcome::Failed, error);
                 self.halt(name, HaltCause::BadData, error);
             }
+            Ending::Truncated(what) => {
+                self.end_task(task.id, Outcome::Stopped, what);
+                self.halt_as_truncated(name, what);
+            }
             Ending::OffsetsMissing(error) => {
                 let Some(group) = self.state.group_of(task).cloned() else { return };
                 self.emit(name, Event::OffsetsMissed { task: task.id });

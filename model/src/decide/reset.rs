@@ -35,7 +35,8 @@ impl Decision<'_> {
         let backward = target
             .iter()
             .any(|(partition, to)| supervisor.source.cursor.get(partition).is_some_and(|cursor| to < cursor));
-        let new_epoch = recreated || backward || supervisor.source.epoch == 0;
+        let truncated = supervisor.source.halt.as_ref().is_some_and(|halt| halt.cause == HaltCause::Truncated);
+        let new_epoch = recreated || backward || truncated || supervisor.source.epoch == 0;
 
         let gap = |flow, partition, span: Span| {
             let cause = if accepts_loss { GapCause::Retention } else { GapCause::Reset };
@@ -117,7 +118,7 @@ fn target(
     let fresh = recreated || supervisor.source.epoch == 0;
     let stays = if fresh { seen.marks(|marks| marks.low) } else { supervisor.source.cursor.clone() };
     let mut target =
-        seen.resolve(to, stays.clone()).ok_or_else(|| Code::Internal.because("the time was not looked up"))?;
+        seen.resolve(to, stays.clone()).ok_or_else(|| Code::Internal.because("the position was not looked up"))?;
     // A partition that the supervisor has not met yet starts at its beginning, as ever.
     target.retain(|partition, _| stays.contains_key(partition));
     // The cursor may have passed the stable offset that was seen; `latest` never means backward for that.

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::Decision;
+use super::{Decision, consequences};
 use crate::api::{Applied, Change};
 use crate::event::{Event, Outcome};
 use crate::spec::{OnNewField, Spec};
-use crate::state::Supervisor;
+use crate::state::{Files, Supervisor};
 use crate::{Code, Refusal};
 
 impl Decision<'_> {
@@ -29,11 +29,6 @@ impl Decision<'_> {
                 check_source(supervisor, spec)?;
                 applied.change = Change::Updated;
                 differences("", &json!(*supervisor.spec), &json!(spec), &mut applied.differences);
-                if supervisor.source.epoch > 0 && supervisor.spec.source.start != spec.source.start {
-                    applied.warnings.push(
-                        "`start` counts only for a new supervisor; `stoplog supervisor reset` moves the cursor".into(),
-                    );
-                }
                 Event::SpecChanged { spec: spec.clone().into() }
             }
             None => {
@@ -47,6 +42,7 @@ impl Decision<'_> {
             by.check(&schema, spec.on_new_field() == OnNewField::Add).map_err(incompatible)?;
         }
         applied.differences.extend(schema.differences_from(&before));
+        applied.warnings = consequences::of(&self.state, spec, &schema, self.now());
         if !dry_run {
             self.emit(name, event);
             self.change_schema(name, schema);
@@ -72,13 +68,40 @@ impl Decision<'_> {
         Ok(())
     }
 
-    pub(super) fn delete(&mut self, name: &str) {
+    pub(super) fn undelete(&mut self, name: &str, id: Option<u64>) -> Result<(), Refusal> {
+        self.require_format(2, "taking up a deleted supervisor")?;
+        let wanted =
+            self.state.deleted_named(name).map(|deleted| deleted.id).filter(|found| id.is_none_or(|id| id == *found));
+        let Some(id) = wanted.last() else {
+            return Err(Code::UnknownSupervisor.because(format!(
+                "there is no such deleted supervisor {name:?}; `stoplog supervisor deleted` lists them"
+            )));
+        };
+        if self.state.supervisors.contains_key(name) {
+            return Err(Code::Conflict.because(format!(
+                "another supervisor is named {name} now; delete it, and run `stoplog supervisor undelete {name} --id {id}`"
+            )));
+        }
+        self.emit(name, Event::SupervisorUndeleted { id });
+        Ok(())
+    }
+
+    pub(super) fn delete(&mut self, name: &str) -> Result<(), Refusal> {
+        // Format 1 forgets the table, so nothing would bring it up to date.
+        let table = self.table(name);
+        let is_behind = |files: &Files| !files.unprojected.iter().all(|(_, change)| change.same_rows);
+        if self.state.format < 2 && (is_behind(&table.rows) || is_behind(&table.dead_letters)) {
+            return Err(Code::WarehouseUnavailable.because(format!(
+                "{name} is suspended and not deleted, since its table lacks published rows; see `stoplog status {name}`"
+            )));
+        }
         let reason = "its supervisor was deleted";
         self.close_all_groups(name, reason);
         if let Some(job) = self.table(name).job {
             self.end_task(job, Outcome::Stopped, reason);
         }
         self.emit(name, Event::SupervisorDeleted {});
+        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Checked, require};
+use super::{BrokenInvariant, Checked, require};
 use crate::format::Format;
 use crate::state::{State, Worker};
 use crate::{ClusterId, Incarnation};
@@ -37,7 +37,7 @@ pub(super) fn join(state: &mut State, name: &str, incarnation: Incarnation, slot
     let former = state.workers.get(name);
     require(former.is_none_or(|former| former.tasks.is_empty()), "a worker's tasks end before it is replaced")?;
     let replaced = former.map(|former| former.incarnation);
-    let worker = Worker { incarnation, replaced, slots, version: version.into(), tasks: <_>::default() };
+    let worker = Worker { incarnation, replaced, slots, version: version.into(), tasks: <_>::default(), fault: None };
     state.workers.insert(name.into(), worker);
     Ok(())
 }
@@ -45,4 +45,8 @@ pub(super) fn join(state: &mut State, name: &str, incarnation: Incarnation, slot
 pub(super) fn leave(state: &mut State, name: &str) -> Checked {
     let worker = state.workers.remove(name);
     require(worker.is_some_and(|worker| worker.tasks.is_empty()), "a worker's tasks end before it leaves")
+}
+
+pub(super) fn worker<'a>(state: &'a mut State, name: &str) -> Checked<&'a mut Worker> {
+    state.workers.get_mut(name).ok_or(BrokenInvariant("an event's worker has joined"))
 }

@@ -71,23 +71,31 @@ fn apply(state: &mut State, record: &Record) -> Checked {
         Event::ClusterRestored { cluster, warehouse } => cluster::restore(state, *cluster, warehouse),
         Event::FormatRaised { format } => cluster::raise_format(state, *format)?,
         Event::MembersChanged { members } => state.members = members.clone(),
-        Event::WorkerJoined { worker, incarnation, slots, version } => {
+        Event::WorkerJoined { worker, incarnation, slots, version, fault } => {
             cluster::join(state, worker, *incarnation, *slots, version)?;
+            cluster::worker(state, worker)?.fault = fault.clone();
         }
+        Event::WorkerFaulted { worker, fault } => cluster::worker(state, worker)?.fault = Some(fault.clone()),
+        Event::WorkerRecovered { worker } => cluster::worker(state, worker)?.fault = None,
         Event::WorkerLeft { worker, cause: _ } => cluster::leave(state, worker)?,
         Event::WorkerDrained { worker } => drop(state.drained.insert(worker.clone())),
         Event::WorkerUndrained { worker } => drop(state.drained.remove(worker)),
         Event::Verified { .. } => {}
 
         Event::SupervisorCreated { id, spec } => supervisor::create(state, *id, spec, record)?,
-        Event::SpecChanged { spec } => supervisor::change_spec(supervisor_of(state, record)?, spec),
+        Event::SpecChanged { spec } => supervisor::change_spec(state, spec, record)?,
         Event::SupervisorSuspended {} => supervisor_of(state, record)?.suspended = true,
         Event::SupervisorResumed {} => supervisor::resume(supervisor_of(state, record)?, record.seq),
         Event::SupervisorDeleted {} => supervisor::delete(state, record)?,
+        Event::SupervisorUndeleted { id } => supervisor::undelete(state, *id, record)?,
 
         Event::Halted { cause, error } => source_of(state, record)?.halt(*cause, error),
         Event::EpochOpened { epoch, topic_id, start, reason: _ } => {
             source_of(state, record)?.open_epoch(*epoch, topic_id, start)?;
+            // What is to be read again is not complete.
+            if state.format >= 2 {
+                table_of(state, record)?.forget_completeness();
+            }
         }
         Event::PartitionsAdded { start } => source_of(state, record)?.add_partitions(start)?,
         Event::StopResolved { offsets } => source_of(state, record)?.stop = Some(offsets.clone()),
@@ -127,32 +135,49 @@ fn apply(state: &mut State, record: &Record) -> Checked {
         Event::Resumed { task, report } => task::live(state, *task)?.enter(Phase::Reading, *report),
         Event::StopRequested { task, reason } => task::live(state, *task)?.request_stop(reason),
         Event::Publishing { task, report, offsets } => task::live(state, *task)?.begin_publishing(*report, offsets),
-        Event::Stopped { task, outcome, reason } => task::end(state, *task, *outcome, reason, record)?,
+        Event::Stopped { task, outcome, reason, stuck } => task::end(state, *task, *outcome, reason, *stuck, record)?,
 
         // The one event that changes a source and its table together.
-        Event::Published { task, block, flow, spans, segments, dead_letters } => {
+        Event::Published { task, block, flow, spans, segments, dead_letters, landmarks, rescued } => {
             let group = task::live(state, *task)?.publish(*block, spans)?;
-            source_of(state, record)?.publish(*task, group, *flow, spans, record.time)?;
-            table_of(state, record)?.publish(spans, segments, dead_letters, record)?;
+            task::trust_worker(state, *task, record)?;
+            let source = source_of(state, record)?;
+            source.publish(*task, group, *flow, spans, record.time)?;
+            source.landmarks.extend(landmarks);
+            let table = table_of(state, record)?;
+            table.publish(spans, segments, dead_letters, record)?;
+            table.count_rescued(rescued);
         }
 
         Event::SchemaChanged { schema, layout } => {
             table_of(state, record)?.change_schema(schema, layout, record.seq)?
         }
-        Event::Projected { table, version, parent: _, metadata, through, complete_through, next_expiry } => {
+        Event::Projected {
+            table,
+            version,
+            parent: _,
+            metadata,
+            through,
+            complete_through,
+            next_expiry,
+            deleted_supervisor: _,
+        } => {
+            let may_step_back = state.format >= 2;
             let files = table_of(state, record)?.files_mut(*table);
             files.project(*version, metadata, *through)?;
-            files.complete_through = files.complete_through.max(*complete_through);
+            // It steps back after a leader's clock was ahead.
+            files.complete_through = files.complete_through.filter(|_| !may_step_back).max(*complete_through);
             files.next_expiry = *next_expiry;
         }
         Event::Compacted { task: _, table, merges } => table_of(state, record)?.compact(*table, merges, record)?,
         Event::RetryRequested {} => table_of(state, record)?.retry_through = Some(record.seq),
+        Event::RewriteRequested {} => table_of(state, record)?.rewrite_through = Some(record.seq),
         Event::DeadLettersRetried { task: _, inputs, segments, dead_letters } => {
             table_of(state, record)?.retry(inputs, segments, dead_letters, record)?;
         }
         Event::SegmentsExpired { paths } => table_of(state, record)?.expire(paths, record)?,
-        Event::FilesCondemned { paths } => table_of(state, record)?.condemn(paths, record)?,
-        Event::FilesDeleted { through } => table_of(state, record)?.forget_deleted(*through),
+        Event::FilesCondemned { paths, deleted_supervisor: _ } => table_of(state, record)?.condemn(paths, record)?,
+        Event::FilesDeleted { through, deleted_supervisor: _ } => table_of(state, record)?.forget_deleted(*through),
     }
     Ok(())
 }
@@ -162,7 +187,10 @@ fn name_in(record: &Record) -> Checked<&str> {
 }
 
 fn supervisor_of<'a>(state: &'a mut State, record: &Record) -> Checked<&'a mut Supervisor> {
-    let supervisor = state.supervisors.get_mut(name_in(record)?);
+    let supervisor = match record.event.deleted_supervisor() {
+        Some(id) => state.deleted.get_mut(&id),
+        None => state.supervisors.get_mut(name_in(record)?),
+    };
     supervisor.map(Arc::make_mut).ok_or(BrokenInvariant("an event's supervisor exists"))
 }
 

@@ -19,6 +19,7 @@ impl Source {
         self.topic_id = topic_id.into();
         self.start = start.clone();
         self.cursor = start.clone();
+        self.landmarks.clear();
         self.stop = None;
         Ok(())
     }
@@ -85,6 +86,9 @@ impl Source {
         let cursor = cursor.ok_or(BrokenInvariant("a span is of a known partition, and a backfill's is owed"))?;
         require(*cursor == span.start && span.start <= span.end, "a span starts at its cursor")?;
         *cursor = span.end;
+        if flow == Flow::Live {
+            self.landmarks.remove(&partition);
+        }
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Checked, name_in, require, supervisor_of};
+use super::{BrokenInvariant, Checked, name_in, require, supervisor_of};
 use crate::spec::StoredSpec;
 use crate::state::{Failures, State, Supervisor, Table};
 use crate::{Record, Seq};
@@ -21,6 +21,8 @@ pub(super) fn create(state: &mut State, id: u64, spec: &StoredSpec, record: &Rec
         outcomes: [0; 4],
         source: Arc::default(),
         table: Arc::new(Table::created(id, name, record.seq)),
+        avoided_workers: <_>::default(),
+        spares_foreign_offsets: state.format >= 2,
     };
     state.last_supervisor = id;
     state.supervisors.insert(name.into(), Arc::new(supervisor));
@@ -28,7 +30,13 @@ pub(super) fn create(state: &mut State, id: u64, spec: &StoredSpec, record: &Rec
 }
 
 /// A new spec gets a new try at whatever stopped the old one.
-pub(super) fn change_spec(supervisor: &mut Supervisor, spec: &StoredSpec) {
+pub(super) fn change_spec(state: &mut State, spec: &StoredSpec, record: &Record) -> Checked {
+    let format = state.format;
+    let supervisor = supervisor_of(state, record)?;
+    if spec.consumer_group() != supervisor.spec.consumer_group() {
+        supervisor.spares_foreign_offsets = format >= 2;
+    }
+    supervisor.avoided_workers.clear();
     let source = Arc::make_mut(&mut supervisor.source);
     if spec.source.stop != supervisor.spec.source.stop {
         source.stop = None;
@@ -37,6 +45,7 @@ pub(super) fn change_spec(supervisor: &mut Supervisor, spec: &StoredSpec) {
     Arc::make_mut(&mut supervisor.table).job_failures = Failures::default();
     supervisor.spec = spec.clone();
     supervisor.spec_version += 1;
+    Ok(())
 }
 
 pub(super) fn resume(supervisor: &mut Supervisor, seq: Seq) {
@@ -51,7 +60,18 @@ pub(super) fn delete(state: &mut State, record: &Record) -> Checked {
     let is_idle = supervisor.source.groups.is_empty() && supervisor.table.job.is_none();
     require(is_idle, "a supervisor's tasks end before it is deleted")?;
     let name = name_in(record)?;
-    state.supervisors.remove(name);
+    let deleted = state.supervisors.remove(name).filter(|_| state.format >= 2);
+    state.deleted.extend(deleted.map(|supervisor| (supervisor.id, supervisor)));
     state.backfilling.remove(name);
     Ok(())
+}
+
+pub(super) fn undelete(state: &mut State, id: u64, record: &Record) -> Checked {
+    let name = name_in(record)?;
+    let deleted = state.deleted.remove(&id).filter(|supervisor| supervisor.name() == name);
+    let supervisor = deleted.ok_or(BrokenInvariant("only a deleted supervisor is taken up again"))?;
+    if supervisor.source.backfill.is_some() {
+        state.backfilling.insert(name.into());
+    }
+    require(state.supervisors.insert(name.into(), supervisor).is_none(), "no two supervisors have one name")
 }

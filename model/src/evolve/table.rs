@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{BrokenInvariant, Checked, require};
-use crate::event::Merge;
+use crate::event::{Merge, Rescued};
 use crate::schema::{Layout, Schema};
 use crate::segment::{Segment, TableChange, TableKind};
 use crate::state::{Condemned, Files, StoredSegment, Table};
@@ -51,7 +51,23 @@ impl Table {
     }
 
     pub(super) fn compact(&mut self, kind: TableKind, merges: &[Merge], record: &Record) -> Checked {
-        merges.iter().try_for_each(|merge| self.files_mut(kind).merge(merge, record))
+        merges.iter().try_for_each(|merge| self.files_mut(kind).merge(merge, record))?;
+        if TableKind::ALL.into_iter().all(|kind| self.to_rewrite(kind).next().is_none()) {
+            self.rewrite_through = None;
+        }
+        Ok(())
+    }
+
+    pub(super) fn count_rescued(&mut self, rescued: &Rescued) {
+        for (column, values) in rescued {
+            let total = self.rescued.entry(column.clone()).or_default();
+            *total = total.saturating_add(*values);
+        }
+    }
+
+    pub(super) fn forget_completeness(&mut self) {
+        self.rows.complete_through = None;
+        self.dead_letters.complete_through = None;
     }
 
     pub(super) fn retry(

@@ -3,19 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{BrokenInvariant, Checked, name_in, require, source_of, supervisor_of, table_of};
+use super::{BrokenInvariant, Checked, cluster, name_in, require, source_of, supervisor_of, table_of};
 use crate::event::{Outcome, PauseReason, Work};
-use crate::state::{Failures, PauseRequest, Phase, State, Task, Worker};
+use crate::state::{Failures, PauseRequest, Phase, State, Task};
 use crate::{CountedSpan, GroupId, Offsets, Partition, Record, Seq, TaskId, Time};
 
 /// An outcome is final, so no event is about a task that has ended.
 pub(super) fn live(state: &mut State, id: TaskId) -> Checked<&mut Task> {
     let task = state.tasks.get_mut(&id).filter(|task| task.outcome().is_none());
     task.map(Arc::make_mut).ok_or(BrokenInvariant("an event's task is unfinished"))
-}
-
-fn worker_of<'a>(state: &'a mut State, name: &str) -> Checked<&'a mut Worker> {
-    state.workers.get_mut(name).ok_or(BrokenInvariant("a task's worker has joined"))
 }
 
 pub(super) fn assign(state: &mut State, id: TaskId, worker: &str, work: &Work, record: &Record) -> Checked {
@@ -51,7 +47,7 @@ pub(super) fn assign(state: &mut State, id: TaskId, worker: &str, work: &Work, r
             require(former.is_none(), "a table has one job at a time")?;
         }
     }
-    worker_of(state, worker)?.tasks.insert(id);
+    cluster::worker(state, worker)?.tasks.insert(id);
     state.last_task = id;
     state.tasks.insert(id, Arc::new(task));
     Ok(())
@@ -76,23 +72,50 @@ pub(super) fn pause(
     Ok(())
 }
 
-pub(super) fn end(state: &mut State, id: TaskId, outcome: Outcome, reason: &str, record: &Record) -> Checked {
+pub(super) fn end(
+    state: &mut State,
+    id: TaskId,
+    outcome: Outcome,
+    reason: &str,
+    stuck: bool,
+    record: &Record,
+) -> Checked {
     let task = live(state, id)?;
     let (worker, group) = (task.worker.clone(), task.group());
-    worker_of(state, &worker)?.tasks.remove(&id);
+    cluster::worker(state, &worker)?.tasks.remove(&id);
     match group {
         Some(group) => leave_group(state, id, group, record)?,
         None => table_of(state, record)?.job = None,
     }
     let failures = failures_of(state, group, record)?;
-    match outcome {
-        Outcome::Failed => *failures = Failures { count: failures.count + 1, at: record.time, reason: reason.into() },
-        Outcome::Succeeded => *failures = Failures::default(),
-        Outcome::Stopped | Outcome::Lost => {}
+    let has_failed = outcome == Outcome::Failed || stuck;
+    if has_failed {
+        *failures = Failures { count: failures.count + 1, at: record.time, reason: reason.into() };
+    } else if outcome == Outcome::Succeeded {
+        *failures = Failures::default();
+    }
+    if has_failed && state.format >= 2 {
+        avoid_worker(state, worker, record)?;
     }
     supervisor_of(state, record)?.outcomes[outcome as usize] += 1;
     live(state, id)?.end(outcome, reason, record.time);
     state.ended.push_back((record.time, id));
+    Ok(())
+}
+
+fn avoid_worker(state: &mut State, name: String, record: &Record) -> Checked {
+    let incarnation = cluster::worker(state, &name)?.incarnation;
+    let workers = state.workers.clone();
+    let avoided = &mut supervisor_of(state, record)?.avoided_workers;
+    avoided.retain(|name, _| workers.contains_key(name));
+    avoided.insert(name, incarnation);
+    Ok(())
+}
+
+/// The task has published, so its worker can do this supervisor's work.
+pub(super) fn trust_worker(state: &mut State, id: TaskId, record: &Record) -> Checked {
+    let worker = live(state, id)?.worker.clone();
+    supervisor_of(state, record)?.avoided_workers.remove(&worker);
     Ok(())
 }
 

@@ -4,18 +4,55 @@
 //! saying what it needs.
 
 use super::Format;
-use crate::event::Event;
+use crate::event::{Event, HaltCause};
 use crate::spec::{Backfill, Column, Position, Source, Spec, Table, Tasks};
+
+fn format_2_if(needed: bool) -> Format {
+    if needed { 2 } else { 1 }
+}
 
 impl Event {
     pub fn format(&self) -> Format {
         match self {
             Self::SupervisorCreated { id: _, spec } | Self::SpecChanged { spec } => spec.format(),
+            Self::WorkerJoined { worker: _, incarnation: _, slots: _, version: _, fault } => {
+                format_2_if(fault.is_some())
+            }
+            Self::Halted { cause, error: _ } => match cause {
+                HaltCause::DataLoss | HaltCause::TopicRecreated | HaltCause::BadData => 1,
+                HaltCause::Truncated => 2,
+            },
+            Self::Published {
+                task: _,
+                block: _,
+                flow: _,
+                spans: _,
+                segments: _,
+                dead_letters: _,
+                landmarks,
+                rescued,
+            } => format_2_if(!landmarks.is_empty() || !rescued.is_empty()),
+            Self::Stopped { task: _, outcome: _, reason: _, stuck } => format_2_if(*stuck),
+            Self::Projected {
+                table: _,
+                version: _,
+                parent: _,
+                metadata: _,
+                through: _,
+                complete_through: _,
+                next_expiry: _,
+                deleted_supervisor,
+            }
+            | Self::FilesCondemned { paths: _, deleted_supervisor }
+            | Self::FilesDeleted { through: _, deleted_supervisor } => format_2_if(deleted_supervisor.is_some()),
+            Self::WorkerFaulted { worker: _, fault: _ }
+            | Self::WorkerRecovered { worker: _ }
+            | Self::SupervisorUndeleted { id: _ }
+            | Self::RewriteRequested {} => 2,
             Self::ClusterCreated { cluster: _, warehouse: _, format: _ }
             | Self::ClusterRestored { cluster: _, warehouse: _ }
             | Self::FormatRaised { format: _ }
             | Self::MembersChanged { members: _ }
-            | Self::WorkerJoined { worker: _, incarnation: _, slots: _, version: _ }
             | Self::WorkerLeft { worker: _, cause: _ }
             | Self::WorkerDrained { worker: _ }
             | Self::WorkerUndrained { worker: _ }
@@ -24,7 +61,6 @@ impl Event {
             | Self::SupervisorSuspended {}
             | Self::SupervisorResumed {}
             | Self::SupervisorDeleted {}
-            | Self::Halted { cause: _, error: _ }
             | Self::EpochOpened { epoch: _, topic_id: _, start: _, reason: _ }
             | Self::PartitionsAdded { start: _ }
             | Self::StopResolved { offsets: _ }
@@ -41,36 +77,23 @@ impl Event {
             | Self::Resumed { task: _, report: _ }
             | Self::StopRequested { task: _, reason: _ }
             | Self::Publishing { task: _, report: _, offsets: _ }
-            | Self::Published { task: _, block: _, flow: _, spans: _, segments: _, dead_letters: _ }
-            | Self::Stopped { task: _, outcome: _, reason: _ }
             | Self::OffsetsMissed { task: _ }
             | Self::Skipped { spans: _ }
             | Self::BackfillCompleted {}
             | Self::BackfillPaused { retriggered: _ }
             | Self::BackfillResumed {}
             | Self::BreakersChanged { open: _ }
-            | Self::Projected {
-                table: _,
-                version: _,
-                parent: _,
-                metadata: _,
-                through: _,
-                complete_through: _,
-                next_expiry: _,
-            }
             | Self::Compacted { task: _, table: _, merges: _ }
             | Self::RetryRequested {}
             | Self::DeadLettersRetried { task: _, inputs: _, segments: _, dead_letters: _ }
-            | Self::SegmentsExpired { paths: _ }
-            | Self::FilesCondemned { paths: _ }
-            | Self::FilesDeleted { through: _ } => 1,
+            | Self::SegmentsExpired { paths: _ } => 1,
         }
     }
 }
 
 impl Spec {
     pub fn format(&self) -> Format {
-        if self.keys_of_format_2().is_empty() { 1 } else { 2 }
+        format_2_if(!self.keys_of_format_2().is_empty())
     }
 
     /// The keys that it sets which need format 2.
@@ -130,6 +153,7 @@ impl Position {
     fn format(&self) -> Format {
         match self {
             Self::Earliest | Self::Latest | Self::Time(_) | Self::Offsets(_) => 1,
+            Self::Group(_) => 2,
         }
     }
 }
@@ -137,6 +161,13 @@ impl Position {
 impl Column {
     fn format(&self) -> Format {
         let Self { name: _, ty: _, from: _, unit: _ } = self;
-        1
+        // A worker of release 0.1.0 would take an array's index, or the Kafka record's own fields, for plain keys.
+        let path = self.path();
+        let is_index = |key: &String| {
+            key.strip_prefix('[')
+                .and_then(|key| key.strip_suffix(']'))
+                .is_some_and(|index| index.parse::<i64>().is_ok())
+        };
+        format_2_if(path.first().is_some_and(|key| key == "[kafka]") || path.iter().skip(1).any(is_index))
     }
 }

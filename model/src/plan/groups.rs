@@ -71,10 +71,27 @@ pub(super) fn roll_over(decision: &mut Decision, name: &str, flow: Flow) {
     }
 }
 
+/// A group publishes all of its partitions together. One that has offsets to read in a partition which is out of reach
+/// publishes where it stands, and its successor is given no more of that partition until it answers again.
+pub(super) fn stop_at_unavailable(decision: &mut Decision, name: &str, seen: &Observation) {
+    for partition in &seen.long_unavailable {
+        for id in decision.source(name).groups.keys() {
+            let Some(group) = decision.group(name, *id).filter(|group| !decision.is_steered(group)) else { continue };
+            if group.ends.get(partition) > decision.source(name).floor(&group).get(partition) {
+                decision.request_stop(name, &group, &format!("partition {partition} does not answer"));
+            }
+        }
+    }
+}
+
 fn has_outlived(decision: &Decision, group: &Group) -> bool {
     let draw = Hash::of(&[&group.id.0.to_le_bytes()]).short() as f64 / u64::MAX as f64;
     let lifetime = group.spec.tasks.duration.0.as_secs_f64() * (1.0 - LIFETIME_JITTER * draw);
-    !group.tasks.is_empty() && decision.now().since(group.opened_at).as_secs_f64() >= lifetime
+    let now = decision.now();
+    // One that was opened by a clock far ahead would otherwise never end.
+    let is_old = now.since(group.opened_at).as_secs_f64() >= lifetime
+        || group.opened_at.since(now) > group.spec.tasks.duration.0;
+    !group.tasks.is_empty() && is_old
 }
 
 /// Whether the group's furthest ends can be made final. Chains stay one deep: a group waits for its predecessors.
@@ -119,7 +136,7 @@ pub(super) fn open(decision: &mut Decision, name: &str, flow: Flow, seen: &Obser
                 && !decision.is_steered(owner)
                 && !decision.is_stopping(owner)
         };
-        if !owners.iter().all(hands_over) || (!owners.is_empty() && !staff::has_spare_slot(&decision.state)) {
+        if !owners.iter().all(hands_over) || (!owners.is_empty() && !decision.state.has_spare_slot()) {
             continue;
         }
         for (partition, end) in owners.iter().flat_map(|owner| &owner.ends) {

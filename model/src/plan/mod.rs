@@ -10,8 +10,8 @@ mod upkeep;
 
 use groups::partition_sets;
 pub(crate) use skip::skip_by_hand;
-pub(crate) use staff::spread;
-pub(crate) use upkeep::upkeep;
+pub(crate) use staff::{has_better_worker, spread};
+pub(crate) use upkeep::{due_job, upkeep};
 
 use crate::decide::Decision;
 use crate::event::Flow;
@@ -32,6 +32,7 @@ pub(crate) fn plan(decision: &mut Decision, name: &str, seen: Option<&Observatio
         return decision.wind_down(name, "its supervisor is not running");
     }
     if let Some(seen) = seen {
+        groups::stop_at_unavailable(decision, name, seen);
         skip::skip_if_behind(decision, name, seen, max_backfills);
         ends::cut(decision, name, seen);
     }

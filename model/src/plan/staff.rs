@@ -6,30 +6,31 @@ use crate::event::{AtEnd, Event, Flow, Outcome, Work};
 use crate::state::{State, Task, Worker};
 use crate::{GroupId, TaskId};
 
-fn serving(state: &State) -> impl Iterator<Item = (&String, &Worker)> {
-    state.workers.iter().filter(|(name, _)| !state.drained.contains(*name))
-}
-
-pub(super) fn has_spare_slot(state: &State) -> bool {
-    serving(state).any(|(_, worker)| worker.has_free_slot())
-}
-
 /// The live tasks that a worker will still have once the rollovers under way are over.
 fn load(state: &State, worker: &Worker) -> usize {
     let stays = |task: &Task| state.group_of(task).is_some_and(|group| group.then != AtEnd::Finish);
     state.tasks_of(&worker.tasks).filter(|task| task.is_live_reader() && stays(task)).count()
 }
 
-/// The least busy worker that has a free slot and is not one of `taken`.
-fn free_worker(state: &State, taken: &[&String], live: bool) -> Option<String> {
-    let free = serving(state).filter(|(name, worker)| worker.has_free_slot() && !taken.contains(name));
+/// The least busy worker that has a free slot and is not one of `taken`. Those that the supervisor avoids come last.
+fn free_worker(state: &State, supervisor: &str, taken: &[&String], live: bool) -> Option<String> {
+    let free = state.serving().filter(|(name, worker)| worker.has_free_slot() && !taken.contains(name));
     let busy = |worker: &Worker| (if live { load(state, worker) } else { 0 }, worker.tasks.len());
-    free.min_by_key(|(_, worker)| busy(worker)).map(|(name, _)| name.clone())
+    let supervisor = &state.supervisors[supervisor];
+    free.min_by_key(|(name, worker)| (supervisor.avoids(name, worker), busy(worker))).map(|(name, _)| name.clone())
+}
+
+/// Whether a worker with a free slot has yet to fail at this task's work, and runs no replica of it.
+pub(crate) fn has_better_worker(state: &State, task: &Task) -> bool {
+    let supervisor = &state.supervisors[&task.supervisor];
+    let replicas = || state.group_of(task).into_iter().flat_map(|group| state.tasks_of(&group.tasks));
+    let is_taken = |name: &String| *name == task.worker || replicas().any(|replica| replica.worker == *name);
+    state.serving().any(|(name, worker)| worker.has_free_slot() && !is_taken(name) && !supervisor.avoids(name, worker))
 }
 
 /// Assigns work that may wait, if a slot is free.
 pub(super) fn assign_spare(decision: &mut Decision, name: &str, work: Work) {
-    if let Some(worker) = free_worker(&decision.state, &[], false) {
+    if let Some(worker) = free_worker(&decision.state, name, &[], false) {
         assign(decision, name, worker, work);
     }
 }
@@ -57,7 +58,8 @@ pub(super) fn staff_group(decision: &mut Decision, name: &str, id: GroupId, repl
         }
         let replicas = decision.replicas(&group);
         let taken: Vec<_> = replicas.iter().map(|task| &task.worker).collect();
-        let Some(worker) = free_worker(&decision.state, &taken, true).or_else(|| take_slot(decision, &taken)) else {
+        let Some(worker) = free_worker(&decision.state, name, &taken, true).or_else(|| take_slot(decision, &taken))
+        else {
             return;
         };
         assign(decision, name, worker, work);
@@ -75,7 +77,7 @@ fn take_slot(decision: &mut Decision, taken: &[&String]) -> Option<String> {
         }
     };
     let tasks =
-        serving(state).filter(|(name, _)| !taken.contains(name)).flat_map(|(_, worker)| state.tasks_of(&worker.tasks));
+        state.serving().filter(|(name, _)| !taken.contains(name)).flat_map(|(_, worker)| state.tasks_of(&worker.tasks));
     let (_, victim) =
         tasks.filter_map(|task| Some((rank(task)?, task.clone()))).min_by_key(|(rank, task)| (*rank, !task.id.0))?;
     decision.end_task(victim.id, Outcome::Stopped, "live work needed its slot");
@@ -85,13 +87,14 @@ fn take_slot(decision: &mut Decision, taken: &[&String]) -> Option<String> {
 /// Rolls over one group from the busiest worker, if the idlest has two tasks fewer and room for it.
 pub(crate) fn spread(decision: &mut Decision) {
     let state = &decision.state;
-    let mut workers: Vec<_> = serving(state).map(|(name, worker)| (load(state, worker), name, worker)).collect();
+    let mut workers: Vec<_> = state.serving().map(|(name, worker)| (load(state, worker), name, worker)).collect();
     workers.sort_by_key(|(load, ..)| *load);
-    let Some(&(least, idlest, _)) = workers.iter().find(|(.., worker)| worker.has_free_slot()) else { return };
+    let Some(&(least, idlest, worker)) = workers.iter().find(|(.., worker)| worker.has_free_slot()) else { return };
     let busy = workers.iter().rev().take_while(|(load, ..)| *load >= least + 2);
     let movable = busy.flat_map(|(.., worker)| state.tasks_of(&worker.tasks)).find_map(|task| {
         let group = state.group_of(task).filter(|_| task.is_live_reader())?;
-        let gains = state.tasks_of(&group.tasks).all(|replica| replica.worker != *idlest);
+        let gains = state.tasks_of(&group.tasks).all(|replica| replica.worker != *idlest)
+            && !state.supervisors[&task.supervisor].avoids(idlest, worker);
         let free_to_go = !decision.is_steered(group) && groups::can_finish(decision, &task.supervisor, group);
         (gains && free_to_go).then(|| (task.supervisor.clone(), group.clone()))
     });

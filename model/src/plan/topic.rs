@@ -21,7 +21,8 @@ pub(super) fn follow(decision: &mut Decision, name: &str, seen: &Observation) {
         return decision.halt(name, HaltCause::TopicRecreated, &error);
     }
     if supervisor.source.epoch == 0 {
-        let start = seen.resolve(&source.start, low.clone()).filter(|start| start.keys().eq(low.keys()));
+        let start = seen.resolve(&source.start, low.clone());
+        let start = start.filter(|start| seen.unavailable.is_empty() && start.keys().eq(low.keys()));
         let Some(start) = start else { return };
         let reason = "the spec's `start`".into();
         decision.emit(name, Event::EpochOpened { epoch: 1, topic_id: seen.topic_id.clone(), start, reason });
@@ -43,6 +44,7 @@ pub(super) fn follow(decision: &mut Decision, name: &str, seen: &Observation) {
 
 fn resolve_stop(decision: &mut Decision, name: &str, stop: &Position, seen: &Observation) {
     if let Some(offsets) = seen.resolve(stop, seen.marks(|marks| marks.stable))
+        && seen.unavailable.is_empty()
         && offsets.keys().eq(seen.partitions.keys())
     {
         decision.emit(name, Event::StopResolved { offsets });

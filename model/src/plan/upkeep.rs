@@ -21,7 +21,7 @@ const JOB_TARGET_FILES_MAX: u64 = 4;
 const RETRY_BYTES_MAX: u64 = 64 << 20;
 const EXPIRED_PER_EVENT_MAX: usize = 5_000;
 
-pub(crate) fn upkeep(decision: &mut Decision, name: &str) {
+pub(crate) fn upkeep(decision: &mut Decision, name: &str, steady_now: Time) {
     let (supervisor, now) = (decision.supervisor(name), decision.now());
     let job = supervisor.table.job.and_then(|job| decision.state.tasks.get(&job));
     if let Some(job) = job.filter(|job| decision.state.drained.contains(&job.worker)) {
@@ -33,13 +33,27 @@ pub(crate) fn upkeep(decision: &mut Decision, name: &str) {
     }
     // Mends a schema that release 0.1.0 tangled, and takes up a layout that had to wait for the cluster's format.
     decision.change_schema(name, supervisor.table.schema.untangled());
-    expire(decision, &supervisor, now);
+    expire(decision, &supervisor, now.min(steady_now));
     let supervisor = decision.supervisor(name);
     if supervisor.table.job_failures.allow_retry(now)
-        && let Some(work) = retry(&supervisor.table).or_else(|| compaction(&supervisor, now))
+        && let Some(work) = due_job(&supervisor, now)
     {
         staff::assign_spare(decision, name, work);
     }
+}
+
+pub(crate) fn due_job(supervisor: &Supervisor, now: Time) -> Option<Work> {
+    retry(&supervisor.table).or_else(|| compaction(supervisor, now)).or_else(|| rewrite(supervisor))
+}
+
+/// Each file becomes one file. Compaction comes first, and has merged those that it can.
+fn rewrite(supervisor: &Supervisor) -> Option<Work> {
+    let job_bytes = supervisor.spec.table.target_file_size.as_u64() * JOB_TARGET_FILES_MAX;
+    TableKind::ALL.into_iter().find_map(|table| {
+        let waiting: Vec<_> = supervisor.table.to_rewrite(table).take(JOB_FILES_MAX).collect();
+        let inputs: Vec<_> = paths(first_bytes(&waiting, job_bytes)).into_iter().map(|path| vec![path]).collect();
+        (!inputs.is_empty()).then_some(Work::Compact { table, inputs })
+    })
 }
 
 fn expire(decision: &mut Decision, supervisor: &Supervisor, now: Time) {

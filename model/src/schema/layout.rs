@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::names::same_name;
 use super::{Field, Schema, Type, excerpt};
+use crate::format::Format;
+
+/// Below it a worker of release 0.1.0 may get the task, and that cannot partition by a member of a struct.
+const NESTED_PARTITIONS_FORMAT: Format = 2;
 
 /// Where Iceberg starts the ids of partition fields.
 const FIRST_FIELD_ID: i32 = 1_000;
@@ -129,9 +133,14 @@ impl PartitionBy {
         Err(format!("cannot partition by {}: {problem}", excerpt(&self.to_string())))
     }
 
-    /// Whether it names a member of a struct, by which a worker of release 0.1.0 cannot partition.
+    /// Whether it names a member of a struct.
     pub fn is_nested(&self, schema: &Schema) -> bool {
         schema.column(&self.column).is_none() && schema.source(&self.column).is_some()
+    }
+
+    /// Whether it cannot take effect in a cluster of this format.
+    pub fn awaits_upgrade(&self, schema: &Schema, format: Format) -> bool {
+        format < NESTED_PARTITIONS_FORMAT && self.is_nested(schema)
     }
 }
 

@@ -20,6 +20,7 @@ pub use validate::check_name;
 use crate::Period;
 use crate::event::Flow;
 use crate::schema::{PARTITION_COLUMN, PartitionBy};
+use crate::wording::abridge;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -211,9 +212,12 @@ impl Default for Backfill {
 impl Spec {
     /// Reads and checks a spec from a parsed TOML or JSON document.
     pub fn from_document(document: serde_json::Value) -> Result<Self, String> {
-        let spec: Self = stoplog_config::document::read(document)?;
-        spec.validate()?;
-        Ok(spec)
+        let read = || {
+            validate::check_periods_are_plain(&document)?;
+            let spec: Self = stoplog_config::document::read(document)?;
+            spec.validate().map(|()| spec)
+        };
+        read().map_err(|problem| abridge(&problem))
     }
 
     /// Reads and checks a spec from TOML or JSON text.

@@ -18,6 +18,8 @@ pub enum Position {
     /// The first record at or after this time.
     Time(Time),
     Offsets(Offsets),
+    /// Where this consumer group has got to. A partition that it has no offset for starts at its beginning.
+    Group(String),
 }
 
 const FORMS: &str = "earliest, latest, a time like 2026-03-31T03:00:00Z, or offsets";
@@ -66,6 +68,10 @@ impl TryFrom<Value> for Position {
         }
         match value {
             Value::String(text) => text.parse(),
+            Value::Object(keys) if keys.contains_key("group") => match &keys["group"] {
+                Value::String(group) if keys.len() == 1 => Ok(Self::Group(group.clone())),
+                _ => Err("write a consumer group as { group = \"name\" }, with no other key".into()),
+            },
             other => match serde_json::from_value::<Explicit>(other) {
                 Ok(explicit) => Self::offsets(explicit.offsets),
                 Err(cause) => Err(format!("expected {FORMS} as {{ offsets = {{ \"0\" = 120 }} }}: {cause}")),
@@ -81,6 +87,7 @@ impl From<Position> for Value {
             Position::Latest => json!("latest"),
             Position::Time(time) => json!(time),
             Position::Offsets(offsets) => json!({ "offsets": offsets }),
+            Position::Group(group) => json!({ "group": group }),
         }
     }
 }
@@ -96,6 +103,7 @@ impl JsonSchema for Position {
             "oneOf": [
                 { "type": "string" },
                 { "type": "object", "required": ["offsets"], "properties": { "offsets": generator.subschema_for::<Offsets>() } },
+                { "type": "object", "required": ["group"], "properties": { "group": { "type": "string" } } },
             ],
         })
     }

@@ -4,11 +4,18 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::{Format, OnNewField, Position, Source, Spec, StoredSpec};
+use crate::Period;
 use crate::schema::{FIELDS_MAX, NAME_BYTES_MAX, NESTING_MAX, PARTITION_COLUMN, RESERVED_NAMES, Schema, Type};
 
 const SUPERVISOR_NAME_BYTES_MAX: usize = 128;
 const TOPIC_BYTES_MAX: usize = 249;
+const BROKERS_BYTES_MAX: usize = 16 << 10;
+/// Of a consumer group, a connection, a property's value, a URL or a message's name.
+const SETTING_BYTES_MAX: usize = 1_024;
+const PARTITION_FIELDS_MAX: usize = 64;
 const TASK_COUNT_MAX: u64 = 1_024;
 const REPLICAS_MAX: u64 = 8;
 const PERIOD_MIN: Duration = Duration::from_millis(10);
@@ -121,6 +128,9 @@ impl Spec {
 
     fn validate_table(&self) -> Result<(), String> {
         let table = &self.table;
+        require(table.partition_by.len() <= PARTITION_FIELDS_MAX, || {
+            format!("table.partition_by: there are more than {PARTITION_FIELDS_MAX} entries")
+        })?;
         let adding = self.on_new_field() == OnNewField::Add;
         require(adding || !table.columns.is_empty() || self.source.format == Format::Raw, || {
             "table.on_new_field: without `columns` it must be `add`, or the table would stay empty".into()
@@ -171,8 +181,48 @@ impl Spec {
     }
 }
 
+/// To Stoplog `6M` is six minutes, and to many people six months. Under these keys either is plausible, and the
+/// mistake destroys data.
+pub(super) fn check_periods_are_plain(document: &Value) -> Result<(), String> {
+    for (section, key) in [
+        ("table", "retain"),
+        ("table", "keep_snapshots"),
+        ("table", "delete_after"),
+        ("backfill", "retention_headroom"),
+    ] {
+        let text = document[section][key].as_str().unwrap_or_default();
+        Period::check_is_plain(text).map_err(|problem| format!("{section}.{key}: {problem}"))?;
+    }
+    Ok(())
+}
+
 impl Source {
+    fn validate_lengths(&self) -> Result<(), String> {
+        require(self.brokers.as_ref().is_none_or(|brokers| brokers.len() <= BROKERS_BYTES_MAX), || {
+            format!("source.brokers: must be at most {BROKERS_BYTES_MAX} bytes long")
+        })?;
+        let start_group = if let Position::Group(group) = &self.start { Some(group) } else { None };
+        let settings = [
+            ("connection", self.connection.as_ref()),
+            ("consumer_group", self.consumer_group.as_ref()),
+            ("schema_registry", self.schema_registry.as_ref()),
+            ("message", self.message.as_ref()),
+            ("start", start_group),
+        ];
+        let properties = self.properties.iter().map(|(key, value)| (format!("properties.{key}"), Some(value)));
+        for (key, text) in settings.map(|(key, text)| (key.to_owned(), text)).into_iter().chain(properties) {
+            require(text.is_none_or(|text| text.len() <= SETTING_BYTES_MAX), || {
+                format!("source.{key}: must be at most {SETTING_BYTES_MAX} bytes long")
+            })?;
+        }
+        require(start_group.is_none_or(|group| !group.is_empty() && !group.contains('\0')), || {
+            "source.start: the group must be a name".into()
+        })?;
+        require(!matches!(self.stop, Some(Position::Group(_))), || "source.stop: cannot be a consumer group".into())
+    }
+
     fn validate(&self) -> Result<(), String> {
+        self.validate_lengths()?;
         require(self.brokers.is_some() != self.connection.is_some(), || {
             "source: set either `brokers` or `connection`".into()
         })?;

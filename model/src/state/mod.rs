@@ -18,7 +18,7 @@ pub use supervisor::Supervisor;
 pub use table::{Condemned, Files, StoredSegment, Table, TableCounts};
 pub use task::{PauseRequest, Phase, Task};
 
-use crate::format::{Format, split_worker_version};
+use crate::format::{Format, is_default, split_worker_version};
 use crate::{ClusterId, Code, GroupId, Hash, Head, Incarnation, Refusal, RequestKey, TaskId, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,6 +38,9 @@ pub struct State {
     /// Workers that get no tasks, whether or not they are running.
     pub drained: OrdSet<String>,
     pub supervisors: OrdMap<String, Arc<Supervisor>>,
+    /// Deleted supervisors by id. Their tables are still tidied, and they can be taken up again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deleted: OrdMap<u64, Arc<Supervisor>>,
     /// The supervisors that owe a backfill.
     pub backfilling: OrdSet<String>,
     /// Unfinished tasks, and those that ended lately.
@@ -62,6 +65,9 @@ pub struct Worker {
     /// As it was stated; see [`split_worker_version`].
     pub version: String,
     pub tasks: OrdSet<TaskId>,
+    /// Why it takes no tasks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fault: Option<String>,
 }
 
 impl Worker {
@@ -84,6 +90,25 @@ impl State {
         self.supervisors.get(name).ok_or_else(|| {
             Code::UnknownSupervisor.because(format!("there is no supervisor {name:?}; `stoplog status` lists them"))
         })
+    }
+
+    /// The supervisor with this name and id, whether or not it has been deleted.
+    pub fn supervisor_or_deleted(&self, name: &str, id: u64) -> Option<&Arc<Supervisor>> {
+        self.supervisors.get(name).filter(|supervisor| supervisor.id == id).or_else(|| self.deleted.get(&id))
+    }
+
+    /// The deleted supervisors of this name, oldest first.
+    pub fn deleted_named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Arc<Supervisor>> {
+        self.deleted.values().filter(move |supervisor| supervisor.name() == name)
+    }
+
+    /// The workers that take tasks.
+    pub fn serving(&self) -> impl Iterator<Item = (&String, &Worker)> {
+        self.workers.iter().filter(|(name, worker)| !self.drained.contains(*name) && worker.fault.is_none())
+    }
+
+    pub fn has_spare_slot(&self) -> bool {
+        self.serving().any(|(_, worker)| worker.has_free_slot())
     }
 
     pub fn task(&self, id: TaskId) -> Result<&Arc<Task>, Refusal> {

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Group;
 use crate::event::{AtEnd, Breaker, Flow, GapCause, HaltCause};
-use crate::span::reaches;
+use crate::format::is_default;
+use crate::span::{Landmarks, reaches};
 use crate::{Epoch, GroupId, Offset, Offsets, Partition, Seq, Span, TaskId, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,6 +22,9 @@ pub struct Source {
     /// Where this epoch began.
     pub start: Offsets,
     pub cursor: Offsets,
+    /// Of `cursor`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub landmarks: Landmarks,
     /// The spec's `stop`, once it is known in offsets.
     pub stop: Option<Offsets>,
     /// No group opens on a look at Kafka that was taken before this event.
@@ -132,6 +136,13 @@ impl Source {
             floor.entry(*partition).and_modify(|start| *start = *end);
         }
         floor
+    }
+
+    /// Those of a group's floor, as far as it is the live cursor.
+    pub fn landmarks_at(&self, flow: Flow, floor: &Offsets) -> Landmarks {
+        let mut landmarks = self.landmarks.clone();
+        landmarks.retain(|partition, _| flow == Flow::Live && floor.get(partition) == self.cursor.get(partition));
+        landmarks
     }
 
     /// Whether everything up to the spec's `stop` is accounted for.

@@ -1,12 +1,14 @@
 //! A supervisor: the spec that ties a source to a table.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Source, Table};
+use super::{Source, Table, Worker};
+use crate::format::is_default;
 use crate::spec::StoredSpec;
-use crate::{Seq, Time};
+use crate::{Incarnation, Seq, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Supervisor {
@@ -21,6 +23,12 @@ pub struct Supervisor {
     pub outcomes: [u64; 4],
     pub source: Arc<Source>,
     pub table: Arc<Table>,
+    /// Where its tasks have failed or got stuck, until that worker is restarted or gets one of them done.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub avoided_workers: BTreeMap<String, Incarnation>,
+    /// Its consumer group was named in format 2, so offsets there that lack Stoplog's mark are someone else's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spares_foreign_offsets: bool,
 }
 
 impl Supervisor {
@@ -30,6 +38,10 @@ impl Supervisor {
 
     pub fn is_active(&self) -> bool {
         !self.suspended && !self.is_halted()
+    }
+
+    pub fn avoids(&self, name: &str, worker: &Worker) -> bool {
+        self.avoided_workers.get(name) == Some(&worker.incarnation)
     }
 
     pub fn is_halted(&self) -> bool {

@@ -6,8 +6,11 @@ use imbl::{OrdMap, Vector};
 use serde::{Deserialize, Serialize};
 
 use super::Failures;
-use crate::schema::{Layout, Schema};
+use crate::event::Rescued;
+use crate::format::{Format, is_default};
+use crate::schema::{Layout, Schema, partition_warnings};
 use crate::segment::{Segment, TableChange, TableKind};
+use crate::spec::Spec;
 use crate::{Seq, TaskId, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +29,12 @@ pub struct Table {
     pub job_failures: Failures,
     /// Dead letters up to this event are to be decoded again.
     pub retry_through: Option<Seq>,
+    /// Files up to this event are to be written anew.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rewrite_through: Option<Seq>,
+    /// Over its life.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rescued: Rescued,
     pub condemned: OrdMap<String, Condemned>,
     pub counts: TableCounts,
 }
@@ -63,6 +72,22 @@ impl Table {
 
     pub fn current_layout(&self) -> &Layout {
         &self.layouts[self.layout as usize]
+    }
+
+    /// What is odd about the `partition_by` of `spec`, going by the rows that the table has.
+    pub fn partition_warnings(&self, spec: &Spec, format: Format) -> Vec<String> {
+        let partitions = self.rows.segments.iter().map(|(_, stored)| stored.segment.partition);
+        let mut warnings = partition_warnings(spec, &self.schema, self.current_layout(), partitions);
+        for by in spec.table.partition_by.iter().filter(|by| by.awaits_upgrade(&self.schema, format)) {
+            warnings.push(format!("table.partition_by: `{by}` parts no rows until you run `stoplog cluster upgrade`"));
+        }
+        warnings
+    }
+
+    /// The files that a rewrite has yet to replace.
+    pub fn to_rewrite(&self, kind: TableKind) -> impl Iterator<Item = &StoredSegment> {
+        let older = move |through| self.files(kind).segments.values().filter(move |stored| stored.seq <= through);
+        self.rewrite_through.into_iter().flat_map(older).map(Arc::as_ref)
     }
 
     /// Whether Iceberg shows all that the log has, of rows and of dead letters.

@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use stoplog_model::api::{NodeStatus, SupervisorStatus};
 use stoplog_model::command::{
-    Command, Projected, Reply, SourceCommand, SupervisorCommand, TableCommand, TaskCommand, WorkerCommand,
+    Command, FilesCommand, Projected, Reply, SourceCommand, SupervisorCommand, TableCommand, TaskCommand, WorkerCommand,
 };
 use stoplog_model::format::{FORMAT, Format};
 use stoplog_model::observation::Watermarks;
 use stoplog_model::protocol::{Assignment, Duty, Ending, Offer, Report, TaskAsk};
 use stoplog_model::schema::Field;
 use stoplog_model::segment::{Segment, TableKind, Writer};
+use stoplog_model::span::Landmark;
 use stoplog_model::spec::Position;
 use stoplog_model::status::Soft;
 use stoplog_model::{ClusterId, Hash, Offsets, Partition, Period, Record, RequestKey, Span, TaskId};
@@ -89,6 +90,13 @@ impl Script {
                 }
                 Ok(Reply::Done)
             }
+            ["unavailable", partitions @ ..] => {
+                world.unavailable = partitions.iter().map(|partition| parse(partition)).collect();
+                Ok(Reply::Done)
+            }
+            ["fault", worker, words @ ..] => {
+                world.worker(worker, WorkerCommand::NoteFault((!words.is_empty()).then(|| words.join(" "))))
+            }
             ["expiring", below] => {
                 world.expiring_below = offsets(below);
                 Ok(Reply::Done)
@@ -130,14 +138,23 @@ impl Script {
     }
 
     fn supervisor_command(&mut self, words: &[&str]) -> Command {
-        let (observation, supervisor) = (self.world.look(&self.name), &self.world.state.supervisors[&self.name]);
+        let (observation, state) = (self.world.look(&self.name), &self.world.state);
+        let supervisor =
+            state.supervisors.get(&self.name).or(state.deleted_named(&self.name).last()).expect("a supervisor");
         let (table, directory) = (&supervisor.table.rows, supervisor.table.directory(TableKind::Rows));
         let name = self.name.clone();
         match words {
             ["suspend"] => Command::Supervisor(name, SupervisorCommand::Suspend),
             ["resume"] => Command::Supervisor(name, SupervisorCommand::Resume),
             ["delete"] => Command::Supervisor(name, SupervisorCommand::Delete),
-            ["upkeep"] => Command::Table(name, TableCommand::Upkeep),
+            ["upkeep"] => Command::Table(name, TableCommand::Upkeep { steady_now: self.world.now }),
+            ["upkeep", "doubting", lead] => {
+                Command::Table(name, TableCommand::Upkeep { steady_now: self.world.now - parse::<Period>(lead).0 })
+            }
+            ["rewrite"] => Command::Table(name, TableCommand::Rewrite),
+            ["undelete", id @ ..] => {
+                Command::Supervisor(name, SupervisorCommand::Undelete(id.first().map(|id| parse(id))))
+            }
             ["retry"] => Command::Table(name, TableCommand::RetryDeadLetters),
             ["skip"] => Command::Source(name, SourceCommand::Skip { observation, max_backfills: 1 }),
             ["backfill", verb] => Command::Source(name, SourceCommand::PauseBackfill(*verb == "pause")),
@@ -155,14 +172,16 @@ impl Script {
                 let file = |version: &str| {
                     format!("{}{}.json", Writer::Projection(CLUSTER, parse(version)).prefix(&directory), parent.len())
                 };
-                Command::Table(
+                Command::Files(
                     name,
-                    TableCommand::Project(Projected {
+                    supervisor.id,
+                    FilesCommand::Project(Projected {
                         table: TableKind::Rows,
                         version: parse(version),
                         parent: if parent == ["outdated"] { None } else { table.metadata.clone() },
                         metadata: file(version),
                         through: self.world.state.head.seq,
+                        epoch: supervisor.source.epoch,
                         complete_through: Some(self.world.now),
                         next_expiry: None,
                     }),
@@ -173,19 +192,19 @@ impl Script {
                     .iter()
                     .map(|file| format!("{directory}/{}", file.replace('*', &CLUSTER.to_string())))
                     .chain(table.segments.keys().cloned());
-                Command::Table(
+                Command::Files(
                     name,
-                    TableCommand::Condemn {
+                    supervisor.id,
+                    FilesCommand::Condemn {
                         table: TableKind::Rows,
                         metadata: table.metadata.clone().unwrap_or_default(),
                         paths: paths.collect(),
                     },
                 )
             }
-            ["deleted"] => Command::Table(
-                name,
-                TableCommand::NoteDeleted { supervisor: supervisor.id, through: self.world.state.head.seq },
-            ),
+            ["deleted"] => {
+                Command::Files(name, supervisor.id, FilesCommand::NoteDeleted { through: self.world.state.head.seq })
+            }
             _ => panic!("no such command: {words:?}"),
         }
     }
@@ -205,6 +224,7 @@ impl Script {
             }
             ("resume", _) => return control(TaskCommand::Resume),
             ("stop", _) => return control(TaskCommand::Stop { publish: rest == ["publish"] }),
+            ("move", _) => return control(TaskCommand::Move { cause: "its login is refused".into() }),
             ("stall", _) => return control(TaskCommand::Stalled),
             ("set-end", [ends, mode @ ..]) => {
                 let stable = world.topic.iter().map(|(partition, marks)| (*partition, marks.stable)).collect();
@@ -225,11 +245,16 @@ impl Script {
             ("publishing", [at]) => report(Report::Publishing(offsets(at))),
             ("fail", _) => report(Report::Ended(Ending::Failed("disk full".into()))),
             ("halt", _) => report(Report::Ended(Ending::Halt("a bad record".into()))),
+            ("truncated", _) => report(Report::Ended(Ending::Truncated("partition 0 was cut".into()))),
             ("miss", _) => report(Report::Ended(Ending::OffsetsMissing("offsets are missing".into()))),
             ("propose", [name, ty]) => TaskAsk::Propose(vec![Field::inferred(name, parse(ty))]),
             ("publish", ["again"]) => TaskAsk::Publish(self.offers[&task].clone()),
             ("publish", _) => {
                 let mut offer = world.offer(task, &spans(rest), rest.contains(&"bad").into(), rest.contains(&"last"));
+                if rest.contains(&"noted") {
+                    offer.landmarks = [(0, Landmark { leader_epoch: Some(3), timestamp: Some(7) })].into();
+                    offer.rescued = [("price".into(), 2)].into();
+                }
                 if rest.contains(&"foreign") {
                     offer.segments[0].path = "tables/other-9/data/x.parquet".into();
                 }
@@ -259,17 +284,21 @@ impl Script {
         world.ask(task, ask)
     }
 
-    fn status(&self) -> String {
-        let (state, soft) = (
-            &self.world.state,
-            Soft { now: self.world.now, seen: Some(self.world.look(&self.name)), ..Soft::default() },
+    /// `still_for` is how long every cursor has stood still.
+    fn status(&self, still_for: Option<&&str>) -> String {
+        let (state, supervisor) = (&self.world.state, &self.world.state.supervisors[&self.name]);
+        let still = |partition: &Partition| Some((*partition, parse::<Period>(still_for?).0));
+        let standstill = supervisor.source.cursor.keys().filter_map(still).collect();
+        let soft = Soft { now: self.world.now, seen: Some(self.world.look(&self.name)), standstill, ..Soft::default() };
+        let status = SupervisorStatus::of(state, supervisor, &soft);
+        let (json, keys) = (
+            serde_json::json!(status),
+            ["state", "error", "waiting_on", "breakers", "cursor", "lag", "rows", "dead_letters"],
         );
-        let status = serde_json::json!(SupervisorStatus::of(state, &state.supervisors[&self.name], &soft));
-        ["state", "error", "waiting_on", "breakers", "cursor", "lag", "rows", "dead_letters"]
-            .iter()
-            .filter_map(|key| show(key, &status[key]))
-            .collect::<Vec<_>>()
-            .join(" ")
+        let facts: Vec<_> = keys.iter().filter_map(|key| show(key, &json[key])).collect();
+        let help = status.problems.iter().map(|problem| format!("\n  help: {}", problem.help));
+        let warnings = status.warnings.iter().map(|warning| format!("\n  warning: {warning}"));
+        facts.join(" ") + &help.chain(warnings).collect::<String>()
     }
 }
 
@@ -289,6 +318,7 @@ fn show(key: &str, value: &Value) -> Option<String> {
         (_, Value::Array(items)) if items.is_empty() => return None,
         ("type" | "task" | "group" | "worker" | "outcome" | "state", Value::String(word)) => return Some(word.clone()),
         ("segments" | "dead_letters" | "merges" | "inputs", Value::Array(files)) => files.len().to_string(),
+        ("landmarks", _) => value.to_string(),
         ("schema", _) => value["fields"]
             .as_array()?
             .iter()
@@ -321,11 +351,14 @@ pub fn play(path: &Path, format: Format) -> (Script, String) {
     for line in lines.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let (before, words) =
             (script.world.log.len(), line.trim_start_matches('.').split_whitespace().collect::<Vec<_>>());
-        let ending = match if words == ["status"] { Err(None) } else { script.run(&words).map_err(Some) } {
-            Err(None) => Some(script.status()),
+        let ending = match if words[0] == "status" { Err(None) } else { script.run(&words).map_err(Some) } {
+            Err(None) => Some(script.status(words.get(1))),
             Err(Some(refusal)) => Some(format!("refused {}: {}", refusal.code, refusal.message)),
             Ok(Reply::Verdict(verdict)) => Some(verdict.to_string()),
             Ok(Reply::Repeated) => Some("repeated".into()),
+            Ok(Reply::Applied(applied)) if !line.starts_with('.') && !applied.warnings.is_empty() => {
+                Some(format!("warning: {}", applied.warnings.join("\n  warning: ")))
+            }
             Ok(_) => None,
         };
         if line.starts_with('.') {

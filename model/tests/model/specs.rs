@@ -42,10 +42,22 @@ fn a_wrong_spec_says_where_and_why() {
         ("start = '03/04/2026'", "a time is year first"),
         ("properties.'plugin.library.paths' = 'x'", "`plugin.library.paths` is not allowed in a spec"),
         ("connection = 'prod'", "set either `brokers` or `connection`"),
+        ("[table]\npartition_by = ['day(t)']\nretain = '6M'", "table.retain: `6M` is ambiguous"),
+        ("[table]\nkeep_snapshots = '1y 2 M'", "table.keep_snapshots: `1y 2 M` is ambiguous"),
+        ("stop = { group = 'g' }", "source.stop: cannot be a consumer group"),
         ("topic = 'twice'", "invalid TOML at line 5"),
     ] {
         let error = spec(more).unwrap_err();
         assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_long_value_is_refused_and_only_its_start_is_quoted() {
+    let long = "x".repeat(900_000);
+    for setting in ["consumer_group = '@'", "properties.'client.id' = '@'", "start = '@'", "format = '@'", "@ = 1"] {
+        let error = spec(&setting.replace('@', &long)).unwrap_err();
+        assert!(error.starts_with("source.") && error.len() < 1_500, "{setting}: {} bytes", error.len());
     }
 }
 

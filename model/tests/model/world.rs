@@ -1,9 +1,9 @@
 //! A state, a clock and a topic, with nothing else: what a test needs to put commands to `decide`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use stoplog_model::command::{Command, Context, Reply, SourceCommand, SupervisorCommand, TableCommand, WorkerCommand};
+use stoplog_model::command::{Command, Context, Reply, SourceCommand, SupervisorCommand, WorkerCommand};
 use stoplog_model::format::{Format, worker_version};
 use stoplog_model::observation::{Observation, Watermarks};
 use stoplog_model::protocol::{Offer, TaskAsk};
@@ -25,6 +25,8 @@ pub struct World {
     pub topic: BTreeMap<Partition, Watermarks>,
     pub topic_id: String,
     pub expiring_below: Offsets,
+    /// The partitions that have not answered for a while.
+    pub unavailable: BTreeSet<Partition>,
     /// For the next command only.
     pub request: Option<RequestKey>,
     pub numbers: u64,
@@ -68,7 +70,14 @@ impl World {
             time: self.now,
             seq: self.state.head.seq,
             topic_id: self.topic_id.clone(),
-            partitions: self.topic.clone(),
+            partitions: self
+                .topic
+                .clone()
+                .into_iter()
+                .filter(|(partition, _)| !self.unavailable.contains(partition))
+                .collect(),
+            unavailable: self.unavailable.iter().map(|partition| (*partition, "it has no leader".into())).collect(),
+            long_unavailable: self.unavailable.clone(),
             expiring_below: self.expiring_below.clone(),
             ..Observation::default()
         })
@@ -82,10 +91,6 @@ impl World {
         self.run(Command::Source(name.into(), command))
     }
 
-    pub fn table(&mut self, name: &str, command: TableCommand) -> Outcome {
-        self.run(Command::Table(name.into(), command))
-    }
-
     pub fn plan(&mut self, name: &str) -> Outcome {
         self.source(name, SourceCommand::Plan { observation: Some(self.look(name)), max_backfills: 1 })
     }
@@ -95,7 +100,8 @@ impl World {
     }
 
     pub fn join_as(&mut self, name: &str, slots: u32, version: String) -> Outcome {
-        let (incarnation, command) = (Incarnation(self.number()), WorkerCommand::Join { slots, version, again: false });
+        let (incarnation, command) =
+            (Incarnation(self.number()), WorkerCommand::Join { slots, version, again: false, fault: None });
         self.run(Command::Worker { name: name.into(), incarnation, command })
     }
 
@@ -133,6 +139,6 @@ impl World {
         let spans: BTreeMap<_, _> = spans.iter().map(|(partition, span)| (*partition, count(span))).collect();
         let segments = self.segment(task, TableKind::Rows, spans.values().map(|span| span.rows).sum());
         let dead_letters = self.segment(task, TableKind::DeadLetters, bad * spans.len() as u64);
-        Offer { number: self.number(), spans, segments, dead_letters, last }
+        Offer { number: self.number(), spans, segments, dead_letters, last, ..Offer::default() }
     }
 }

@@ -5,20 +5,38 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use stoplog_config::connection::Connection;
-use stoplog_kafka::{Brokers, Kafka, Landmarks, LeaderEpochs, Read, SpanReader, Topic};
+use stoplog_kafka::{Brokers, Kafka, Read, SpanReader, Topic};
 use stoplog_model::message::Message;
+use stoplog_model::span::Landmark;
 use stoplog_model::{Offsets, Partition, Time};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Call {
-    Connect { connection: Connection, topic: String },
+    Connect {
+        connection: Connection,
+        topic: String,
+    },
     Look {},
-    OffsetsAt { time: i64 },
-    Commit { group: String, offsets: Offsets },
-    Committed { group: String },
-    Open { start: Offsets, leader_epochs: LeaderEpochs, record_times: BTreeMap<Partition, i64>, memory: usize },
-    Read { ends: Offsets },
+    OffsetsAt {
+        time: i64,
+    },
+    Commit {
+        group: String,
+        offsets: Offsets,
+    },
+    Committed {
+        group: String,
+    },
+    Open {
+        start: Offsets,
+        leader_epochs: BTreeMap<Partition, i32>,
+        record_times: BTreeMap<Partition, i64>,
+        memory: usize,
+    },
+    Read {
+        ends: Offsets,
+    },
 }
 
 #[derive(Default)]
@@ -49,7 +67,11 @@ impl Probe {
                 json!({ "offsets": found.offsets, "committer": format!("{:?}", found.committer) })
             }
             Call::Open { start, leader_epochs, record_times, memory } => {
-                let landmarks = Landmarks { leader_epochs, record_times };
+                let landmark = |at| Landmark {
+                    leader_epoch: leader_epochs.get(at).copied(),
+                    timestamp: record_times.get(at).copied(),
+                };
+                let landmarks = start.keys().map(|partition| (*partition, landmark(partition))).collect();
                 self.reader = Some(SpanReader::resume(kafka, topic?, &start, &landmarks, memory));
                 Value::Null
             }
@@ -82,7 +104,10 @@ fn read(reader: &mut SpanReader, ends: &Offsets) -> Result<Value, String> {
         };
         break (outcome, read.fault());
     };
-    let (starved, Landmarks { leader_epochs, record_times }) = (reader.starved(ends), reader.landmarks());
+    let (starved, landmarks) = (reader.starved(ends), reader.landmarks());
+    let leader_epochs: BTreeMap<_, _> =
+        landmarks.iter().filter_map(|(at, mark)| Some((at, mark.leader_epoch?))).collect();
+    let record_times: BTreeMap<_, _> = landmarks.iter().filter_map(|(at, mark)| Some((at, mark.timestamp?))).collect();
     Ok(json!({
         "outcome": outcome, "fault": fault, "records": records, "starved": starved,
         "position": reader.position(), "leader_epochs": leader_epochs, "record_times": record_times,

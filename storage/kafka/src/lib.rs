@@ -30,7 +30,7 @@ use stoplog_model::{Offset, Offsets, Partition, Time};
 pub use brokers::Brokers;
 pub use config::{check_connection, check_connections};
 pub use groups::{Committer, GroupOffsets};
-pub use reader::{Landmarks, LeaderEpochs, Read, SpanReader};
+pub use reader::{Read, SpanReader};
 
 /// A topic, and how to reach it.
 #[derive(Clone, Debug)]

@@ -5,19 +5,10 @@
 use std::collections::BTreeMap;
 
 use stoplog_model::message::Message;
+use stoplog_model::span::{Landmark, Landmarks};
 use stoplog_model::{Offset, Offsets, Partition};
 
 use crate::{Cursor, Cursors, Fault, Feed, Fetched, Kafka, Run, Topic};
-
-pub type LeaderEpochs = BTreeMap<Partition, i32>;
-
-/// What is known of the record just below each offset of a position. A log that was cut and has grown again differs in
-/// its leader epoch there, or, if a restored broker has gone through the same epochs again, in its timestamp.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Landmarks {
-    pub leader_epochs: LeaderEpochs,
-    pub record_times: BTreeMap<Partition, i64>,
-}
 
 pub struct SpanReader {
     feed: Box<dyn Feed>,
@@ -87,12 +78,8 @@ impl SpanReader {
 
     /// As of `position`.
     pub fn landmarks(&self) -> Landmarks {
-        Landmarks { leader_epochs: self.leader_epochs(), record_times: self.known(|cursor| cursor.record_time) }
-    }
-
-    /// As of `position`.
-    pub fn leader_epochs(&self) -> LeaderEpochs {
-        self.known(|cursor| cursor.leader_epoch)
+        let landmark = |cursor: &Cursor| Landmark { leader_epoch: cursor.leader_epoch, timestamp: cursor.record_time };
+        self.known(|cursor| Some(landmark(cursor)).filter(|landmark| *landmark != Landmark::default()))
     }
 
     fn known<T>(&self, part: impl Fn(&Cursor) -> Option<T>) -> BTreeMap<Partition, T> {
@@ -118,8 +105,8 @@ impl SpanReader {
     /// Moves either way, without handing over what lies between. What has been fetched is used where it can be.
     pub fn move_to(&mut self, to: &Offsets, landmarks: &Landmarks) {
         let cursor = |(partition, offset): (&Partition, &Offset)| {
-            let leader_epoch = landmarks.leader_epochs.get(partition).copied();
-            let record_time = landmarks.record_times.get(partition).copied();
+            let Landmark { leader_epoch, timestamp: record_time } =
+                landmarks.get(partition).copied().unwrap_or_default();
             (*partition, Cursor { offset: *offset, leader_epoch, record_time })
         };
         self.cursors = to.iter().map(cursor).collect();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rand::rngs::StdRng;
 use rand::seq::IteratorRandom;
 use rand::{Rng, SeedableRng};
-use stoplog_kafka::{Cursors, Fault, Feed, Fetched, Landmarks, Read, Run, SpanReader};
+use stoplog_kafka::{Cursors, Fault, Feed, Fetched, Read, Run, SpanReader};
 use stoplog_model::message::Message;
 use stoplog_model::{Offset, Offsets, Partition};
 
@@ -82,7 +82,7 @@ fn each_span_holds_exactly_its_records_whatever_the_holes() {
                 .map(|(partition, start)| (*partition, END.min(start + random.random_range(0..20))))
                 .collect();
             if random.random_bool(0.1) {
-                reader.move_to(&ends, &Landmarks::default());
+                reader.move_to(&ends, &<_>::default());
             } else {
                 let mut taken = Vec::new();
                 let mut take = |run: &[Message]| {
@@ -98,9 +98,9 @@ fn each_span_holds_exactly_its_records_whatever_the_holes() {
                     all.filter(|(partition, offset)| (start[partition]..ends[partition]).contains(offset)).collect();
                 assert_eq!(taken, expected, "seed {seed}");
                 for (partition, end) in ends.iter().filter(|(partition, end)| **end > start[partition]) {
-                    assert_eq!(reader.leader_epochs()[partition], epoch_at(end - 1), "seed {seed}");
+                    assert_eq!(reader.landmarks()[partition].leader_epoch, Some(epoch_at(end - 1)), "seed {seed}");
                     let time = records[partition].contains(&(end - 1)).then(|| time_at(end - 1));
-                    assert_eq!(reader.landmarks().record_times.get(partition).copied(), time, "seed {seed}");
+                    assert_eq!(reader.landmarks()[partition].timestamp, time, "seed {seed}");
                 }
             }
             assert_eq!(reader.position(), ends, "seed {seed}");

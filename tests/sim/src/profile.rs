@@ -6,7 +6,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 
 use crate::nemesis::Fault;
-use crate::people::Order;
+use crate::people::{Blockade, Order};
 use crate::world::Millis;
 
 #[derive(Debug)]
@@ -37,6 +37,8 @@ pub struct Profile {
     pub changes_members: bool,
     /// The cluster starts in format 1, and is upgraded this long into the storm.
     pub upgrade_after: Option<Millis>,
+    /// The storm is this one lasting fault, and nothing else.
+    pub blockade: Option<Blockade>,
 }
 
 fn one_of<T: Copy>(dice: &mut StdRng, among: &[T]) -> T {
@@ -50,6 +52,26 @@ fn some_of<T: Copy>(dice: &mut StdRng, among: &[T]) -> Vec<T> {
 
 impl Profile {
     pub fn draw(dice: &mut StdRng) -> Self {
+        let stormy = Self::draw_stormy(dice);
+        if !dice.random_bool(0.12) {
+            return stormy;
+        }
+        Self {
+            blockade: Some(one_of(dice, Blockade::ALL)),
+            storm: 25_000,
+            writes: 0.1,
+            stormy_founding: false,
+            lost: 0.0,
+            late: 0.0,
+            slow_syncs: 0.0,
+            faults: Vec::new(),
+            orders: Vec::new(),
+            changes_members: false,
+            ..stormy
+        }
+    }
+
+    fn draw_stormy(dice: &mut StdRng) -> Self {
         Self {
             workers: dice.random_range(2..=3),
             supervisors: if dice.random_bool(0.15) { &["a", "b"] } else { &["a"] },
@@ -73,6 +95,7 @@ impl Profile {
             order_every: one_of(dice, &[300, 1_000, 3_000]),
             changes_members: dice.random_bool(0.3),
             upgrade_after: dice.random_bool(0.3).then(|| dice.random_range(0..10_000)),
+            blockade: None,
         }
     }
 }

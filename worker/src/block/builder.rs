@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use stoplog_config::connection::Registry;
 use stoplog_decode::{Decoder, Pushed};
+use stoplog_model::event::Rescued;
 use stoplog_model::message::Message;
 use stoplog_model::protocol::{Assignment, SEGMENTS_PER_PUBLISH_MAX};
 use stoplog_model::schema::{Field, Layout, Schema};
@@ -42,6 +43,7 @@ pub(crate) struct BlockBuilder {
 pub(crate) struct BlockFiles {
     pub rows: Vec<LocalSegment>,
     pub dead_letters: Vec<LocalSegment>,
+    pub rescued: Rescued,
 }
 
 impl BlockBuilder {
@@ -131,7 +133,7 @@ impl BlockBuilder {
         self.finish_row_writer()?;
         let rows = std::mem::take(&mut self.finished_rows);
         let dead_letters = finish(self.dead_letter_writer.take())?;
-        Ok(BlockFiles { rows, dead_letters })
+        Ok(BlockFiles { rows, dead_letters, rescued: self.decoder.take_rescued() })
     }
 
     fn write_rows(&mut self, batch: &RecordBatch) -> Result<(), Error> {

@@ -8,6 +8,8 @@ use std::io;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use stoplog_model::event::Rescued;
+use stoplog_model::span::Landmarks;
 use stoplog_model::{CountedSpan, Hash, Offsets, Partition};
 use stoplog_warehouse::LocalSegment;
 
@@ -23,6 +25,16 @@ pub(crate) struct Block {
     pub dead_letters: Vec<LocalSegment>,
     /// It ends where the task was when it was told to stop.
     pub last: bool,
+    #[serde(skip)]
+    pub notes: BlockNotes,
+}
+
+/// What the log records of a block from format 2 on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct BlockNotes {
+    /// Of its end.
+    pub landmarks: Landmarks,
+    pub rescued: Rescued,
 }
 
 impl Block {

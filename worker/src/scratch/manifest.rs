@@ -11,12 +11,15 @@ use stoplog_model::event::Flow;
 use stoplog_model::protocol::{Assignment, Reading};
 use stoplog_model::{ClusterId, Epoch, codec};
 
-use crate::block::Block;
+use crate::block::{Block, BlockNotes};
 
 /// Written last, so a directory without it holds nothing worth keeping.
 const FILE_NAME: &str = "suspended";
 
-/// The first byte of the file.
+/// The notes of each block. They have a file of their own, which release 0.1.0 neither writes nor reads.
+const NOTES_FILE_NAME: &str = "notes";
+
+/// The first byte of each file.
 const VERSION: u8 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -52,7 +55,13 @@ impl Manifest {
     /// None if `directory` has no manifest that can be read.
     pub fn read(directory: &Path) -> Option<Self> {
         let bytes = fs::read(directory.join(FILE_NAME)).ok()?;
-        codec::decode(VERSION, &bytes).ok()
+        let mut manifest: Self = codec::decode(VERSION, &bytes).ok()?;
+        let notes = fs::read(directory.join(NOTES_FILE_NAME)).unwrap_or_default();
+        let notes: Vec<BlockNotes> = codec::decode(VERSION, &notes).unwrap_or_default();
+        for (block, notes) in manifest.blocks.iter_mut().zip(notes) {
+            block.notes = notes;
+        }
+        Some(manifest)
     }
 
     /// Makes the blocks' files, which are in `directory`, durable, and then the manifest.
@@ -60,6 +69,8 @@ impl Manifest {
         for segment in self.blocks.iter().flat_map(Block::files) {
             sync(&segment.file)?;
         }
+        let notes: Vec<_> = self.blocks.iter().map(|block| &block.notes).collect();
+        fs::write(directory.join(NOTES_FILE_NAME), codec::encode(VERSION, &notes))?;
         let file = directory.join(FILE_NAME);
         fs::write(&file, codec::encode(VERSION, self))?;
         sync(&file)?;

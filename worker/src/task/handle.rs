@@ -44,6 +44,7 @@ impl TaskHandle {
             offsets: status.position.clone(),
             steps: status.steps,
             trouble: status.first_obstacle(),
+            delay: status.delay.clone(),
         }
     }
 }

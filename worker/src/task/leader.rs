@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use stoplog_model::Code;
 use stoplog_model::protocol::{Answer, Ask, Report, TaskAsk, Verdict};
+use tokio::time::Instant;
 use tracing::debug;
 
-use super::Task;
 use super::lifecycle::Signal;
+use super::{DELAY_SHOWN_AFTER, Task};
 use crate::link::Backoff;
 
 const BACKOFF_MAX: Duration = Duration::from_millis(250);
@@ -22,11 +23,23 @@ impl Task {
     /// Returns the verdict if the call was an offer. An error is a refusal, which no retry would change.
     pub(super) async fn ask_leader(&self, ask: TaskAsk) -> Result<Option<Verdict>, String> {
         let mut backoff = Backoff::up_to(BACKOFF_MAX);
+        let began = Instant::now();
+        let mut is_delayed = false;
         loop {
             match self.worker.link.ask(Ask::Task(self.id, ask.clone())).await {
-                Ok(answer) => return self.apply_answer(answer),
+                Ok(answer) => {
+                    if is_delayed {
+                        self.status.set_delay(None);
+                    }
+                    return self.apply_answer(answer);
+                }
                 Err(error) if matches!(error.code(), Some(Code::InvalidBlock | Code::TooLarge)) => {
                     return Err(format!("the leader refused its files: {error}"));
+                }
+                Err(error) if began.elapsed() > DELAY_SHOWN_AFTER => {
+                    is_delayed = true;
+                    self.status
+                        .set_delay(Some(format!("task {} cannot get an answer from the leader: {error}", self.id)));
                 }
                 Err(error) => debug!(%error, "no answer from the leader; asking again"),
             }

@@ -35,6 +35,7 @@ mod transfer;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use stoplog_kafka::Topic;
 use stoplog_model::protocol::Assignment;
@@ -46,9 +47,13 @@ pub(crate) use self::handle::TaskHandle;
 use self::lifecycle::Lifecycle;
 use self::status::SharedStatus;
 use crate::block::BlockBuilder;
+use crate::health::Health;
 use crate::link::Link;
 use crate::scratch::Scratch;
 use crate::{Config, Engine, Metrics, Parts};
+
+/// A call or a transfer that takes longer than this shows in the supervisor's status.
+const DELAY_SHOWN_AFTER: Duration = Duration::from_secs(5);
 
 /// What all of a worker's tasks share while it is joined to one cluster.
 pub(crate) struct WorkerContext {
@@ -59,6 +64,7 @@ pub(crate) struct WorkerContext {
     pub parts: Parts,
     pub metrics: Metrics,
     pub scratch: Arc<Scratch>,
+    pub health: Arc<Health>,
 }
 
 struct Task {

@@ -11,7 +11,7 @@ use super::Task;
 use super::lifecycle::Signal;
 use super::retry::Failure;
 use super::status::{Status, reading_of};
-use crate::block::Block;
+use crate::block::{Block, BlockNotes};
 
 /// What the publisher is to do next.
 enum Next {
@@ -34,17 +34,24 @@ impl Task {
         loop {
             let block = match self.status.wait_for(next_to_do).await {
                 Next::Publish(block) => block,
+                Next::End(Ending::Truncated(what)) => return self.end_as_truncated(what).await.map(Signal::End),
                 Next::End(ending) => return Ok(Signal::End(ending)),
             };
             number += 1;
             match self.prepare_unless_dropped(&block, number).await? {
                 Prepared::Ready(offer) => self.offer(&block, offer).await?,
                 Prepared::Dropped => {}
-                Prepared::TopicRecreated => {
-                    return Ok(Signal::End(Ending::OffsetsMissing("the topic was recreated".into())));
-                }
+                Prepared::TopicRecreated => return Ok(Signal::End(topic_recreated())),
             }
         }
+    }
+
+    /// A topic that was made anew looks truncated too, and has a halt of its own.
+    async fn end_as_truncated(&self, what: String) -> Result<Ending, String> {
+        if !self.has_topic_id(&self.topic()?, &self.assignment().topic_id).await? {
+            return Ok(topic_recreated());
+        }
+        Ok(if self.worker.link.has_format_2() { Ending::Truncated(what) } else { Ending::Halt(what) })
     }
 
     async fn prepare_unless_dropped(&self, block: &Arc<Block>, number: u64) -> Result<Prepared, String> {
@@ -68,15 +75,16 @@ impl Task {
     async fn prepare(&self, block: &Block, number: u64) -> Result<Prepared, String> {
         let assignment = self.assignment();
         let topic = self.topic()?;
-        let check = self.is_from_topic(block, &topic, &assignment.topic_id);
+        let check =
+            async { Ok::<_, String>(block.is_empty() || self.has_topic_id(&topic, &assignment.topic_id).await?) };
         let upload = self.upload_block(block, number);
         let (same_topic, offer) = futures::join!(check, upload);
         let offer = offer?;
         Ok(if same_topic? { Prepared::Ready(offer) } else { Prepared::TopicRecreated })
     }
 
-    async fn is_from_topic(&self, block: &Block, topic: &Topic, expected_id: &str) -> Result<bool, String> {
-        if expected_id.is_empty() || block.is_empty() {
+    async fn has_topic_id(&self, topic: &Topic, expected_id: &str) -> Result<bool, String> {
+        if expected_id.is_empty() {
             return Ok(true);
         }
         let attempt = || async { self.worker.parts.kafka.topic_id(topic).await.map_err(Failure::Transient) };
@@ -87,7 +95,8 @@ impl Task {
     async fn upload_block(&self, block: &Block, number: u64) -> Result<Offer, String> {
         let segments = self.upload(TableKind::Rows, &block.rows).await?;
         let dead_letters = self.upload(TableKind::DeadLetters, &block.dead_letters).await?;
-        Ok(Offer { number, spans: block.spans.clone(), segments, dead_letters, last: block.last })
+        let BlockNotes { landmarks, rescued } = block.notes.clone();
+        Ok(Offer { number, spans: block.spans.clone(), segments, dead_letters, last: block.last, landmarks, rescued })
     }
 
     /// Offers the block until it is gone: every verdict but `wait` drops it, and so may a move of the floor.
@@ -105,6 +114,10 @@ impl Task {
             self.status.finish_offer(verdict);
         }
     }
+}
+
+fn topic_recreated() -> Ending {
+    Ending::OffsetsMissing("the topic was recreated".into())
 }
 
 /// The reader's ending takes effect only after all of its blocks.

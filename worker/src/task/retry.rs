@@ -40,6 +40,9 @@ impl Task {
             }
             self.worker.metrics.retries.with_label_values(&[target.to_string()]).inc();
             self.status.set_obstacle(target, error);
+            if target == Wait::Warehouse {
+                self.worker.health.doubt_warehouse();
+            }
             backoff.wait().await;
         };
         self.status.count_step();

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use stoplog_model::protocol::{Assignment, Duty, Ending, Reading, Verdict, Wait};
 use stoplog_model::schema::Field;
+use stoplog_model::span::Landmarks;
 use stoplog_model::state::Phase;
 use stoplog_model::{Offsets, Seq};
 use tokio::sync::watch;
@@ -36,6 +37,8 @@ pub(super) struct Status {
     pub steps: u64,
     /// What the task is retrying, each with its latest error.
     obstacles: BTreeMap<Wait, String>,
+    /// What has been taking long.
+    pub delay: Option<String>,
 }
 
 /// How often the reader has been sent back to the floor. The reader passes the count that it knows with each change,
@@ -78,6 +81,17 @@ impl Status {
     pub fn non_empty_blocks(&self) -> Vec<Block> {
         let non_empty = self.blocks.iter().filter(|block| !block.is_empty());
         non_empty.map(|block| Block::clone(block)).collect()
+    }
+
+    /// Those of `position`, as far as the newest block or the log knows them.
+    pub fn landmarks_at(&self, position: &Offsets) -> Landmarks {
+        if let Some(block) = self.blocks.back().filter(|block| block.end() == *position) {
+            return block.notes.landmarks.clone();
+        }
+        let Some(reading) = reading_of(&self.assignment) else { return Landmarks::new() };
+        let mut landmarks = reading.landmarks.clone();
+        landmarks.retain(|partition, _| position.get(partition) == reading.floor.get(partition));
+        landmarks
     }
 
     pub fn first_obstacle(&self) -> Option<(Wait, String)> {
@@ -131,6 +145,7 @@ impl SharedStatus {
             proposed_fields: None,
             steps: 0,
             obstacles: BTreeMap::new(),
+            delay: None,
         }))
     }
 
@@ -303,5 +318,10 @@ impl SharedStatus {
 
     pub fn clear_all_obstacles(&self) {
         self.change_quietly(|status| status.obstacles.clear());
+        self.set_delay(None);
+    }
+
+    pub fn set_delay(&self, delay: Option<String>) {
+        self.change_quietly(|status| status.delay = delay);
     }
 }

@@ -1,14 +1,18 @@
 //! Copies files between the task's directory and the warehouse.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
+use bytesize::ByteSize;
 use futures::{StreamExt, TryStreamExt, stream};
+use stoplog_model::Period;
 use stoplog_model::protocol::Wait;
 use stoplog_model::segment::{Segment, TableKind, Writer};
-use stoplog_warehouse::LocalSegment;
+use stoplog_warehouse::{LocalSegment, Transfer};
+use tokio::time::Instant;
 
-use super::Task;
 use super::retry::Failure;
+use super::{DELAY_SHOWN_AFTER, Task};
 
 /// Small files are uploaded this many at a time, and a large one alone, in parts.
 const UPLOADS_AT_ONCE: usize = 8;
@@ -16,7 +20,29 @@ const SMALL_FILE_BYTES_MAX: u64 = 1 << 20;
 
 const DOWNLOADS_AT_ONCE: usize = 4;
 
+/// A store says nothing until it has a whole file. A transfer is slow, not stalled, while it may be going at this rate.
+const BYTES_PER_SECOND_MIN: f64 = 2_048.0;
+
 impl Task {
+    /// Counts a transfer of `bytes` as progress, and shows it in the supervisor's status once it is slow.
+    fn follow_transfer(&self, doing: &'static str, bytes: u64) -> Transfer<'_> {
+        let began = Instant::now();
+        let allowed = Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND_MIN);
+        Transfer::new(move |bytes_moved| {
+            let taken = began.elapsed();
+            if bytes_moved > 0 || taken < allowed {
+                self.status.count_step();
+            }
+            if taken > DELAY_SHOWN_AFTER {
+                let (size, taken) = (ByteSize(bytes), Period::seconds(taken.as_secs()));
+                self.status.set_delay(Some(format!(
+                    "the warehouse is slow: task {} has been {doing} {size} for {taken}",
+                    self.id
+                )));
+            }
+        })
+    }
+
     /// Makes `files` durable in the warehouse, each under a name that has never been used.
     pub(super) async fn upload(&self, table: TableKind, files: &[LocalSegment]) -> Result<Vec<Segment>, String> {
         let table_directory = self.assignment().directory(table);
@@ -30,12 +56,14 @@ impl Task {
         let at_once = if all_small { UPLOADS_AT_ONCE } else { 1 };
         let segments = stream::iter(uploads).buffered(at_once).try_collect().await;
         self.status.clear_obstacle(Wait::Warehouse);
+        self.status.set_delay(None);
         segments
     }
 
     async fn upload_one(&self, local: &LocalSegment, path: String) -> Result<Segment, String> {
+        let transfer = self.follow_transfer("uploading", local.bytes);
         let attempt = || async {
-            match self.worker.warehouse.upload(&local.file, &path).await {
+            match self.worker.warehouse.upload_with(&local.file, &path, &transfer).await {
                 Ok(()) => Ok(()),
                 // No retry brings back a local file.
                 Err(error) if !local.file.exists() => Err(Failure::Permanent(error.to_string())),
@@ -54,15 +82,20 @@ impl Task {
             let file = self.directory.join(format!("input-{index}.parquet"));
             downloads.push(self.download_one(segment, file));
         }
-        stream::iter(downloads).buffered(DOWNLOADS_AT_ONCE).try_collect().await
+        let files = stream::iter(downloads).buffered(DOWNLOADS_AT_ONCE).try_collect().await;
+        self.status.set_delay(None);
+        files
     }
 
     async fn download_one(&self, segment: &Segment, file: PathBuf) -> Result<PathBuf, String> {
         let warehouse = &self.worker.warehouse;
+        let transfer = self.follow_transfer("downloading", segment.bytes);
         let attempt = || async {
-            match warehouse.download(&segment.path, &file).await {
+            match warehouse.download_with(&segment.path, &file, &transfer).await {
                 Ok(checksum) => Ok(checksum),
-                Err(error) if error.is_not_found() => Err(Failure::Permanent(error.to_string())),
+                Err(error) if error.is_not_found() || error.is_disk_full() => {
+                    Err(Failure::Permanent(error.to_string()))
+                }
                 Err(error) => Err(Failure::Transient(error.to_string())),
             }
         };

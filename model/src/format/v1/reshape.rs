@@ -31,7 +31,6 @@ pub fn state_into_format_1(state: &State) -> Result<v1::State, FormatError> {
     })
 }
 
-#[allow(clippy::needless_update, reason = "a new field needs no change here")]
 pub fn state_from_format_1(state: v1::State) -> Result<State, FormatError> {
     let supervisors = state.supervisors.into_iter().map(|(name, one)| Ok((name, supervisor_from_format_1(one)?)));
     Ok(State {
@@ -103,7 +102,6 @@ fn supervisor_into_format_1(supervisor: &Supervisor) -> Result<v1::Supervisor, F
     })
 }
 
-#[allow(clippy::needless_update, reason = "a new field needs no change here")]
 fn supervisor_from_format_1(old: v1::Supervisor) -> Result<Supervisor, FormatError> {
     let spec: crate::spec::StoredSpec = convert(&old.spec)?;
     let v1::Counts {
@@ -159,5 +157,7 @@ fn supervisor_from_format_1(old: v1::Supervisor) -> Result<Supervisor, FormatErr
         outcomes,
         source: Arc::new(source),
         table: Arc::new(table),
+        avoided_workers: <_>::default(),
+        spares_foreign_offsets: false,
     })
 }

@@ -124,7 +124,7 @@ impl Files {
                 table.versions.insert(*version, metadata.clone());
                 (table.shown, table.committed_files) = (*through, files);
             }
-            Event::FilesCondemned { paths } => {
+            Event::FilesCondemned { paths, .. } => {
                 for path in paths {
                     self.condemned.entry(path.clone()).or_insert(record.seq);
                 }

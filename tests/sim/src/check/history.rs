@@ -113,7 +113,7 @@ impl History {
                     ends.iter().all(|(partition, end)| spans.get(partition).is_some_and(|span| span.end == *end));
                 self.finisher = (at_ends && *then == AtEnd::Finish).then_some(*task);
             }
-            Event::Stopped { task, outcome, reason } => {
+            Event::Stopped { task, outcome, reason, .. } => {
                 // Every simulated fault is one that a task has to ride out.
                 require!(*outcome != Outcome::Failed, "outcome", "{task} FAILED: {reason}");
                 self.tasks.entry(*task).and_modify(|task| task.outcome = Some(*outcome));

@@ -1,5 +1,6 @@
 //! The operators. They use the HTTP API through the product's own client, and nothing else.
 
+mod blockade;
 mod members;
 mod orders;
 mod reads;
@@ -14,6 +15,7 @@ use stoplog_model::Code;
 use stoplog_model::api::{ClusterStatus, SupervisorState, SupervisorStatus};
 use stoplog_model::event::PauseReason;
 
+pub use self::blockade::Blockade;
 pub use self::members::WIPE;
 pub use self::orders::Order;
 use crate::fake::{Place, WAREHOUSE, Wire};
@@ -35,7 +37,13 @@ pub async fn operate(hardware: Arc<Hardware>) {
     for place in Place::COORDINATORS {
         tokio::spawn(reads::keep_reading(client.at(&place.to_string())));
     }
-    futures::join!(orders::give(&client), orders::give(&client), members::change(&client), upgrade(&client));
+    futures::join!(
+        orders::give(&client),
+        orders::give(&client),
+        members::change(&client),
+        upgrade(&client),
+        blockade::watch(&client)
+    );
     while is_producing() || !catches_up(&client).await {
         rest(200..400).await;
     }

@@ -12,6 +12,7 @@ use std::time::Duration;
 use stoplog_kafka::{Read, SpanReader};
 use stoplog_model::Offsets;
 use stoplog_model::protocol::{Assignment, Ending, Wait};
+use stoplog_model::span::Landmarks;
 
 use self::boundary::{NextMove, next_move};
 use self::open_block::{Appended, Interruption, OpenBlock};
@@ -99,13 +100,14 @@ impl Reader {
         let assignment = status.assignment.clone();
         let rewinds = status.rewinds;
         let start = status.open_block_start.clone();
+        let landmarks = status.landmarks_at(&start);
         drop(status);
 
         let spec = &assignment.spec;
         let records_per_second = reading_of(&assignment).and_then(|reading| spec.rate_limit(reading.flow));
         let builder = task.new_block_builder()?;
         Ok(Self {
-            kafka: open_kafka(&task, &start)?,
+            kafka: open_kafka(&task, &start, &landmarks)?,
             open_block: OpenBlock::new(builder, spec, start),
             rewinds,
             target: None,
@@ -150,6 +152,7 @@ impl Reader {
         if let Some(target) = self.take_target_chosen_under(&snapshot.assignment) {
             return self.read_when_ready(target, &snapshot);
         }
+        self.learn_landmarks();
         match next_move(&reading.boundaries, self.open_block.start(), &self.kafka.position()) {
             NextMove::ReadTo(ends) => {
                 let target = Target { ends, chosen_under: snapshot.assignment.clone() };
@@ -162,6 +165,14 @@ impl Reader {
             NextMove::ReadAgain => self.rewind(self.open_block.start().clone()),
             NextMove::Pause => self.pause(ReaderState::AllSealed),
         }
+    }
+
+    /// A successor starts without landmarks. The log has them once its predecessors have published.
+    fn learn_landmarks(&mut self) {
+        let position = self.kafka.position();
+        let mut landmarks = self.task.status.borrow().landmarks_at(&position);
+        landmarks.extend(self.kafka.landmarks());
+        self.kafka.move_to(&position, &landmarks);
     }
 
     /// Another assignment may have other boundaries.
@@ -223,11 +234,13 @@ impl Reader {
     }
 
     fn finish_read(&mut self, read: Read, target: Target) -> Result<Step, String> {
+        let fault = read.fault().unwrap_or_default();
         let step = match read {
-            Read::Missing(partition, offset) => {
-                self.seal_unless_empty()?;
-                let error = format!("Kafka does not have offset {offset} of partition {partition}");
-                return Ok(self.end(Ending::OffsetsMissing(error)));
+            Read::Missing(..) => return self.seal_and_end(Ending::OffsetsMissing(fault)),
+            Read::Truncated { .. } => return self.seal_and_end(Ending::Truncated(fault)),
+            Read::Corrupt { .. } => {
+                let help = "mend the partition on its broker and resume, or move past the batch with `stoplog supervisor reset`";
+                return self.seal_and_end(Ending::Halt(format!("{fault}; {help}")));
             }
             Read::Reached => {
                 self.progress.mark_moved();
@@ -258,10 +271,7 @@ impl Reader {
                 self.task.status.set_obstacle(Wait::Registry, error);
                 Ok(Step::Sleep(REGISTRY_BACKOFF))
             }
-            Interruption::HaltAtRecord(error) => {
-                self.seal_unless_empty()?;
-                Ok(self.end(Ending::Halt(error)))
-            }
+            Interruption::HaltAtRecord(error) => self.seal_and_end(Ending::Halt(error)),
             // The open block is never published, since many of its dead letters should have been rows.
             Interruption::TooManyBadRecords(error) => Ok(self.end(Ending::Halt(error))),
         }
@@ -271,14 +281,14 @@ impl Reader {
 /// Sealing, rewinding, pausing and ending.
 impl Reader {
     fn seal(&mut self) -> Result<(), String> {
-        let block = self.open_block.seal(self.kafka.position())?;
+        let block = self.open_block.seal(self.kafka.position(), self.kafka.landmarks())?;
         self.hand_to_publisher(block);
         Ok(())
     }
 
     /// Seals the block that answers a stop. Even an empty one tells the leader where the task ended.
     fn seal_last(&mut self) -> Result<(), String> {
-        let mut block = self.open_block.seal(self.kafka.position())?;
+        let mut block = self.open_block.seal(self.kafka.position(), self.kafka.landmarks())?;
         block.last = true;
         self.hand_to_publisher(block);
         Ok(())
@@ -304,10 +314,8 @@ impl Reader {
     /// Drops the open block, and goes on from `start`.
     fn rewind(&mut self, start: Offsets) -> Result<Step, String> {
         self.open_block.discard_and_restart(start.clone())?;
-        let skipped = self.kafka.skip_to(&start);
-        if !skipped {
-            self.kafka = open_kafka(&self.task, &start)?;
-        }
+        let landmarks = self.task.status.borrow().landmarks_at(&start);
+        self.kafka.move_to(&start, &landmarks);
         self.target = None;
         self.seal_timer.reset();
         Ok(Step::Again)
@@ -324,13 +332,19 @@ impl Reader {
             return Ok(Step::Sleep(time_left));
         }
         // A new span reader fetches nothing until it is read.
-        self.kafka = open_kafka(&self.task, &self.kafka.position())?;
+        self.kafka = open_kafka(&self.task, &self.kafka.position(), &self.kafka.landmarks())?;
         Ok(Step::Idle)
     }
 
     fn idle_max(&self) -> Duration {
         let publish_every = self.task.assignment().spec.tasks.publish_every.0;
         publish_every.saturating_mul(IDLE_INTERVALS_MAX).max(IDLE_MIN)
+    }
+
+    /// What was read before the cause of `ending` is published first.
+    fn seal_and_end(&mut self, ending: Ending) -> Result<Step, String> {
+        self.seal_unless_empty()?;
+        Ok(self.end(ending))
     }
 
     /// The thread stays, because a rewind would undo the ending.
@@ -340,7 +354,7 @@ impl Reader {
     }
 }
 
-fn open_kafka(task: &Task, start: &Offsets) -> Result<SpanReader, String> {
+fn open_kafka(task: &Task, start: &Offsets, landmarks: &Landmarks) -> Result<SpanReader, String> {
     let topic = task.topic()?;
-    Ok(SpanReader::open(&*task.worker.parts.kafka, &topic, start, task.memory_budget().prefetch))
+    Ok(SpanReader::resume(&*task.worker.parts.kafka, &topic, start, landmarks, task.memory_budget().prefetch))
 }

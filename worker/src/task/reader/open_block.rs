@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use stoplog_decode::Pushed;
 use stoplog_model::message::Message;
 use stoplog_model::schema::Field;
+use stoplog_model::span::Landmarks;
 use stoplog_model::spec::{OnBadRecord, Spec};
 use stoplog_model::{CountedSpan, Offsets, Partition};
 
 use super::bad_ratio::BadRatio;
-use crate::block::{Block, BlockBuilder};
+use crate::block::{Block, BlockBuilder, BlockNotes};
 
 pub(super) struct OpenBlock {
     pub builder: BlockBuilder,
@@ -120,7 +121,7 @@ impl OpenBlock {
 
     /// Seals the block at `end`, where the next one starts. Records and offsets advance together, so the block's
     /// spans are exactly what it holds.
-    pub fn seal(&mut self, end: Offsets) -> Result<Block, String> {
+    pub fn seal(&mut self, end: Offsets, landmarks: Landmarks) -> Result<Block, String> {
         let files = self.builder.finish_files()?;
         let mut spans = BTreeMap::new();
         for (&partition, &start) in &self.start {
@@ -129,12 +130,13 @@ impl OpenBlock {
         }
         self.counts.clear();
         self.start = end;
-        Ok(Block { spans, rows: files.rows, dead_letters: files.dead_letters, last: false })
+        let notes = BlockNotes { landmarks, rescued: files.rescued };
+        Ok(Block { notes, spans, rows: files.rows, dead_letters: files.dead_letters, last: false })
     }
 
     /// Throws away what the block holds, and starts an empty one at `start`.
     pub fn discard_and_restart(&mut self, start: Offsets) -> Result<(), String> {
-        let unwanted = self.seal(self.start.clone())?;
+        let unwanted = self.seal(self.start.clone(), Landmarks::new())?;
         unwanted.discard();
         self.start = start;
         Ok(())

@@ -1,8 +1,13 @@
 //! Works out a supervisor's status from the state and from what the leader has lately seen and heard.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+mod problems;
+mod warnings;
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::problems::Problems;
 use crate::api::{
     BackfillState, BackfillStatus, ColumnStatus, PartitionStatus, SupervisorState, SupervisorStatus, TableStatus,
     TaskStatus,
@@ -13,9 +18,6 @@ use crate::protocol::{Progress, Wait};
 use crate::segment::TableKind;
 use crate::state::{State, Supervisor, Task};
 use crate::{Offset, Partition, Span, TaskId, Time};
-
-/// Tasks that fail this often in a row make their supervisor unhealthy.
-const FAILURES_UNHEALTHY: u32 = 2;
 
 /// Soft state about one supervisor.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +30,16 @@ pub struct Soft {
     /// What the leader itself is retrying.
     pub troubles: Vec<(Wait, String)>,
     pub heard: BTreeMap<TaskId, Progress>,
+    /// The tasks whose positions have moved lately.
+    pub advancing: BTreeSet<TaskId>,
+    /// How long each lagging partition's cursor has stood still, under this leader.
+    pub standstill: BTreeMap<Partition, Duration>,
+    /// How long the leader has been trying to bring the Iceberg table up to date.
+    pub projecting_for: Duration,
+    /// The leader's name.
+    pub leader: Option<String>,
+    /// What only the leader knows to warn of.
+    pub warnings: Vec<String>,
 }
 
 impl State {
@@ -45,7 +57,8 @@ impl SupervisorStatus {
             supervisor.source.cursor.iter().map(|(p, cursor)| partition(supervisor, *p, *cursor, seen, soft)).collect();
         let troubles: Vec<_> =
             soft.troubles.iter().chain(soft.heard.values().flat_map(|heard| &heard.trouble)).collect();
-        let (condition, error) = condition(supervisor, &troubles);
+        let problems = Problems::of(state, supervisor, soft);
+        let (condition, error) = condition(supervisor, &problems);
         let mut breakers = supervisor.source.breakers.clone();
         if supervisor.source.backfill_paused && !breakers.contains(&Breaker::Pause) {
             breakers.insert(0, Breaker::Pause);
@@ -57,7 +70,9 @@ impl SupervisorStatus {
             topic: supervisor.spec.source.topic.clone(),
             state: condition,
             error,
-            waiting_on: waiting_on(supervisor, &partitions, &troubles, soft.now),
+            waiting_on: waiting_on(supervisor, &partitions, &troubles, soft),
+            problems: problems.into_list(),
+            warnings: warnings::of(state, supervisor, soft),
             spec_version: supervisor.spec_version,
             epoch: supervisor.source.epoch,
             lag: partitions
@@ -72,9 +87,13 @@ impl SupervisorStatus {
             rows: counts.rows - counts.expired,
             dead_letters: counts.dead_letters - counts.repaired,
             tombstones: supervisor.source.counts.tombstones,
+            rescued: supervisor.table.rescued.values().fold(0, |sum, values| sum.saturating_add(*values)),
+            rescued_by_column: supervisor.table.rescued.clone(),
             bytes: counts.bytes,
             published_at: supervisor.source.counts.published_at,
-            complete_through: soft.complete_through.max(table.complete_through),
+            complete_through: soft
+                .complete_through
+                .max(table.complete_through.filter(|time| !time.is_far_after(soft.now))),
             tasks: state.tasks_of(supervisor.source.task_ids()).map(status).collect(),
             jobs: state.tasks_of(&supervisor.table.job).map(status).collect(),
             retrying_dead_letters: supervisor.table.retry_through.is_some(),
@@ -97,6 +116,8 @@ impl SupervisorStatus {
                 behind: table.unprojected.len(),
                 s3_endpoint: None,
                 s3_region: None,
+                to_rewrite: TableKind::ALL.iter().map(|kind| supervisor.table.to_rewrite(*kind).count()).sum(),
+                dead_letters_location: state.location(&supervisor.table.directory(TableKind::DeadLetters)),
             },
         }
     }
@@ -132,12 +153,7 @@ fn partition(
     }
 }
 
-fn condition(supervisor: &Supervisor, troubles: &[&(Wait, String)]) -> (SupervisorState, Option<String>) {
-    let failures =
-        supervisor.source.groups.values().map(|group| &group.failures).chain([&supervisor.table.job_failures]);
-    let failing =
-        failures.filter(|failures| failures.count >= FAILURES_UNHEALTHY).max_by_key(|failures| failures.count);
-    let failing = failing.map(|failures| format!("{} tasks in a row have failed: {}", failures.count, failures.reason));
+fn condition(supervisor: &Supervisor, problems: &Problems) -> (SupervisorState, Option<String>) {
     let shown = TableKind::ALL.iter().all(|kind| supervisor.table.files(*kind).shows_all_rows());
     if let Some(reason) = supervisor.halt_reason() {
         (SupervisorState::Halted, Some(reason))
@@ -145,7 +161,7 @@ fn condition(supervisor: &Supervisor, troubles: &[&(Wait, String)]) -> (Supervis
         (SupervisorState::Suspended, None)
     } else if supervisor.source.has_read_to_stop() && shown {
         (SupervisorState::Completed, None)
-    } else if let Some(error) = troubles.first().map(|(_, error)| error.clone()).or(failing) {
+    } else if let Some(error) = problems.gravest() {
         (SupervisorState::Unhealthy, Some(error))
     } else if supervisor.source.task_ids().next().is_none() && supervisor.outcomes == [0; 4] {
         (SupervisorState::Pending, None)
@@ -158,9 +174,12 @@ fn waiting_on(
     supervisor: &Supervisor,
     partitions: &[PartitionStatus],
     troubles: &[&(Wait, String)],
-    now: Time,
+    soft: &Soft,
 ) -> Vec<Wait> {
     let mut waits: Vec<_> = troubles.iter().map(|(wait, _)| *wait).collect();
+    if soft.seen.as_ref().is_some_and(|seen| !seen.long_unavailable.is_empty()) {
+        waits.push(Wait::Broker);
+    }
     if partitions.iter().any(|partition| partition.last_stable < partition.high_watermark) {
         waits.push(Wait::Transaction);
     }
@@ -171,7 +190,7 @@ fn waiting_on(
         .source
         .groups
         .values()
-        .any(|group| group.tasks.len() < wanted(group.flow, group.then) && group.failures.allow_retry(now));
+        .any(|group| group.tasks.len() < wanted(group.flow, group.then) && group.failures.allow_retry(soft.now));
     if short || (supervisor.table.retry_through.is_some() && supervisor.table.job.is_none()) {
         waits.push(Wait::Slot);
     }

@@ -1,0 +1,53 @@
+//! Shows a source's cursor to Kafka's lag tools, as a consumer group's offsets. Another pipeline's are left alone.
+
+use stoplog_kafka::{Committer, Kafka, Topic};
+use stoplog_model::Offsets;
+use stoplog_model::spec::{Position, Spec};
+use stoplog_model::state::Supervisor;
+
+#[derive(Default)]
+pub(super) struct ConsumerGroup {
+    /// The group, and the cursor that it was last given.
+    shown: Option<(String, Offsets)>,
+}
+
+impl ConsumerGroup {
+    /// Returns a warning if the group is someone else's.
+    pub async fn show_cursor(
+        &mut self,
+        kafka: &dyn Kafka,
+        topic: &Topic,
+        supervisor: &Supervisor,
+    ) -> Result<Option<String>, String> {
+        let (group, cursor) = (supervisor.spec.consumer_group(), &supervisor.source.cursor);
+        let shown = self.shown.as_ref().filter(|(shown_in, _)| *shown_in == group).map(|(_, shown)| shown);
+        if cursor.is_empty() || shown == Some(cursor) {
+            return Ok(None);
+        }
+        if shown.is_none()
+            && supervisor.spares_foreign_offsets
+            && let Some(warning) = foreign_offsets(kafka, topic, &supervisor.spec).await?
+        {
+            return Ok(Some(warning));
+        }
+        kafka.commit(topic, &group, cursor).await?;
+        self.shown = Some((group, cursor.clone()));
+        Ok(None)
+    }
+}
+
+/// A warning, if the group that `spec` names has offsets which Stoplog did not commit. A spec that starts from that
+/// very group takes it over.
+pub(crate) async fn foreign_offsets(kafka: &dyn Kafka, topic: &Topic, spec: &Spec) -> Result<Option<String>, String> {
+    let Some(group) = &spec.source.consumer_group else { return Ok(None) };
+    if spec.source.start == Position::Group(group.clone()) {
+        return Ok(None);
+    }
+    Ok(match kafka.committed(topic, group).await?.committer {
+        Committer::Nobody | Committer::Stoplog => None,
+        Committer::Unmarked | Committer::Other => Some(format!(
+            "the consumer group {group} has offsets that Stoplog did not commit. They are left alone, and do not say \
+             where reading starts. To go on from them, set `start = {{ group = \"{group}\" }}`"
+        )),
+    })
+}

@@ -1,0 +1,98 @@
+//! The time that things expire by. A wrong clock must not destroy data.
+//!
+//! It starts from the log's time and advances with the time that really passes. A clock that is ahead of that may be
+//! wrong, or the cluster may have been down, and nothing tells the two apart. So the clock is believed only once it has
+//! stayed ahead for a while, the longer the further ahead it is. Until then expiry is late, which harms nothing.
+
+use std::time::Duration;
+
+use stoplog_model::{Period, Time};
+use tokio::time::Instant;
+
+/// A lead of up to this is believed at once.
+const LEAD_TOLERATED: Duration = Duration::from_secs(60);
+
+/// A greater lead is doubted for this long, or for this share of itself: a week for a year.
+const DOUBT_MIN: Duration = Duration::from_secs(15 * 60);
+const LEAD_PER_DOUBT: u32 = 50;
+
+/// A lead beyond this is worth a warning. A step of the log's own time beyond it may be a former leader's wrong clock.
+const LEAD_SUSPECT: Duration = Duration::from_secs(24 * 60 * 60);
+
+#[derive(Default)]
+pub(super) struct SteadyClock {
+    /// A time that is believed, and when it was. None until the term's duties begin.
+    anchor: Option<(Time, Instant)>,
+}
+
+fn doubt(lead: Duration) -> Duration {
+    DOUBT_MIN.max(lead / LEAD_PER_DOUBT)
+}
+
+impl SteadyClock {
+    /// `times` are those of the log's latest events, oldest first.
+    pub fn after(times: &[Time]) -> Self {
+        let last = times.last().copied().unwrap_or_default();
+        let is_doubted = |step: &&[Time]| {
+            step[1].since(step[0]) > LEAD_SUSPECT && last.since(step[1]) < doubt(step[1].since(step[0]))
+        };
+        let before_leap = times.windows(2).find(is_doubted).map(|step| step[0]);
+        Self { anchor: Some((before_leap.unwrap_or(last).min(last), Instant::now())) }
+    }
+
+    /// `now` is what this node's clock says.
+    pub fn read(&mut self, now: Time) -> Time {
+        let Some((anchor, since)) = self.anchor else { return Time::default() };
+        let expected = anchor + since.elapsed();
+        let lead = now.since(expected);
+        if lead > LEAD_TOLERATED && since.elapsed() < doubt(lead) {
+            return expected;
+        }
+        // A clock that steps back leaves the anchor where it is, so that setting it right again is no leap.
+        self.anchor = Some((now.max(expected), Instant::now()));
+        now
+    }
+
+    pub fn warning(&mut self, now: Time) -> Option<String> {
+        let lead = self.anchor.map(|_| now.since(self.read(now))).filter(|lead| *lead > LEAD_SUSPECT)?;
+        let [lead, doubt] = [lead, doubt(lead)].map(|length| Period::seconds(length.as_secs()));
+        Some(format!(
+            "the leader's clock is {lead} ahead of the log; `retain` goes by it only once that has lasted {doubt}"
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::advance;
+
+    use super::*;
+
+    const START: Time = Time(1_767_225_600_000);
+    const MINUTE: Duration = Duration::from_secs(60);
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+    #[tokio::test(start_paused = true)]
+    async fn a_leap_is_not_believed_and_the_right_time_is_again() {
+        let mut clock = SteadyClock::after(&[START]);
+        advance(MINUTE).await;
+        assert_eq!(clock.read(START + YEAR), START + MINUTE);
+        assert!(clock.warning(START + YEAR).is_some());
+        advance(MINUTE).await;
+        assert_eq!(clock.read(START + 2 * MINUTE), START + 2 * MINUTE);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_leap_in_the_log_is_not_believed_by_the_next_leader() {
+        let mut clock = SteadyClock::after(&[START, START + YEAR, START + YEAR + MINUTE]);
+        assert_eq!(clock.read(START + YEAR + MINUTE), START);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn after_a_long_outage_the_clock_is_believed_in_the_end() {
+        let (mut clock, back) = (SteadyClock::after(&[START]), START + 600 * MINUTE);
+        assert_eq!(clock.read(back), START);
+        advance(DOUBT_MIN).await;
+        assert_eq!(clock.read(back + DOUBT_MIN), back + DOUBT_MIN);
+    }
+}

@@ -1,0 +1,88 @@
+//! The leader's soft state about one supervisor. Lengths of time in it are in the leader's uptime.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use stoplog_model::event::Flow;
+use stoplog_model::observation::Observation;
+use stoplog_model::protocol::Wait;
+use stoplog_model::state::Supervisor;
+use stoplog_model::status::Soft;
+use stoplog_model::{Offset, Partition, Time};
+use tokio::sync::{Notify, watch};
+
+use super::completeness::Timeline;
+
+/// Longer than a look takes to find a partition's new leader, once Kafka has chosen one.
+const UNAVAILABLE_LONG: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(crate) struct Watch {
+    pub news: watch::Sender<()>,
+    /// Asks for a look at Kafka now.
+    pub look: Arc<Notify>,
+    pub seen: Option<Arc<Observation>>,
+    pub(super) timeline: Timeline,
+    pub troubles: BTreeMap<Wait, String>,
+    /// The metadata version that each table's pointer is known to be at.
+    pub pointed: [u64; 2],
+    /// Since when the leader has been trying to bring the Iceberg table up to date.
+    pub(super) projecting_since: Option<Duration>,
+    /// Why its cursor is not shown in its consumer group.
+    pub(super) group_warning: Option<String>,
+    /// The cursor of each partition that lags, and since when it has lagged there.
+    lagging: BTreeMap<Partition, (Offset, Duration)>,
+    unavailable_since: BTreeMap<Partition, Duration>,
+}
+
+impl Watch {
+    /// Whether that is news.
+    pub(super) fn set_trouble(&mut self, wait: Wait, error: Option<String>) -> bool {
+        match error {
+            Some(error) => self.troubles.insert(wait, error).is_none(),
+            None => self.troubles.remove(&wait).is_some(),
+        }
+    }
+
+    pub(super) fn record(&mut self, supervisor: &Supervisor, mut seen: Observation, uptime: Duration) {
+        if !seen.is_recreated(supervisor) && seen.unavailable.is_empty() {
+            self.timeline.record(supervisor, seen.time, seen.marks(|marks| marks.high));
+        }
+        self.note_lag(supervisor, &seen, uptime);
+        self.unavailable_since.retain(|partition, _| seen.unavailable.contains_key(partition));
+        for partition in seen.unavailable.keys() {
+            if uptime - *self.unavailable_since.entry(*partition).or_insert(uptime) >= UNAVAILABLE_LONG {
+                seen.long_unavailable.insert(*partition);
+            }
+        }
+        self.seen = Some(Arc::new(seen));
+    }
+
+    fn note_lag(&mut self, supervisor: &Supervisor, seen: &Observation, uptime: Duration) {
+        let before = std::mem::take(&mut self.lagging);
+        for (partition, cursor) in supervisor.source.cursor.iter().filter(|_| supervisor.is_active()) {
+            let limit = supervisor.source.limit_of(Flow::Live, *partition).unwrap_or(Offset::MAX);
+            if seen.partitions.get(partition).is_some_and(|marks| *cursor < marks.stable.min(limit)) {
+                let unmoved = before.get(partition).filter(|(at, _)| at == cursor);
+                self.lagging.insert(*partition, unmoved.copied().unwrap_or((*cursor, uptime)));
+            }
+        }
+    }
+
+    pub(super) fn soft(&mut self, supervisor: &Supervisor, now: Time, uptime: Duration) -> Soft {
+        let unmoved =
+            self.lagging.iter().filter(|(partition, (at, _))| supervisor.source.cursor.get(partition) == Some(at));
+        Soft {
+            now,
+            seen: self.seen.clone(),
+            unread_since: self.timeline.unread_since(supervisor),
+            standstill: unmoved.map(|(partition, (_, since))| (*partition, uptime - *since)).collect(),
+            complete_through: self.timeline.shown_through(supervisor, now),
+            troubles: self.troubles.clone().into_iter().collect(),
+            projecting_for: self.projecting_since.map(|since| uptime - since).unwrap_or_default(),
+            warnings: self.group_warning.iter().cloned().collect(),
+            ..Soft::default()
+        }
+    }
+}

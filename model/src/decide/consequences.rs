@@ -1,0 +1,103 @@
+//! What applying a spec does to rows, columns and slots that its author may not expect.
+
+use crate::Time;
+use crate::schema::{Field, Layout, Origin, Schema, Type, partition_warnings};
+use crate::spec::{OnNewField, Spec};
+use crate::state::{State, Supervisor, Worker};
+use crate::wording::{count, counted, list, shorten};
+
+const NAMES_WIDTH: usize = 200;
+
+/// The warnings for `spec`, which gives its table `schema`. `state` is from before the change.
+pub(super) fn of(state: &State, spec: &Spec, schema: &Schema, now: Time) -> Vec<String> {
+    let Some(supervisor) = state.supervisors.get(&spec.name) else {
+        let of_partitions = partition_warnings(spec, &Schema::default(), &Layout::default(), std::iter::empty());
+        let warnings = [leaves_deleted_table(state, spec), lacks_slots(state, spec, None)];
+        return warnings.into_iter().flatten().chain(of_partitions).collect();
+    };
+    let warnings = [
+        ignores_start(supervisor, spec),
+        stops_filling(supervisor, spec, schema),
+        drops_rows(supervisor, spec, now),
+        lacks_slots(state, spec, Some(supervisor)),
+    ];
+    warnings.into_iter().flatten().chain(supervisor.table.partition_warnings(spec, state.format)).collect()
+}
+
+fn ignores_start(supervisor: &Supervisor, spec: &Spec) -> Option<String> {
+    (supervisor.source.epoch > 0 && supervisor.spec.source.start != spec.source.start)
+        .then(|| "`start` counts only for a new supervisor; `stoplog supervisor reset` moves the cursor".into())
+}
+
+fn stops_filling(supervisor: &Supervisor, spec: &Spec, schema: &Schema) -> Option<String> {
+    let mut retired = Vec::new();
+    newly_retired(&supervisor.table.schema.fields, &schema.fields, "", &mut retired);
+    let names = shorten(&list(&retired)?, NAMES_WIDTH);
+    let way_on = match spec.on_new_field() {
+        OnNewField::Add => "",
+        OnNewField::Ignore | OnNewField::Halt => {
+            ". Only declared columns are filled; to keep filling the others, set `on_new_field = \"add\"`"
+        }
+    };
+    Some(format!("{} will be null in every new row: {names}{way_on}", counted(retired.len() as u64, "column")))
+}
+
+fn newly_retired(before: &[Field], after: &[Field], parent: &str, names: &mut Vec<String>) {
+    // A schema only gains fields, at the end.
+    for (was, field) in before.iter().zip(after).filter(|(was, _)| was.origin != Origin::Retired) {
+        let name = format!("{parent}{}", field.name);
+        if field.origin == Origin::Retired {
+            names.push(name);
+        } else {
+            newly_retired(members(&was.ty), members(&field.ty), &format!("{name}."), names);
+        }
+    }
+}
+
+fn members(ty: &Type) -> &[Field] {
+    match ty {
+        Type::Struct(fields) => fields,
+        Type::List { element: inner, .. } | Type::Map { value: inner, .. } => members(inner),
+        _ => &[],
+    }
+}
+
+fn drops_rows(supervisor: &Supervisor, spec: &Spec, now: Time) -> Option<String> {
+    let retain = spec.table.retain.filter(|retain| supervisor.spec.table.retain.is_none_or(|was| *retain < was))?;
+    let segments = || supervisor.table.rows.segments.values().map(|stored| &stored.segment);
+    let expired = segments().filter(|segment| segment.partition.until.is_some_and(|until| until <= now - retain.0));
+    let dropped: u64 = expired.map(|segment| segment.rows).sum();
+    let all = counted(segments().map(|segment| segment.rows).sum(), "row");
+    (dropped > 0)
+        .then(|| format!("`retain = \"{retain}\"` drops {} of the table's {all} now, for good", count(dropped)))
+}
+
+fn leaves_deleted_table(state: &State, spec: &Spec) -> Option<String> {
+    let name = &spec.name;
+    let deleted = state.deleted_named(name).filter(|deleted| !deleted.table.rows.segments.is_empty()).last()?;
+    let rows = counted(deleted.table.counts.rows - deleted.table.counts.expired, "row");
+    Some(format!(
+        "this starts a new, empty table. A deleted supervisor of this name left one with {rows}; to go on with that \
+         instead, run `stoplog supervisor undelete {name} --id {}` while no other has the name",
+        deleted.id
+    ))
+}
+
+/// Live tasks take the slots of all other work, so only other supervisors' live tasks count against them.
+fn lacks_slots(state: &State, spec: &Spec, supervisor: Option<&Supervisor>) -> Option<String> {
+    let partitions = supervisor.map(|supervisor| supervisor.source.cursor.len()).filter(|known| *known > 0);
+    let tasks =
+        |spec: &Spec| (spec.tasks.count as usize).min(partitions.unwrap_or(usize::MAX)) * spec.tasks.replicas as usize;
+    let (wanted, had) = (tasks(spec), supervisor.map_or(0, |supervisor| tasks(&supervisor.spec)));
+    let room = |(_, worker): (_, &Worker)| {
+        let others = state.tasks_of(&worker.tasks).filter(|task| task.is_live_reader() && task.supervisor != spec.name);
+        (worker.slots as usize).saturating_sub(others.count())
+    };
+    let free: usize = state.serving().map(room).sum();
+    (wanted > had && wanted > free && !state.workers.is_empty()).then(|| {
+        format!(
+            "it needs {}, and the workers have {free} for it, so partitions may go unread; add a worker, or raise `slots`",
+            counted(wanted as u64, "slot")
+        )
+    })
+}
