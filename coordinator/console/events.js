@@ -16,9 +16,21 @@ const TYPES = {
   "Task starts and ends": "assigned,started,stopped",
   Changes: "supervisor-created,spec-changed,schema-changed,supervisor-suspended,supervisor-resumed,supervisor-deleted",
   Backfills: "skipped,backfill-completed,backfill-paused,backfill-resumed,breakers-changed",
-  Nodes: "members-changed,worker-joined,worker-left,worker-drained,worker-undrained",
+  Nodes: "format-raised,members-changed,worker-joined,worker-left,worker-drained,worker-undrained",
   Upkeep: "projected,compacted,dead-letters-retried,segments-expired,files-condemned,files-deleted",
 };
+/** A cluster in format 1 has none of these, and may have a leader that refuses their names. @type {Record<string, string>} */
+const TYPES_OF_FORMAT_2 = {
+  Trouble: "worker-faulted",
+  Changes: "supervisor-undeleted",
+  Nodes: "worker-faulted,worker-recovered",
+  Upkeep: "rewrite-requested",
+};
+
+function typeChoices() {
+  const later = (store.cluster?.format ?? 1) >= 2 ? TYPES_OF_FORMAT_2 : {};
+  return Object.entries(TYPES).map(([label, types]) => [label, later[label] ? `${types},${later[label]}` : types]);
+}
 
 /** @param {LogEvent} event */
 function gist(event) {
@@ -180,7 +192,7 @@ export function events(query) {
         "Supervisor",
         store.supervisors.map(({ name }) => [name, name]),
       ),
-      select("type", "Type", Object.entries(TYPES)),
+      select("type", "Type", typeChoices()),
       h("input.narrow", {
         "aria-label": "Task",
         placeholder: "Task, as t12",

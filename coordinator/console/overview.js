@@ -54,7 +54,13 @@ function supervisors(all) {
     all,
     (each) => [
       [h("a.name", { href: supervisorHref(each.name) }, each.name), h("div.muted.note", {}, each.topic)],
-      h("div.row", {}, badge(each.state), each.backfills.length > 0 && badge("backfilling", "busy")),
+      h(
+        "div.row",
+        {},
+        badge(each.state),
+        each.backfills.length > 0 && badge("backfilling", "busy"),
+        Boolean(each.warnings?.length) && badge("warning"),
+      ),
       count(each.lag),
       duration(each.lag_seconds),
       short(rateOf(each)),
@@ -81,8 +87,8 @@ function members({ members, leader }) {
 /** @param {WorkerStatus[]} all */
 function workers(all) {
   if (!all.length) return empty("No worker holds a lease.");
-  return table(["Name", "Version", "Slots", "#Tasks"], all, ({ name, version, slots, tasks, drained }) => [
-    h("div.row", {}, h("span.name", {}, name), drained && badge("drained")),
+  return table(["Name", "Version", "Slots", "#Tasks"], all, ({ name, version, slots, tasks, drained, fault }) => [
+    h("div.row", {}, h("span.name", {}, name), drained && badge("drained"), fault && badge("faulty")),
     version,
     meter(tasks.length, slots),
     `${tasks.length} of ${slots}`,

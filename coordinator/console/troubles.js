@@ -15,15 +15,26 @@ const WAITS = {
 };
 
 /** @param {SupervisorStatus} supervisor @returns {Trouble[]} */
-export function troublesOf({ name, state, error, waiting_on, gaps, epoch }) {
-  /** @type {Trouble[]} */
-  const found = [];
-  if (state === "halted") found.push({ tone: "bad", title: "is halted, and waits for a person", detail: error });
-  else if (state === "unhealthy") found.push({ tone: "warn", title: "is unhealthy, and is retrying", detail: error });
-  else {
-    const waits = waiting_on.filter((wait) => wait in WAITS);
-    for (const wait of waits) found.push({ tone: "warn", title: `is waiting on a ${wait}`, detail: WAITS[wait] });
+function obstacles({ state, error, waiting_on, problems = [] }) {
+  if (state === "halted") return [{ tone: "bad", title: "is halted, and waits for a person", detail: error }];
+  const title = state === "unhealthy" ? "is unhealthy" : "has a problem";
+  if (problems.length) {
+    const lines = problems.map(({ node, cause, help }) => [
+      h("div", {}, node && `On ${node}: `, withCode(cause)),
+      h("div.muted", {}, withCode(help)),
+    ]);
+    return [{ tone: "warn", title, detail: lines }];
   }
+  if (state === "unhealthy") return [{ tone: "warn", title, detail: error }];
+  const waits = waiting_on.filter((wait) => wait in WAITS);
+  return waits.map((wait) => ({ tone: "warn", title: `is waiting on a ${wait}`, detail: WAITS[wait] }));
+}
+
+/** @param {SupervisorStatus} supervisor @returns {Trouble[]} */
+export function troublesOf(supervisor) {
+  const { name, warnings = [], gaps, epoch } = supervisor;
+  const found = obstacles(supervisor);
+  for (const detail of warnings) found.push({ tone: "idle", title: "has a warning", detail });
   const lost = sum(gaps.filter((gap) => gap.epoch === epoch).map((gap) => gap.end - gap.start));
   if (lost) {
     const detail = `Its table lacks ${plural(lost, "offset")} that expired or were passed over by a reset.`;
@@ -34,10 +45,13 @@ export function troublesOf({ name, state, error, waiting_on, gaps, epoch }) {
 
 /** @param {ClusterStatus} cluster @param {SupervisorStatus[]} supervisors @returns {Trouble[]} */
 export function allTroubles(cluster, supervisors) {
-  // Gaps are history, and would stay here for ever.
+  // Gaps and warnings hold nothing up, and may stay for ever.
   const found = supervisors.flatMap(troublesOf).filter((trouble) => trouble.tone !== "idle");
-  if (!cluster.workers.some((worker) => !worker.drained)) {
-    const detail = "Nothing is ingested until one is started with `stoplog worker`, or undrained.";
+  for (const { name, fault } of cluster.workers) {
+    if (fault) found.push({ tone: "warn", title: `Worker ${name} takes no tasks`, detail: fault });
+  }
+  if (cluster.workers.every((worker) => worker.drained || worker.fault)) {
+    const detail = "Nothing is ingested until one is started with `stoplog worker`, undrained or mended.";
     found.unshift({ tone: supervisors.length ? "bad" : "warn", title: "No worker can take tasks", detail });
   }
   const voters = cluster.members.filter((member) => member.voter);

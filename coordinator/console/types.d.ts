@@ -27,6 +27,7 @@ interface NodeStatus {
 
 interface ClusterStatus {
   id: string;
+  format?: number;
   leader: string;
   term: number;
   members: { name: string; address: string; voter: boolean; reachable: boolean; lag: number | null }[];
@@ -42,6 +43,7 @@ interface WorkerStatus {
   slots: number;
   tasks: string[];
   drained: boolean;
+  fault?: string | null;
 }
 
 interface PartitionStatus {
@@ -60,6 +62,9 @@ interface SupervisorStatus {
   state: string;
   error: string | null;
   waiting_on: string[];
+  /** A leader of release 0.1.0 sends neither these nor `warnings`. */
+  problems?: Problem[];
+  warnings?: string[];
   spec_version: number;
   epoch: number;
   lag: number | null;
@@ -79,6 +84,12 @@ interface SupervisorStatus {
   gaps: (Span & { epoch: number; partition: number; cause: string; reason: string })[];
   columns: { name: string; type: string }[];
   table: { location: string; segments: number };
+}
+
+interface Problem {
+  node: string | null;
+  cause: string;
+  help: string;
 }
 
 interface TaskStatus {

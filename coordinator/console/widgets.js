@@ -8,7 +8,7 @@ import { duration, words } from "./format.js";
 const TONES = [
   ["good", ["running", "reading", "publishing", "succeeded", "published", "row", "leader", "created", "updated"]],
   ["warn", ["unhealthy", "paused", "lost", "dead letter", "owed", "drained", "skipped", "worker left", "open"]],
-  ["bad", ["halted", "failed", "gap", "gap recorded", "unreachable"]],
+  ["bad", ["halted", "failed", "gap", "gap recorded", "unreachable", "faulty", "worker faulted"]],
   ["busy", ["pending", "starting", "not started", "not yet read", "completed", "assigned", "started", "learner"]],
 ];
 

@@ -99,6 +99,24 @@ def test_the_overview_puts_trouble_first(standalone, new_topic, visit):
     expect(page).to_have_title("(1) Overview · Stoplog")
 
 
+def test_a_faulty_worker_a_problem_and_a_warning_are_shown(cluster, bucket, new_topic, visit):
+    cluster.use_bucket(bucket)
+    cluster.start(workers=0).add_worker(env={"AWS_SECRET_ACCESS_KEY": "not-the-secret"})
+    topic = new_topic()
+    topic.produce([*[Message(b'{"price": 1}')] * 9, Message(b'{"price": "unknown"}')])
+    supervisor = cluster.supervise(topic, table={"columns": None})
+    page = visit(cluster)
+    attention = region(page, "Needs attention")
+    expect(attention).to_contain_text("Worker w1 takes no tasks")
+    expect(attention).to_contain_text(re.compile(f"{supervisor.name} is unhealthyOn w1: .*mend that worker"))
+    expect(region(page, "Workers")).to_contain_text("faulty")
+
+    cluster.add_worker()
+    expect(region(page, "Supervisors")).to_contain_text(re.compile("running.*warning"))
+    visit(cluster, f"supervisors/{supervisor.name}")
+    expect(attention).to_contain_text(re.compile("has a warning.*price.*_rescued"))
+
+
 def test_a_supervisor_shows_its_spans_and_explains_them(standalone, new_topic, visit):
     supervisor = expire_past_the_cursor(standalone, new_topic(), on_data_loss="record-gap")
     supervisor.wait_caught_up()
