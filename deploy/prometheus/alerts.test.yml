@@ -64,6 +64,44 @@ tests:
           - { labels: '{alertname="StoplogDataLost", supervisor="a"}', value: 1 }
       - { expr: *firing, eval_time: 45m, exp_samples: [] }
 
+  - name: a worker's fault is named once it lasts, across a change of leader, and until it is mended
+    interval: 1m
+    input_series:
+      - { series: stoplog_raft_has_quorum, values: 1x20 }
+      - { series: 'stoplog_faulty_worker{instance="c1", worker="w1"}', values: 1x2 stale }
+      - { series: 'stoplog_faulty_worker{instance="c2", worker="w1"}', values: _x3 1x6 stale }
+      - { series: 'stoplog_faulty_worker{instance="c2", worker="w2"}', values: _x4 1x2 stale }
+    alert_rule_test:
+      - alertname: StoplogWorkerFaulty
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, worker: w1 }
+            exp_annotations:
+              summary: >-
+                The worker w1 takes no tasks. Free its disk, or mend its way to the warehouse;
+                `stoplog cluster status` says which.
+    promql_expr_test:
+      - { expr: *firing, eval_time: 11m, exp_samples: [] }
+
+  - name: a column's first rescued values alert for half an hour, later ones do again, and a new leader's old ones do not
+    interval: 1m
+    input_series:
+      - { series: stoplog_raft_has_quorum, values: 1x100 }
+      - { series: 'stoplog_rescued_values_total{instance="c1", supervisor="a", column="price"}', values: _x10 3x39 stale }
+      - { series: 'stoplog_rescued_values_total{instance="c2", supervisor="a", column="price"}', values: _x52 3x37 4x10 }
+    alert_rule_test:
+      - alertname: StoplogValuesRescued
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning, supervisor: a, column: price }
+            exp_annotations:
+              summary: Values for price are going to `_rescued`. Declare a column that fits them; `stoplog status a` says how.
+    promql_expr_test:
+      - { expr: 'count_over_time(ALERTS{alertstate="firing"}[45m])', eval_time: 89m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 91m
+        exp_samples: [{ labels: '{alertname="StoplogValuesRescued", supervisor="a"}', value: 1 }]
+
   - name: each lasting trouble has its alert
     interval: 1m
     input_series:

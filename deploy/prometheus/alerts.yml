@@ -33,6 +33,14 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The worker at {{ $labels.instance }} gets no answer from the leader."
+      - alert: StoplogWorkerFaulty
+        expr: max by (job, worker) (stoplog_faulty_worker) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            The worker {{ $labels.worker }} takes no tasks. Free its disk, or mend its way to the warehouse;
+            `stoplog cluster status` says which.
       - alert: StoplogArchiveFailing
         expr: max by (job) (stoplog_archive_failing) == 1
         for: 10m
@@ -53,7 +61,7 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: "It keeps retrying. See `stoplog status {{ $labels.supervisor }}`."
+          summary: "Something holds it up. See `stoplog status {{ $labels.supervisor }}`."
       - alert: StoplogTableStale
         expr: |
           time() - max by (job, supervisor) (stoplog_complete_through_timestamp_seconds) > 1800
@@ -91,6 +99,17 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Records are not decoding. See `stoplog dead-letters list {{ $labels.supervisor }}`."
+      # A column's series begins with its first rescued values, which `increase` would miss.
+      - alert: StoplogValuesRescued
+        expr: |
+          max by (job, supervisor, column) (stoplog_rescued_values_total)
+          unless max by (job, supervisor, column) (stoplog_rescued_values_total)
+          <= max by (job, supervisor, column) (max_over_time(stoplog_rescued_values_total[1h] offset 30m))
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            Values for {{ $labels.column }} are going to `_rescued`. Declare a column that fits them;
+            `stoplog status {{ $labels.supervisor }}` says how.
       - alert: StoplogTasksFailing
         expr: sum by (job, supervisor) (increase(stoplog_task_outcomes_total{outcome=~"failed|lost"}[15m])) > 5
         labels: { severity: warning }

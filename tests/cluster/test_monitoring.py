@@ -4,23 +4,28 @@ import json
 import re
 import subprocess
 
-from harness import eventually, free_address
+from harness import Message, eventually, free_address
 from harness.api import send
 from harness.locations import REPOSITORY
 
 METRIC = re.compile(r"\bstoplog_[a-z_]+")
 
 
-def test_real_scrapes_pass_promtool_and_match_the_alerts_and_the_docs(cluster, new_topic):
+def test_real_scrapes_pass_promtool_and_match_the_alerts_and_the_docs(cluster, bucket, new_topic):
     worker = free_address()
+    cluster.use_bucket(bucket)
     cluster.start(coordinator_config={"snapshot_every": 5}, worker_config={"listen": worker})
-    supervisor = cluster.supervise(new_topic(rows=100))
+    # A faulty worker and a rescued value, whose metrics are absent until there is one.
+    cluster.add_worker(env={"AWS_SECRET_ACCESS_KEY": "not-the-secret"})
+    topic = new_topic()
+    topic.produce([*[Message(b'{"price": 1}')] * 99, Message(b'{"price": "unknown"}')])
+    supervisor = cluster.supervise(topic, table={"columns": None})
     supervisor.wait_caught_up()
     documented = set(METRIC.findall((REPOSITORY / "docs" / "monitoring.md").read_text()))
 
     def scrape():
         texts = [cluster.api.get("/metrics"), send(worker, "GET", "/metrics").body]
-        # Nothing fails here, so nothing need have been retried.
+        # No task fails here, so nothing need have been retried.
         assert {*METRIC.findall("".join(texts)), "stoplog_worker_retries_total"} ^ documented == set()
         return texts
 
@@ -31,6 +36,9 @@ def test_real_scrapes_pass_promtool_and_match_the_alerts_and_the_docs(cluster, n
         assert checked.returncode == 0, checked.stdout + checked.stderr
     assert set(METRIC.findall((REPOSITORY / "deploy" / "prometheus" / "alerts.yml").read_text())) <= documented
     assert cluster.api.metric("stoplog_rows_total", supervisor=supervisor.name) == 100
+    assert cluster.api.metric("stoplog_rescued_values_total", supervisor=supervisor.name, column="price") == 1
+    assert cluster.api.metric("stoplog_faulty_worker", worker="w2") == 1
+    assert re.search(r'^stoplog_build_info\{.*format="2"', cluster.api.get("/metrics"), re.MULTILINE)
 
 
 def test_a_coordinator_is_ready_before_init_and_alive_without_a_quorum(cluster):
