@@ -9,13 +9,16 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from harness import free_address
+from harness import eventually, free_address
 from harness.locations import cache
 from harness.ports import HOST, split
 from harness.process import Process
 from readers.engines import During, filtered, of_dead_letters
 from readers.lakes import Table
 from readers.samples import Row
+
+# Seconds. On a busy machine it takes minutes.
+START_MAX = 600
 
 
 class Trino:
@@ -42,7 +45,8 @@ class Trino:
         self._process = Process("trino", command, directory, credentials)
         self._process.start()
         try:
-            self._process.wait_until(lambda: "SERVER STARTED" in self._process.log(), "to start")
+            eventually(lambda: "SERVER STARTED" in self._process.log() or not self._process.running, "Trino", START_MAX)
+            assert self._process.running, self._process.log()[-4000:]
         except BaseException:
             self.close()
             raise
