@@ -118,10 +118,13 @@ def test_a_table_that_froze_on_a_nested_partition_recovers(cluster, new_topic):
     lake = Lake(cluster, supervisor)
     eventually(lambda: supervisor.events("schema-changed")[-1]["layout"]["fields"] == [], "the mended schema")
     lake.wait_current()
-    assert [row["meta"]["ts"].day for row in lake.records()] == [1]
+    assert lake.query("SELECT day(meta.ts) FROM {table}") == [(1,)]
 
     cluster.cli("cluster", "upgrade")
     eventually(lambda: lake.table().spec().fields, "the nested layout")
+    # The old file has the clashing names inside it, which PyIceberg refuses.
+    cluster.cli("supervisor", "rewrite", supervisor.name)
+    eventually(lambda: supervisor.events("compacted"), "the rewrite")
     topic.produce([nested(2)])
     lake.wait_current()
     assert days(lake) == {None, epoch_day(2)}
