@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from harness.locations import REPOSITORY
-from measure import consensus, disruption, freshness, history, report, scale, throughput
+from measure import brokers, consensus, disruption, freshness, history, report, scale, throughput
 from measure.lab import Lab
 from measure.results import Results
 
@@ -24,6 +24,7 @@ SCENARIOS: dict[str, Callable[[Lab], None]] = {
     "events": consensus.events,
     "handover": disruption.handover,
     "worker-loss": disruption.worker_loss,
+    "broker-loss": brokers.broker_loss,
     "scale": scale.scale,
     "replay": history.replay,
     "commits": history.commits,

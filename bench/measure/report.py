@@ -121,6 +121,11 @@ def _sections(figures: Figures) -> dict[str, str]:
             {"leader": "Leader transfer", "rollover": "Rollover", "replica": "One of two replicas killed"},
             gap="Longest time between publishes, s",
         ),
+        "broker-loss": table(
+            "brokers/",
+            {"stopped": "Stopped", "killed": "Killed", "frozen": "Frozen"},
+            worst="Failover to the last supervisor's publish, s",
+        ),
         "worker-loss": table(
             "worker/",
             {"stoplog": "Stoplog", "connect": "Kafka Connect"},

@@ -122,6 +122,12 @@ def _availability() -> Iterator[Target]:
         "1 or less",
         _ratio("failover/stoplog/seconds", "failover/etcd/seconds", lambda x: x <= 1),
     )
+    for fault in ("stopped", "killed", "frozen"):
+        yield Target(
+            f"Kafka's failover to every supervisor's publish, a broker {fault}",
+            "under 5 s",
+            _below(f"brokers/{fault}/worst", 5, "s"),
+        )
     yield Target("Elections while ingesting a backlog", "none", _none("variants/three/elections"))
     yield Target("Elections at the full rate of events", "none", _none("events/stoplog/elections"))
     for name, case in {"leader": "a leader transfer", "rollover": "a rollover", "replica": "a killed replica"}.items():
