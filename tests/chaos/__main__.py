@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from chaos.run import run
-from harness import KafkaServer
+from harness import KafkaCluster
 from harness.minio import MinioServer
 
 
@@ -24,7 +24,7 @@ def main() -> None:
 
     directory = Path(tempfile.mkdtemp(prefix="stoplog-chaos-"))
     print(f"SEED={arguments.seed}; logs are in {directory}", flush=True)
-    with KafkaServer(directory / "kafka") as broker, MinioServer(directory / "minio") as s3:
+    with KafkaCluster(directory / "kafka") as broker, MinioServer(directory / "minio") as s3:
         report = run(directory / "cluster", broker, s3.minio.create_bucket(), arguments.seed, arguments.minutes * 60)
     print(report)
     if report.problems:

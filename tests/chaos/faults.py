@@ -3,20 +3,21 @@
 import random
 import resource
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 from chaos.rig import SURVIVORS, Rig
-from harness import Cut, Proxy
+from harness import Cut, KafkaCluster, KafkaServer, Proxy
+from harness.process import Process
 
 FAULTS_PER_ROUND = (4, 7)
 START_SECONDS_MAX = 3.0
 # From shorter than an election to longer than a worker's lease.
 LASTING_SECONDS = (0.2, 6.0)
 
-# A restart takes the JVM longer than a whole round of other faults, so it joins only one deck in this many.
-DECKS_PER_BROKER_RESTART = 5
+# A restart or a failover takes longer than a whole round of other faults, so they join only one deck in this many.
+DECKS_PER_BROKER_FAULT = 5
 
 BROKER = "kafka"
 
@@ -57,9 +58,34 @@ def fill_disk(rig: Rig, name: str) -> Iterator[None]:
 
 @contextmanager
 def restart_broker(rig: Rig, _: str) -> Iterator[None]:
+    assert isinstance(rig.broker, KafkaServer)
     rig.broker.stop()
     yield
     rig.broker.start()
+
+
+@contextmanager
+def _lose_broker(rig: Rig, how: Callable[[Process], object], until_failover: bool = True) -> Iterator[None]:
+    """One of three. The next may go only once this one has caught up, or acknowledged records could be lost."""
+    brokers, number = rig.next_broker()
+    broker = brokers.brokers[number]
+    how(broker)
+    if until_failover:
+        brokers.wait_failed_over(number)
+    yield
+    if broker.running:
+        broker.wake()
+    else:
+        broker.start()
+    brokers.wait_in_sync()
+
+
+@contextmanager
+def elect(rig: Rig, _: str) -> Iterator[None]:
+    assert isinstance(rig.broker, KafkaCluster)
+    rig.broker.elect_preferred()
+    yield
+    rig.broker.wait_in_sync()
 
 
 @contextmanager
@@ -75,7 +101,9 @@ def _lose_replies(proxy: Proxy) -> None:
     proxy.cut_every_other(Cut.AFTER)
 
 
-KINDS: dict[str, Callable[[Rig, str], AbstractContextManager[None]]] = {
+Inflict = Callable[[Rig, str], AbstractContextManager[None]]
+
+KINDS: dict[str, Inflict] = {
     "kill": kill,
     "terminate": terminate,
     "freeze": freeze,
@@ -89,6 +117,20 @@ KINDS: dict[str, Callable[[Rig, str], AbstractContextManager[None]]] = {
     "broker restart": restart_broker,
 }
 
+# With three brokers in place of one.
+CLUSTER_KINDS: dict[str, Inflict] = KINDS | {
+    "broker restart": lambda rig, _: _lose_broker(rig, Process.terminate),
+    "broker kill": lambda rig, _: _lose_broker(rig, Process.kill),
+    "broker freeze": lambda rig, _: _lose_broker(rig, Process.freeze),
+    "broker pause": lambda rig, _: _lose_broker(rig, Process.freeze, until_failover=False),
+    "broker election": elect,
+}
+QUICK_BROKER_KINDS = ("broker pause", "broker election")
+
+
+def kinds_for(rig: Rig) -> dict[str, Inflict]:
+    return CLUSTER_KINDS if isinstance(rig.broker, KafkaCluster) else KINDS
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -101,31 +143,35 @@ class Fault:
     def inflict(self, rig: Rig) -> None:
         """Returns once it is healed."""
         time.sleep(self.start)
-        with KINDS[self.kind](rig, self.target):
+        with kinds_for(rig)[self.kind](rig, self.target):
             time.sleep(self.seconds)
 
     def __str__(self) -> str:
         return f"{self.kind} {self.target} {self.start:.1f}+{self.seconds:.1f}s"
 
 
-def _deck(draw: random.Random) -> Iterator[str]:
+def _is_on_broker(kind: str) -> bool:
+    return kind.startswith("broker")
+
+
+def _deck(draw: random.Random, all_kinds: Collection[str]) -> Iterator[str]:
     """Kinds from shuffled decks, so that even a short run meets every one."""
     while True:
-        for number in range(DECKS_PER_BROKER_RESTART):
-            kinds = [kind for kind in KINDS if number == 0 or kind != "broker restart"]
+        for number in range(DECKS_PER_BROKER_FAULT):
+            kinds = [kind for kind in all_kinds if number == 0 or not _is_on_broker(kind) or kind in QUICK_BROKER_KINDS]
             kinds += ["kill", "kill", "freeze"] if number else []
             yield from draw.sample(kinds, len(kinds))
 
 
 def _can_suffer(name: str, kind: str) -> bool:
     ends_it = kind in ("kill", "terminate") or (kind == "full disk" and name.startswith("c"))
-    return (name == BROKER) == (kind == "broker restart") and not (ends_it and name in SURVIVORS)
+    return (name == BROKER) == _is_on_broker(kind) and not (ends_it and name in SURVIVORS)
 
 
-def rounds(seed: int, nodes: Sequence[str]) -> Iterator[list[Fault]]:
+def rounds(seed: int, nodes: Sequence[str], kinds: Collection[str] = tuple(KINDS)) -> Iterator[list[Fault]]:
     """Sets of overlapping faults, each on a target of its own. They depend on the seed alone."""
     draw = random.Random(seed)
-    deck = _deck(draw)
+    deck = _deck(draw, kinds)
     kind = next(deck)
     while True:
         faults: list[Fault] = []

@@ -1,9 +1,11 @@
 """Three coordinators and three workers, with a proxy on each link that a fault may cut."""
 
 from contextlib import ExitStack
+from itertools import cycle
 from pathlib import Path
 
-from harness import Bucket, Cluster, KafkaServer, Proxy, free_address
+from harness import Bucket, Cluster, KafkaCluster, KafkaServer, Proxy, free_address
+from harness.kafka_cluster import BROKERS
 from harness.process import Process
 
 NODES = 3
@@ -22,8 +24,9 @@ _IGNORING_XFSZ = ["sh", "-c", 'trap "" XFSZ; exec "$@"', "sh"]
 
 
 class Rig:
-    def __init__(self, stack: ExitStack, directory: Path, broker: KafkaServer, bucket: Bucket) -> None:
+    def __init__(self, stack: ExitStack, directory: Path, broker: KafkaServer | KafkaCluster, bucket: Bucket) -> None:
         self.broker = broker
+        self._victims = cycle(BROKERS)
         # By node: a coordinator's way in from its peers, or a worker's ways out to the coordinators.
         self.links: dict[str, list[Proxy]] = {}
         # By node: its way to the bucket.
@@ -55,3 +58,8 @@ class Rig:
         )
         for name in cluster.workers:
             cluster.wait_joined(name)
+
+    def next_broker(self) -> tuple[KafkaCluster, int]:
+        """The three brokers, and the one whose turn it is to suffer."""
+        assert isinstance(self.broker, KafkaCluster)
+        return self.broker, next(self._victims)

@@ -12,7 +12,7 @@ from statistics import median
 from chaos import faults, growth, load, staleness
 from chaos.background import repeating
 from chaos.rig import SURVIVORS, Rig
-from harness import Bucket, KafkaServer, Supervisor, Topic, spec_for
+from harness import Bucket, KafkaCluster, KafkaServer, Supervisor, Topic, spec_for
 from harness.lake import DEAD_LETTERS, Lake
 
 PARTITIONS = 6
@@ -43,7 +43,7 @@ class Report:
         )
 
 
-def run(directory: Path, broker: KafkaServer, bucket: Bucket, seed: int, seconds: float) -> Report:
+def run(directory: Path, broker: KafkaServer | KafkaCluster, bucket: Bucket, seed: int, seconds: float) -> Report:
     """Goes on for this long, and until every kind of fault has happened. A stall or a wrong table raises."""
     report = Report()
     topic = Topic(broker.kafka, seed, PARTITIONS)
@@ -79,9 +79,10 @@ def _inflict(
     rig: Rig, supervisor: Supervisor, producer: load.Load, pool: Executor, seed: int, seconds: float, report: Report
 ) -> None:
     start, recoveries = time.monotonic(), []
-    schedule, turns = faults.rounds(seed, list(rig.nodes)), cycle(rig.cluster.coordinators)
+    kinds = faults.kinds_for(rig)
+    schedule, turns = faults.rounds(seed, list(rig.nodes), kinds), cycle(rig.cluster.coordinators)
     on_leader: Counter[str] = Counter()
-    while time.monotonic() - start < seconds or report.faults.keys() != faults.KINDS.keys():
+    while time.monotonic() - start < seconds or report.faults.keys() != kinds.keys():
         dealt = next(schedule)
         # Left alone, the lead would settle on the coordinator that is never killed. A refusal only leaves it there.
         rig.cluster.cli("cluster", "transfer-leader", next(turns), status=None)
