@@ -10,6 +10,7 @@ mod members;
 mod network;
 mod node;
 mod refusals;
+mod sample;
 mod store;
 mod topics;
 mod watchdog;

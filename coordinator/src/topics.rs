@@ -93,7 +93,10 @@ impl Topics {
             Position::Group(group) => {
                 let offsets = self.kafka.committed(topic, group).await?.offsets;
                 if offsets.is_empty() {
-                    return Err(format!("the consumer group {group} has no offsets in {} to start from", topic.name));
+                    return Err(format!(
+                        "`start` names the consumer group {group}, which has no offsets in {}",
+                        topic.name
+                    ));
                 }
                 seen.group_offsets = Some(offsets);
             }

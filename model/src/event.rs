@@ -98,6 +98,9 @@ pub enum Event {
         topic_id: String,
         start: Offsets,
         reason: String,
+        /// Of the partitions whose cursors a reset leaves alone, so that a truncation of theirs is still noticed.
+        #[serde(default, skip_serializing_if = "is_default")]
+        landmarks: Landmarks,
     },
     PartitionsAdded {
         start: Offsets,

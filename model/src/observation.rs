@@ -75,12 +75,12 @@ impl Observation {
         for (partition, offset) in self.resolve(start, Offsets::new()).unwrap_or_default() {
             if !self.has_partition(partition) {
                 return Err(format!(
-                    "`start` names partition {partition}, and the topic {topic} has no partition {partition}"
+                    "{START_NAMES} partition {partition}, and the topic {topic} has no partition {partition}"
                 ));
             }
             if let Some(Watermarks { high, .. }) = self.partitions.get(&partition).filter(|marks| marks.high < offset) {
                 return Err(format!(
-                    "`start` names offset {offset} of partition {partition}, which ends at offset {high}"
+                    "{START_NAMES} offset {offset} of partition {partition}, which ends at offset {high}"
                 ));
             }
         }
@@ -107,4 +107,12 @@ impl Supervisor {
         let has_come = |position: &&Position| !matches!(position, Position::Time(time) if *time > now);
         start.into_iter().chain(stop).filter(has_come).cloned().collect()
     }
+}
+
+/// How each error of [`Observation::check_start`] begins.
+const START_NAMES: &str = "`start` names";
+
+/// Whether the spec is at fault, and not the broker.
+pub(crate) fn is_about_start(error: &str) -> bool {
+    error.starts_with(START_NAMES)
 }

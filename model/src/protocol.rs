@@ -275,3 +275,11 @@ impl Assignment {
         table.directory(&self.spec.name, self.supervisor_id)
     }
 }
+
+/// The error of a supervisor that halts because Kafka's log was cut, with the way on.
+pub fn truncation_error(name: &str, what: &str) -> String {
+    format!(
+        "{what}. Kafka has lost records that the table holds, and may put others at their offsets. Read on from where \
+         the log was cut with `stoplog supervisor reset {name} --to PARTITION=OFFSET --reason \"...\" --yes`"
+    )
+}

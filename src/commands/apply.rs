@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{IsTerminal, stderr, stdin};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 use stoplog_client::{Call, Error};
 use stoplog_model::Code;
@@ -13,6 +13,7 @@ use stoplog_model::spec::Spec;
 
 use crate::commands::api::Api;
 use crate::input::spec_file::{self, STDIN, place};
+use crate::output::failure::InSpec;
 use crate::output::{self, Page, note};
 
 /// Create or update supervisors from specs
@@ -44,7 +45,7 @@ impl Args {
             if self.strict || self.would_ask() {
                 self.accept(&[api.ask(put(&spec, true)).await?])?;
             }
-            return api.show(put(&spec, self.dry_run), describe).await;
+            return api.show(put(&spec, self.dry_run), |applied| self.describe(applied)).await;
         }
         let specs = read_directory(&self.path)?;
         let mut trials = Vec::new();
@@ -56,9 +57,22 @@ impl Args {
         let mut answers: Vec<Value> = Vec::new();
         for (path, spec) in specs.values() {
             let reply = api.client.send(put(spec, self.dry_run)).await.with_context(|| place(path))?;
-            if api.json { answers.push(reply.json()?) } else { api.print(&reply, describe)? }
+            if api.json { answers.push(reply.json()?) } else { api.print(&reply, |applied| self.describe(applied))? }
         }
         if api.json { output::json(&answers) } else { Ok(()) }
+    }
+
+    fn describe(&self, applied: Applied) -> Page {
+        let tense = if applied.dry_run && applied.change != Change::Unchanged { "would be " } else { "" };
+        let mut page = Page::of(format!("{}: {tense}{}", applied.name, applied.change));
+        for difference in &applied.differences {
+            page.line(format!("  {difference}"));
+        }
+        // Whoever was asked has seen them.
+        for warning in applied.warnings.iter().filter(|_| !self.would_ask()) {
+            note(format!("warning: {}: {warning}", applied.name));
+        }
+        page
     }
 
     /// A script gets the warnings and goes on.
@@ -101,7 +115,7 @@ fn read_directory(directory: &Path) -> Result<BTreeMap<String, (PathBuf, Spec)>>
     paths.retain(|path| is_spec(path));
     paths.sort();
     ensure!(!paths.is_empty(), "{} holds no .toml or .json file", place(directory));
-    let (mut specs, mut wrong) = (BTreeMap::new(), 0);
+    let (mut specs, mut wrong) = (BTreeMap::new(), Vec::new());
     for path in paths {
         let problem = match spec_file::spec(&path) {
             Err(error) => format!("{error:#}"),
@@ -110,11 +124,11 @@ fn read_directory(directory: &Path) -> Result<BTreeMap<String, (PathBuf, Spec)>>
                 None => continue,
             },
         };
-        note(format!("error: {problem}"));
-        wrong += 1;
+        wrong.push(problem);
     }
-    if wrong > 0 {
-        bail!("nothing was applied, because of {}", output::counted(wrong, "wrong file"));
+    if !wrong.is_empty() {
+        let summary = format!("nothing was applied, because of {}", output::counted(wrong.len() as u64, "wrong file"));
+        return Err(anyhow!("\n  {}", wrong.join("\n  ")).context(InSpec(summary)));
     }
     Ok(specs)
 }
@@ -123,16 +137,4 @@ fn read_directory(directory: &Path) -> Result<BTreeMap<String, (PathBuf, Spec)>>
 fn is_spec(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     !name.starts_with('.') && (name.ends_with(".toml") || name.ends_with(".json")) && !path.is_dir()
-}
-
-fn describe(applied: Applied) -> Page {
-    let tense = if applied.dry_run && applied.change != Change::Unchanged { "would be " } else { "" };
-    let mut page = Page::of(format!("{}: {tense}{}", applied.name, applied.change));
-    for difference in &applied.differences {
-        page.line(format!("  {difference}"));
-    }
-    for warning in &applied.warnings {
-        note(format!("warning: {}: {warning}", applied.name));
-    }
-    page
 }

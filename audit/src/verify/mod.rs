@@ -9,19 +9,25 @@ mod tests;
 mod topic;
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, bail};
 use stoplog_config::connection::Connections;
 use stoplog_model::event::Event;
 use stoplog_model::state::State;
 use stoplog_model::wording::{counted, list};
-use stoplog_model::{Head, Record};
+use stoplog_model::{Head, Record, Seq};
 use stoplog_warehouse::Warehouse;
+use tokio::time::sleep;
 
 use self::files::Missing;
 use self::ledger::Ledger;
 use self::topic::Comparison;
 use crate::{Advised, Fault, Log, Progress, existing_warehouse, replay};
+
+/// How long a live cluster gets to bring its Iceberg tables up to the events that were checked.
+const PROJECTION_PATIENCE: Duration = Duration::from_secs(15);
+const PROJECTION_POLL: Duration = Duration::from_millis(250);
 
 /// What to check besides the chain and the spans.
 pub struct Checks {
@@ -105,6 +111,9 @@ impl Audit<'_> {
         if let Some(name) = self.checks.supervisor.as_ref().filter(|name| !self.ledgers.contains_key(*name)) {
             bail!("there is no supervisor {name:?} as of event {last}");
         }
+        if self.checks.files {
+            self.check_projections().await?;
+        }
         let mut waiting: Vec<_> = self.ledgers.keys().rev().cloned().collect();
         while let Some(name) = waiting.pop() {
             match self.check_supervisor(&name).await.map_err(Error::downcast) {
@@ -167,6 +176,31 @@ impl Audit<'_> {
             }
         };
         entered.map_err(|problem| Fault(format!("{name}: event {seq} ({}): {problem}", record.kind())))
+    }
+
+    /// Readers see the Iceberg table and not the log, so rows that never reach it are as good as lost.
+    async fn check_projections(&mut self) -> Result<()> {
+        let trailing = |state: &State, name: &String, through: Seq| {
+            let table = &state.supervisors.get(name)?.table;
+            let changes = table.rows.unprojected.iter().chain(&table.dead_letters.unprojected);
+            changes.map(|(seq, _)| *seq).filter(|seq| *seq <= through).min()
+        };
+        let (through, began) = (self.state.head.seq, Instant::now());
+        loop {
+            let first = self.ledgers.keys().find_map(|name| Some((name, trailing(&self.state, name, through)?)));
+            let Some((name, since)) = first else { return Ok(()) };
+            let problem = format!("{name}: the Iceberg table trails the log since event {since}");
+            // An export or an archive may end a moment before the table caught up.
+            if !matches!(self.log, Log::Cluster(_)) {
+                self.findings.push(problem);
+                return Ok(());
+            }
+            if began.elapsed() > PROJECTION_PATIENCE {
+                bail!(Fault(format!("{problem}; see `stoplog status {name}`")));
+            }
+            sleep(PROJECTION_POLL).await;
+            self.read_events().await?;
+        }
     }
 
     async fn check_supervisor(&self, name: &str) -> Result<Vec<String>> {

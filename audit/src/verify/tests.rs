@@ -45,8 +45,13 @@ fn skipped(start: Offset, end: Offset) -> Event {
 }
 
 fn ledger(events: impl IntoIterator<Item = Event>) -> Result<Ledger, String> {
-    let opened =
-        Event::EpochOpened { epoch: 1, topic_id: String::new(), start: [(0, 0)].into(), reason: String::new() };
+    let opened = Event::EpochOpened {
+        epoch: 1,
+        topic_id: String::new(),
+        start: [(0, 0)].into(),
+        reason: String::new(),
+        landmarks: [].into(),
+    };
     let mut ledger = Ledger::new(&spec("").into());
     for (event, seq) in [opened].into_iter().chain(events).zip(1..) {
         ledger.enter(

@@ -21,6 +21,7 @@ use super::routes::Routes;
 use crate::Node;
 use crate::decider::Asker;
 use crate::leader::foreign_offsets;
+use crate::sample::unfilled_time_columns;
 
 /// A spec is applied whether or not Kafka answers. What it did not say in time, the status says later.
 const KAFKA_PATIENCE: Duration = Duration::from_secs(3);
@@ -60,7 +61,7 @@ async fn apply(
         stoplog_decode::check(&spec).map(|()| spec)
     };
     let spec = read().map_err(|problem| Code::InvalidSpec.because(problem))?;
-    let warnings = timeout(KAFKA_PATIENCE, kafka_warnings(&node, &spec)).await.unwrap_or_default();
+    let warnings = kafka_warnings(&node, &spec).await;
     match node.decider.submit(&asker, Command::Apply { spec: Box::new(spec), dry_run: query.dry_run }).await? {
         (Reply::Applied(mut applied), _) => {
             applied.warnings.extend(warnings);
@@ -78,17 +79,35 @@ async fn apply(
     }
 }
 
-/// What only Kafka can tell about the `start` and the `consumer_group` that a spec brings.
+/// What only Kafka can tell about the `start`, the `consumer_group` and the `partition_by` that a spec brings.
 async fn kafka_warnings(node: &Node, spec: &Spec) -> Vec<String> {
-    let existing = node.consensus.applied().supervisors.get(&spec.name).cloned();
-    let mut warnings = Vec::new();
-    let has_started = existing.as_ref().is_some_and(|supervisor| supervisor.source.epoch > 0);
-    if !has_started && matches!(spec.source.start, Position::Offsets(_) | Position::Group(_)) {
-        warnings.extend(node.topics.start_problem(spec).await.unwrap_or_default());
-    }
+    let state = node.consensus.applied();
+    let existing = state.supervisors.get(&spec.name);
+    let has_started = existing.is_some_and(|supervisor| supervisor.source.epoch > 0);
+    let has_rows = existing.is_some_and(|supervisor| supervisor.table.counts.rows > 0);
     let is_new_group = existing.is_none_or(|supervisor| supervisor.spec.consumer_group() != spec.consumer_group());
-    if is_new_group && let Ok(topic) = node.topics.of(spec) {
-        warnings.extend(foreign_offsets(&*node.topics.kafka, &topic, spec).await.unwrap_or_default());
-    }
-    warnings
+    let of_start = async {
+        let names_offsets = matches!(spec.source.start, Position::Offsets(_) | Position::Group(_));
+        if names_offsets && !has_started { node.topics.start_problem(spec).await } else { Ok(None) }
+    };
+    let of_group = async {
+        let topic = node.topics.of(spec)?;
+        if is_new_group { foreign_offsets(&*node.topics.kafka, &topic, spec, state.format).await } else { Ok(None) }
+    };
+    let of_partitions =
+        async { if has_rows { Ok(Vec::new()) } else { unfilled_time_columns(&node.topics, spec).await } };
+    let (of_start, of_group, of_partitions) = futures::join!(
+        in_time("start", of_start),
+        in_time("consumer_group", of_group),
+        timeout(KAFKA_PATIENCE, of_partitions)
+    );
+    // The status tells of `partition_by` once there are rows, and nothing is lost meanwhile.
+    let of_partitions = of_partitions.ok().and_then(Result::ok).unwrap_or_default();
+    of_start.into_iter().chain(of_group).chain(of_partitions).collect()
+}
+
+/// The warning of `check`, or one that `key` could not be checked.
+async fn in_time(key: &str, check: impl Future<Output = Result<Option<String>, String>>) -> Option<String> {
+    let answer = timeout(KAFKA_PATIENCE, check).await.unwrap_or_else(|_| Err("Kafka did not answer in time".into()));
+    answer.unwrap_or_else(|cause| Some(format!("`{key}` was not checked: {cause}")))
 }

@@ -2,6 +2,7 @@
 
 use stoplog_kafka::{Committer, Kafka, Topic};
 use stoplog_model::Offsets;
+use stoplog_model::format::{FORMAT, Format};
 use stoplog_model::spec::{Position, Spec};
 use stoplog_model::state::Supervisor;
 
@@ -26,7 +27,7 @@ impl ConsumerGroup {
         }
         if shown.is_none()
             && supervisor.spares_foreign_offsets
-            && let Some(warning) = foreign_offsets(kafka, topic, &supervisor.spec).await?
+            && let Some(warning) = foreign_offsets(kafka, topic, &supervisor.spec, FORMAT).await?
         {
             return Ok(Some(warning));
         }
@@ -38,15 +39,21 @@ impl ConsumerGroup {
 
 /// A warning, if the group that `spec` names has offsets which Stoplog did not commit. A spec that starts from that
 /// very group takes it over.
-pub(crate) async fn foreign_offsets(kafka: &dyn Kafka, topic: &Topic, spec: &Spec) -> Result<Option<String>, String> {
+pub(crate) async fn foreign_offsets(
+    kafka: &dyn Kafka,
+    topic: &Topic,
+    spec: &Spec,
+    format: Format,
+) -> Result<Option<String>, String> {
     let Some(group) = &spec.source.consumer_group else { return Ok(None) };
     if spec.source.start == Position::Group(group.clone()) {
         return Ok(None);
     }
+    let fate = if format >= 2 { "are left alone" } else { "will be overwritten, as the cluster is in format 1" };
     Ok(match kafka.committed(topic, group).await?.committer {
         Committer::Nobody | Committer::Stoplog => None,
         Committer::Unmarked | Committer::Other => Some(format!(
-            "the consumer group {group} has offsets that Stoplog did not commit. They are left alone, and do not say \
+            "the consumer group {group} has offsets that Stoplog did not commit. They {fate}, and do not say \
              where reading starts. To go on from them, set `start = {{ group = \"{group}\" }}`"
         )),
     })

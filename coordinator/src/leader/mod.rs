@@ -12,7 +12,6 @@ mod table;
 mod watch;
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +21,6 @@ use stoplog_host::Host;
 use stoplog_log::Types;
 use stoplog_model::command::Command;
 use stoplog_model::state::State;
-use stoplog_model::{Record, Time};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, info, info_span, warn};
@@ -46,8 +44,6 @@ use crate::topics::Topics;
 use crate::watchdog::Watchdog;
 
 const MEMBERS_EVERY: Duration = Duration::from_secs(1);
-/// A new leader looks through this many events for a leap of the clock.
-const CLOCK_EVENTS: u64 = 1_000;
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 /// Starts the duties of each term, and gives each its share of these parts.
@@ -88,27 +84,11 @@ impl Leadership {
             self.board.lock().founding_error = Some(error);
             sleep(RETRY_AFTER).await;
         }
-        let clock = SteadyClock::after(&self.latest_times().await);
-        self.board.lock().clock = clock;
+        self.board.lock().clock = SteadyClock::after(&self.consensus.applied());
         let Self { config, consensus, decider, board, store, event_log, .. } = &self;
         let leases = LeaseDuty { consensus, decider, board, lease: config.lease.0 };
         let archive = ArchiveDuty { consensus, store, event_log, board, every: config.archive_every.0 };
         futures::join!(self.supervise_all(), leases.run(), archive.run(), self.tend_cluster());
-    }
-
-    /// Those of the latest events on this node's disk, and at least the last.
-    async fn latest_times(&self) -> Vec<Time> {
-        let state = self.consensus.applied();
-        let first = self.consensus.history.first().ok().flatten().unwrap_or(state.head.seq + 1);
-        let after = state.head.seq.saturating_sub(CLOCK_EVENTS).max(first - 1);
-        let mut times = Vec::new();
-        let note = |record: Record| {
-            times.push(record.time);
-            ControlFlow::Continue(())
-        };
-        let _ = self.event_log.scan(after, state.head.seq, note).await;
-        times.push(state.time);
-        times
     }
 
     async fn tend_cluster(&self) {

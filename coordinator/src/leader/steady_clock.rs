@@ -6,18 +6,12 @@
 
 use std::time::Duration;
 
+use stoplog_model::state::{Leap, State};
 use stoplog_model::{Period, Time};
 use tokio::time::Instant;
 
 /// A lead of up to this is believed at once.
 const LEAD_TOLERATED: Duration = Duration::from_secs(60);
-
-/// A greater lead is doubted for this long, or for this share of itself: a week for a year.
-const DOUBT_MIN: Duration = Duration::from_secs(15 * 60);
-const LEAD_PER_DOUBT: u32 = 50;
-
-/// A lead beyond this is worth a warning. A step of the log's own time beyond it may be a former leader's wrong clock.
-const LEAD_SUSPECT: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Default)]
 pub(super) struct SteadyClock {
@@ -25,19 +19,11 @@ pub(super) struct SteadyClock {
     anchor: Option<(Time, Instant)>,
 }
 
-fn doubt(lead: Duration) -> Duration {
-    DOUBT_MIN.max(lead / LEAD_PER_DOUBT)
-}
-
 impl SteadyClock {
-    /// `times` are those of the log's latest events, oldest first.
-    pub fn after(times: &[Time]) -> Self {
-        let last = times.last().copied().unwrap_or_default();
-        let is_doubted = |step: &&[Time]| {
-            step[1].since(step[0]) > LEAD_SUSPECT && last.since(step[1]) < doubt(step[1].since(step[0]))
-        };
-        let before_leap = times.windows(2).find(is_doubted).map(|step| step[0]);
-        Self { anchor: Some((before_leap.unwrap_or(last).min(last), Instant::now())) }
+    /// It goes on from the log's time, or from the time before a leap that is still doubted.
+    pub fn after(state: &State) -> Self {
+        let believed = state.leap.map_or(state.time, |leap| leap.from);
+        Self { anchor: Some((believed, Instant::now())) }
     }
 
     /// `now` is what this node's clock says.
@@ -45,7 +31,7 @@ impl SteadyClock {
         let Some((anchor, since)) = self.anchor else { return Time::default() };
         let expected = anchor + since.elapsed();
         let lead = now.since(expected);
-        if lead > LEAD_TOLERATED && since.elapsed() < doubt(lead) {
+        if lead > LEAD_TOLERATED && since.elapsed() < Leap::doubt(lead) {
             return expected;
         }
         // A clock that steps back leaves the anchor where it is, so that setting it right again is no leap.
@@ -54,8 +40,8 @@ impl SteadyClock {
     }
 
     pub fn warning(&mut self, now: Time) -> Option<String> {
-        let lead = self.anchor.map(|_| now.since(self.read(now))).filter(|lead| *lead > LEAD_SUSPECT)?;
-        let [lead, doubt] = [lead, doubt(lead)].map(|length| Period::seconds(length.as_secs()));
+        let lead = self.anchor.map(|_| now.since(self.read(now))).filter(|lead| *lead > Leap::LENGTH_MIN)?;
+        let [lead, doubt] = [lead, Leap::doubt(lead)].map(|length| Period::seconds(length.as_secs()));
         Some(format!(
             "the leader's clock is {lead} ahead of the log; `retain` goes by it only once that has lasted {doubt}"
         ))
@@ -74,7 +60,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_leap_is_not_believed_and_the_right_time_is_again() {
-        let mut clock = SteadyClock::after(&[START]);
+        let mut clock = SteadyClock::after(&State { time: START, ..State::default() });
         advance(MINUTE).await;
         assert_eq!(clock.read(START + YEAR), START + MINUTE);
         assert!(clock.warning(START + YEAR).is_some());
@@ -84,15 +70,16 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_leap_in_the_log_is_not_believed_by_the_next_leader() {
-        let mut clock = SteadyClock::after(&[START, START + YEAR, START + YEAR + MINUTE]);
+        let leap = Some(Leap { from: START, to: START + YEAR });
+        let mut clock = SteadyClock::after(&State { time: START + YEAR + MINUTE, leap, ..State::default() });
         assert_eq!(clock.read(START + YEAR + MINUTE), START);
     }
 
     #[tokio::test(start_paused = true)]
     async fn after_a_long_outage_the_clock_is_believed_in_the_end() {
-        let (mut clock, back) = (SteadyClock::after(&[START]), START + 600 * MINUTE);
+        let (mut clock, back) = (SteadyClock::after(&State { time: START, ..State::default() }), START + 600 * MINUTE);
         assert_eq!(clock.read(back), START);
-        advance(DOUBT_MIN).await;
-        assert_eq!(clock.read(back + DOUBT_MIN), back + DOUBT_MIN);
+        advance(15 * MINUTE).await;
+        assert_eq!(clock.read(back + 15 * MINUTE), back + 15 * MINUTE);
     }
 }

@@ -44,7 +44,9 @@ fn stops_filling(supervisor: &Supervisor, spec: &Spec, schema: &Schema) -> Optio
 
 fn newly_retired(before: &[Field], after: &[Field], parent: &str, names: &mut Vec<String>) {
     // A schema only gains fields, at the end.
-    for (was, field) in before.iter().zip(after).filter(|(was, _)| was.origin != Origin::Retired) {
+    for (was, field) in
+        before.iter().zip(after).filter(|(was, _)| !matches!(was.origin, Origin::Retired | Origin::Rescued))
+    {
         let name = format!("{parent}{}", field.name);
         if field.origin == Origin::Retired {
             names.push(name);

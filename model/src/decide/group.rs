@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Decision, brief};
 use crate::event::{AtEnd, Event, Flow, HaltCause, Outcome, PauseReason};
+use crate::protocol::truncation_error;
 use crate::span::reaches;
 use crate::state::{Group, Phase, Task};
 use crate::{GroupId, Offsets, TaskId};
@@ -154,11 +155,7 @@ impl Decision<'_> {
     /// `what` names the partition and the offsets. The next reset opens an epoch, since offsets have been used twice.
     pub(super) fn halt_as_truncated(&mut self, name: &str, what: &str) {
         let cause = if self.state.format >= 2 { HaltCause::Truncated } else { HaltCause::BadData };
-        let help = format!(
-            "Kafka has lost records that the table holds, and may put others at their offsets. Read on from where the \
-             log was cut with `stoplog supervisor reset {name} --to PARTITION=OFFSET --reason \"...\" --yes`"
-        );
-        self.halt(name, cause, &format!("{what}. {help}"));
+        self.halt(name, cause, &truncation_error(name, what));
     }
 
     /// Has every reading task publish what it holds, and end.

@@ -92,7 +92,12 @@ impl Decision<'_> {
         self.complete_backfill(name);
         if new_epoch {
             let (epoch, topic_id) = (reset.epoch, seen.topic_id.clone());
-            self.emit(name, Event::EpochOpened { epoch, topic_id, start: target, reason: brief(reason) });
+            let is_left_alone = |partition: &Partition| {
+                !recreated && matches!(to, Position::Offsets(named) if !named.contains_key(partition))
+            };
+            let mut landmarks = supervisor.source.landmarks.clone();
+            landmarks.retain(|partition, _| is_left_alone(partition));
+            self.emit(name, Event::EpochOpened { epoch, topic_id, start: target, reason: brief(reason), landmarks });
         }
         if supervisor.source.halt.is_some() {
             self.emit(name, Event::SupervisorResumed {});

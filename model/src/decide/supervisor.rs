@@ -24,7 +24,10 @@ impl Decision<'_> {
         };
         let before = existing.as_ref().map(|supervisor| supervisor.table.schema.clone()).unwrap_or_default();
         let event = match &existing {
-            Some(supervisor) if *supervisor.spec == *spec && supervisor.spec.problem().is_none() => return Ok(applied),
+            Some(supervisor) if *supervisor.spec == *spec && supervisor.spec.problem().is_none() => {
+                applied.warnings = supervisor.table.partition_warnings(spec, self.state.format);
+                return Ok(applied);
+            }
             Some(supervisor) => {
                 check_source(supervisor, spec)?;
                 applied.change = Change::Updated;

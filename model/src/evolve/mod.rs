@@ -16,7 +16,7 @@ use std::time::Duration;
 use imbl::Vector;
 
 use crate::event::Event;
-use crate::state::{Gap, Phase, Source, State, Supervisor, Table};
+use crate::state::{Gap, Leap, Phase, Source, State, Supervisor, Table};
 use crate::{Record, Time};
 
 /// How long an `Idempotency-Key` is recognised, unless more than [`REQUESTS_MAX`] follow it.
@@ -52,6 +52,9 @@ pub fn evolve(state: &mut State, record: &Record) {
 pub fn try_evolve(state: &mut State, record: &Record) -> Result<(), BrokenInvariant> {
     require(record.seq == state.head.seq + 1, "events are numbered without a hole")?;
     state.head = record.head();
+    if state.format >= 2 {
+        state.leap = Leap::after_step(state.leap, state.time, record.time);
+    }
     state.time = record.time;
     apply(state, record)?;
     if let Ok(supervisor) = supervisor_of(state, record) {
@@ -90,8 +93,8 @@ fn apply(state: &mut State, record: &Record) -> Checked {
         Event::SupervisorUndeleted { id } => supervisor::undelete(state, *id, record)?,
 
         Event::Halted { cause, error } => source_of(state, record)?.halt(*cause, error),
-        Event::EpochOpened { epoch, topic_id, start, reason: _ } => {
-            source_of(state, record)?.open_epoch(*epoch, topic_id, start)?;
+        Event::EpochOpened { epoch, topic_id, start, reason: _, landmarks } => {
+            source_of(state, record)?.open_epoch(*epoch, topic_id, start, landmarks)?;
             // What is to be read again is not complete.
             if state.format >= 2 {
                 table_of(state, record)?.forget_completeness();
@@ -146,7 +149,7 @@ fn apply(state: &mut State, record: &Record) -> Checked {
             source.landmarks.extend(landmarks);
             let table = table_of(state, record)?;
             table.publish(spans, segments, dead_letters, record)?;
-            table.count_rescued(rescued);
+            table.count_rescued(rescued, record.time);
         }
 
         Event::SchemaChanged { schema, layout } => {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{BrokenInvariant, Checked, require};
 use crate::event::{Flow, HaltCause};
+use crate::span::Landmarks;
 use crate::state::{Backfill, Gap, Halt, Source};
 use crate::{CountedSpan, Epoch, GroupId, Offsets, Partition, Span, TaskId, Time};
 
@@ -12,14 +13,20 @@ impl Source {
         self.halt = Some(Halt { cause, error: error.into() });
     }
 
-    pub(super) fn open_epoch(&mut self, epoch: Epoch, topic_id: &str, start: &Offsets) -> Checked {
+    pub(super) fn open_epoch(
+        &mut self,
+        epoch: Epoch,
+        topic_id: &str,
+        start: &Offsets,
+        landmarks: &Landmarks,
+    ) -> Checked {
         require(epoch == self.epoch + 1, "epochs are numbered without a hole")?;
         require(self.owed().next().is_none(), "nothing is owed when an epoch ends")?;
         self.epoch = epoch;
         self.topic_id = topic_id.into();
         self.start = start.clone();
         self.cursor = start.clone();
-        self.landmarks.clear();
+        self.landmarks = landmarks.clone();
         self.stop = None;
         Ok(())
     }

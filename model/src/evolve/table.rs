@@ -8,7 +8,7 @@ use crate::event::{Merge, Rescued};
 use crate::schema::{Layout, Schema};
 use crate::segment::{Segment, TableChange, TableKind};
 use crate::state::{Condemned, Files, StoredSegment, Table};
-use crate::{CountedSpan, Partition, Record, Seq};
+use crate::{CountedSpan, Partition, Record, Seq, Time};
 
 fn rows_in(segments: &[Segment]) -> u64 {
     segments.iter().map(|segment| segment.rows).sum()
@@ -58,8 +58,9 @@ impl Table {
         Ok(())
     }
 
-    pub(super) fn count_rescued(&mut self, rescued: &Rescued) {
+    pub(super) fn count_rescued(&mut self, rescued: &Rescued, time: Time) {
         for (column, values) in rescued {
+            self.last_rescued = Some(time);
             let total = self.rescued.entry(column.clone()).or_default();
             *total = total.saturating_add(*values);
         }

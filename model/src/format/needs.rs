@@ -32,6 +32,9 @@ impl Event {
                 landmarks,
                 rescued,
             } => format_2_if(!landmarks.is_empty() || !rescued.is_empty()),
+            Self::EpochOpened { epoch: _, topic_id: _, start: _, reason: _, landmarks } => {
+                format_2_if(!landmarks.is_empty())
+            }
             Self::Stopped { task: _, outcome: _, reason: _, stuck } => format_2_if(*stuck),
             Self::Projected {
                 table: _,
@@ -61,7 +64,6 @@ impl Event {
             | Self::SupervisorSuspended {}
             | Self::SupervisorResumed {}
             | Self::SupervisorDeleted {}
-            | Self::EpochOpened { epoch: _, topic_id: _, start: _, reason: _ }
             | Self::PartitionsAdded { start: _ }
             | Self::StopResolved { offsets: _ }
             | Self::GapRecorded { flow: _, partition: _, start: _, end: _, cause: _, reason: _ }

@@ -30,7 +30,13 @@ pub(crate) fn has_better_worker(state: &State, task: &Task) -> bool {
 
 /// Assigns work that may wait, if a slot is free.
 pub(super) fn assign_spare(decision: &mut Decision, name: &str, work: Work) {
-    if let Some(worker) = free_worker(&decision.state, name, &[], false) {
+    let state = &decision.state;
+    // A worker of release 0.1.0 would take a dead letter that a later one has cut short for the whole record.
+    let needs_format_2 =
+        matches!(work, Work::Retry { .. }) && state.workers.values().any(|worker| worker.format() >= 2);
+    let unfit = state.workers.iter().filter(|(_, worker)| needs_format_2 && worker.format() < 2);
+    let unfit: Vec<_> = unfit.map(|(name, _)| name).collect();
+    if let Some(worker) = free_worker(state, name, &unfit, false) {
         assign(decision, name, worker, work);
     }
 }

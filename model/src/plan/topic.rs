@@ -3,6 +3,7 @@
 use crate::decide::Decision;
 use crate::event::{Event, Flow, GapCause, HaltCause};
 use crate::observation::Observation;
+use crate::span::Landmarks;
 use crate::spec::{OnDataLoss, Position};
 use crate::{Offsets, Span};
 
@@ -25,7 +26,16 @@ pub(super) fn follow(decision: &mut Decision, name: &str, seen: &Observation) {
         let start = start.filter(|start| seen.unavailable.is_empty() && start.keys().eq(low.keys()));
         let Some(start) = start else { return };
         let reason = "the spec's `start`".into();
-        decision.emit(name, Event::EpochOpened { epoch: 1, topic_id: seen.topic_id.clone(), start, reason });
+        decision.emit(
+            name,
+            Event::EpochOpened {
+                epoch: 1,
+                topic_id: seen.topic_id.clone(),
+                start,
+                reason,
+                landmarks: Landmarks::new(),
+            },
+        );
     } else {
         // From 0, not from the low watermark: what expired before the partition was noticed is a loss too.
         let new = low.keys().filter(|partition| !supervisor.source.cursor.contains_key(partition));

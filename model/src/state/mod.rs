@@ -2,6 +2,7 @@
 //! it touches.
 
 mod group;
+mod leap;
 mod source;
 mod supervisor;
 mod table;
@@ -13,6 +14,7 @@ use imbl::{OrdMap, OrdSet, Vector};
 use serde::{Deserialize, Serialize};
 
 pub use group::{Failures, Group};
+pub use leap::Leap;
 pub use source::{Backfill, Gap, Halt, Source, SourceCounts};
 pub use supervisor::Supervisor;
 pub use table::{Condemned, Files, StoredSegment, Table, TableCounts};
@@ -26,6 +28,9 @@ pub struct State {
     pub head: Head,
     /// The last event's time.
     pub time: Time,
+    /// What expires goes by the time before it, while it is doubted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub leap: Option<Leap>,
     /// None until the first event.
     pub cluster: Option<ClusterId>,
     /// The clusters that this one was restored from.

@@ -35,6 +35,8 @@ pub struct Table {
     /// Over its life.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rescued: Rescued,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_rescued: Option<Time>,
     pub condemned: OrdMap<String, Condemned>,
     pub counts: TableCounts,
 }

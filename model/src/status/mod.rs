@@ -14,6 +14,7 @@ use crate::api::{
 };
 use crate::event::{AtEnd, Breaker, Flow};
 use crate::observation::Observation;
+use crate::observation::is_about_start;
 use crate::protocol::{Progress, Wait};
 use crate::segment::TableKind;
 use crate::state::{State, Supervisor, Task};
@@ -176,7 +177,8 @@ fn waiting_on(
     troubles: &[&(Wait, String)],
     soft: &Soft,
 ) -> Vec<Wait> {
-    let mut waits: Vec<_> = troubles.iter().map(|(wait, _)| *wait).collect();
+    let mut waits: Vec<_> =
+        troubles.iter().filter(|(_, error)| !is_about_start(error)).map(|(wait, _)| *wait).collect();
     if soft.seen.as_ref().is_some_and(|seen| !seen.long_unavailable.is_empty()) {
         waits.push(Wait::Broker);
     }

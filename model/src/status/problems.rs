@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::Soft;
 use crate::api::Problem;
 use crate::event::{AtEnd, Flow, Work};
+use crate::observation::is_about_start;
 use crate::protocol::Wait;
 use crate::state::{Failures, Group, State, Supervisor};
 use crate::wording::list;
@@ -84,7 +85,10 @@ struct Finder<'a> {
 
 impl Finder<'_> {
     fn retried_by_leader(&self) -> impl Iterator<Item = Problem> {
-        self.soft.troubles.iter().map(|(wait, error)| problem(self.soft.leader.as_ref(), error, way_past(*wait)))
+        self.soft.troubles.iter().map(|(wait, error)| match is_about_start(error) {
+            true => problem(None, error, "apply the spec again with a `start` that the topic has"),
+            false => problem(self.soft.leader.as_ref(), error, way_past(*wait)),
+        })
     }
 
     fn retried_by_tasks(&self) -> impl Iterator<Item = Problem> {
@@ -102,16 +106,18 @@ impl Finder<'_> {
     }
 
     fn failing_tasks(&self) -> Option<Problem> {
-        let of_groups = self.supervisor.source.groups.values().map(|group| &group.failures);
-        let all = of_groups.chain([&self.supervisor.table.job_failures]);
-        let Failures { count, reason, at } =
-            all.filter(|failures| failures.count >= FAILURES_UNHEALTHY).max_by_key(|failures| failures.count)?;
+        let table = &self.supervisor.table;
+        let of_groups = self.supervisor.source.groups.values().map(|group| ("tasks", &group.failures));
+        let jobs = if table.retry_through.is_some() { "retries of dead letters" } else { "compactions" };
+        let all = of_groups.chain([(jobs, &table.job_failures)]);
+        let lasting = all.filter(|(_, failures)| failures.count >= FAILURES_UNHEALTHY);
+        let (what, Failures { count, reason, at }) = lasting.max_by_key(|(_, failures)| failures.count)?;
         let mut ended_then =
             self.state.ended.iter().rev().take_while(|(time, _)| time >= at).filter(|(time, _)| time == at);
         let last = ended_then
             .find_map(|(_, id)| self.state.tasks.get(id).filter(|task| task.supervisor == self.supervisor.name()));
         let help = "mend the cause; the next task starts by itself, after a wait that grows to 30s";
-        Some(problem(last.map(|task| &task.worker), format!("{count} tasks in a row have failed: {reason}"), help))
+        Some(problem(last.map(|task| &task.worker), format!("{count} {what} in a row have failed: {reason}"), help))
     }
 
     fn unavailable_partitions(&self) -> Option<Problem> {

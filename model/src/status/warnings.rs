@@ -1,17 +1,22 @@
 //! What does not hold a supervisor up, but may not be what its owner wants.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use super::Soft;
-use crate::schema::Origin;
 use crate::state::{State, Supervisor, Table};
 use crate::wording::counted;
 
 const RESCUED_COLUMNS_SHOWN: usize = 5;
 
+/// From the last rescued value. The counts stay in the status.
+const RESCUED_WARNING_LASTS: Duration = Duration::from_secs(24 * 60 * 60);
+
 pub(super) fn of(state: &State, supervisor: &Supervisor, soft: &Soft) -> Vec<String> {
     let mut warnings = soft.warnings.clone();
-    warnings.extend(rescued(&supervisor.table));
+    if supervisor.table.last_rescued.is_some_and(|last| soft.now.since(last) < RESCUED_WARNING_LASTS) {
+        warnings.extend(rescued(&supervisor.table));
+    }
     warnings.extend(supervisor.table.partition_warnings(&supervisor.spec, state.format));
     if soft.seen.as_ref().is_some_and(|seen| seen.topic_id.is_empty()) {
         warnings.push(
@@ -28,13 +33,16 @@ fn rescued(table: &Table) -> impl Iterator<Item = String> {
     columns.sort_by_key(|(_, values)| Reverse(**values));
     columns.into_iter().take(RESCUED_COLUMNS_SHOWN).map(|(column, values)| {
         let values = counted(*values, "value");
-        let field = table.schema.column(column.split('.').next().unwrap_or(column));
-        match field.map(|field| &field.origin) {
-            Some(Origin::Value { .. }) => format!(
-                "{values} did not fit the column `{column}`, and are in `_rescued`. To keep new ones, declare a column \
-                 of a wider type with `from = \"{column}\"`, and set `on_new_field = \"add\"`"
-            ),
-            _ => format!("{values} {column} are in `_rescued`. To keep new ones, declare columns for them"),
-        }
+        let mend = match table.schema.source(column) {
+            Some(_) => format!("declare a column of a wider type with `from = \"{column}\"`"),
+            None => "declare columns that they fit".into(),
+        };
+        // The decoder puts in brackets the names that are no column's.
+        let what = if column.starts_with('(') {
+            format!("of other fields {column}")
+        } else {
+            format!("did not fit the column `{column}`, and")
+        };
+        format!("{values} {what} are in `_rescued`. To keep new ones, {mend}, and set `on_new_field = \"add\"`")
     })
 }

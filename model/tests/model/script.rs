@@ -252,7 +252,8 @@ impl Script {
             ("publish", _) => {
                 let mut offer = world.offer(task, &spans(rest), rest.contains(&"bad").into(), rest.contains(&"last"));
                 if rest.contains(&"noted") {
-                    offer.landmarks = [(0, Landmark { leader_epoch: Some(3), timestamp: Some(7) })].into();
+                    let landmark = Landmark { leader_epoch: Some(3), timestamp: Some(7) };
+                    offer.landmarks = offer.spans.keys().map(|partition| (*partition, landmark)).collect();
                     offer.rescued = [("price".into(), 2)].into();
                 }
                 if rest.contains(&"foreign") {

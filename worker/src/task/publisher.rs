@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use stoplog_kafka::Topic;
-use stoplog_model::protocol::{Ending, Offer, TaskAsk, Wait};
+use stoplog_model::protocol::{Ending, Offer, TaskAsk, Wait, truncation_error};
 use stoplog_model::segment::TableKind;
 use tracing::debug;
 
@@ -51,7 +51,10 @@ impl Task {
         if !self.has_topic_id(&self.topic()?, &self.assignment().topic_id).await? {
             return Ok(topic_recreated());
         }
-        Ok(if self.worker.link.has_format_2() { Ending::Truncated(what) } else { Ending::Halt(what) })
+        if self.worker.link.has_format_2() {
+            return Ok(Ending::Truncated(what));
+        }
+        Ok(Ending::Halt(truncation_error(&self.assignment().spec.name, &what)))
     }
 
     async fn prepare_unless_dropped(&self, block: &Arc<Block>, number: u64) -> Result<Prepared, String> {
