@@ -212,8 +212,8 @@ impl TableDuties {
 
     /// Only once the condemning event is archived, so that a restored cluster never refers to a deleted file.
     async fn delete_condemned(&self, warehouse: &Warehouse, supervisor: &Supervisor) -> Result<(), Refusal> {
-        let (archived, before) =
-            (self.supervised.board.lock().archived, self.steady_now() - supervisor.spec.table.delete_after.0);
+        let archived = self.supervised.board.lock().archived;
+        let before = self.steady_now() - supervisor.spec.table.delete_after.0;
         let condemned = &supervisor.table.condemned;
         let due = condemned.values().filter(|condemned| condemned.seq <= archived && condemned.time <= before);
         if let Some(through) = due.map(|condemned| condemned.seq).max() {
