@@ -31,6 +31,8 @@ def test_every_route_answers_as_described(standalone, new_topic, tmp_path, monke
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     supervisor = standalone.supervise(new_topic(rows=10))
     supervisor.wait_caught_up()
+    gone = standalone.supervise(new_topic())
+    standalone.cli("supervisor", "delete", gone.name)
     real = {"name": supervisor.name, "id": supervisor.task().id}
     load_all_checks()
     checks = CHECKS.get_by_names(CHECKED)
@@ -68,4 +70,8 @@ def test_every_route_answers_as_described(standalone, new_topic, tmp_path, monke
     for operation in operations:
         if operation.path not in EXCLUDED:
             exercise(operation)
+    # Only now is there a deleted supervisor of that name.
+    undelete = schema["/v1/supervisors/{name}/undelete"]["POST"]
+    assert undelete.Case(path_parameters={"name": supervisor.name}).call_and_validate(checks=checks).status_code == 200
+    assert "POST /v1/supervisors/{name}/rewrite" in answered
     assert {operation.label for operation in operations if operation.method.lower() == "get"} <= answered
