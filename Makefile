@@ -11,7 +11,7 @@ RELEASED := 0.1.0
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build release dist demo lint lint-console lint-deploy lint-rust lint-scripts test test-rust test-cluster test-brokers test-readers test-released released chaos bench sim sim-breaks kafka
+.PHONY: help build release dist demo lint lint-console lint-deploy lint-rust lint-scripts test test-rust test-cluster test-brokers test-faults test-readers test-released released chaos bench sim sim-breaks kafka
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -78,6 +78,9 @@ test-brokers: ## Run the slow tests of Kafka's failures, on one broker and on th
 
 test-readers: released build ## Read tables with Spark, Trino, ClickHouse, polars and others; ARGS go to pytest
 	STOPLOG_BIN="$${STOPLOG_BIN:-$(BINARY)}" scripts/with-readers pytest tests/readers --timeout 900 $(ARGS)
+
+test-faults: build ## Run the slow tests of lasting faults and of a very busy worker; ARGS go to pytest
+	STOPLOG_BIN="$${STOPLOG_BIN:-$(BINARY)}" $(SERVERS) pytest -m faults $(ARGS)
 
 chaos: build ## Inject faults into real processes for MINUTES, drawn from SEED, and check the table
 	STOPLOG_BIN="$${STOPLOG_BIN:-$(BINARY)}" PYTHONPATH=tests:tests/cluster $(SERVERS) python -m chaos \

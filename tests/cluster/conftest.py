@@ -11,6 +11,7 @@ import pytest
 
 from harness import Cluster, Kafka, KafkaServer, Minio, Proxy, Topic
 from harness.minio import MinioServer
+from harness.s3_proxy import S3Proxy
 
 LOG_LINES_SHOWN = 60
 
@@ -71,6 +72,12 @@ def minio(pytestconfig):
 @pytest.fixture
 def bucket(minio):
     return minio.create_bucket()
+
+
+@pytest.fixture
+def s3_proxy(minio):
+    with S3Proxy(minio) as proxy:
+        yield proxy
 
 
 @pytest.fixture
