@@ -122,6 +122,9 @@ def test_a_table_that_froze_on_a_nested_partition_recovers(cluster, new_topic):
 
     cluster.cli("cluster", "upgrade")
     eventually(lambda: lake.table().spec().fields, "the nested layout")
+    # A running task keeps its schema and layout.
+    supervisor.suspend()
+    supervisor.resume()
     # The old file has the clashing names inside it, which PyIceberg refuses.
     cluster.cli("supervisor", "rewrite", supervisor.name)
     eventually(lambda: supervisor.events("compacted"), "the rewrite")
