@@ -43,6 +43,8 @@ impl Args {
             if !self.watch {
                 readers::settings(&mut page, &status, api);
             }
+            // They come last, so that they stay on the screen.
+            problems(&mut page, &status);
             page
         };
         let print = |reply| if self.name.is_some() { api.print(&reply, one) } else { api.print(&reply, overview) };
@@ -148,7 +150,6 @@ fn detail(status: &SupervisorStatus) -> Page {
         ("Iceberg table", behind),
         ("Columns", list(status.columns.iter().map(|column| format!("{} {}", column.name, column.ty)))),
     ]);
-    problems(&mut page, status);
     let header = ["PARTITION", "EARLIEST", "CURSOR", "ASSIGNED", "STABLE", "HIGH", "LAG", "LAG TIME", "OWED"];
     page.table(&header, status.partitions.iter().map(|one| partition(status, one)));
     page.table(&task::HEADER, status.tasks.iter().chain(&status.jobs).map(task::row));

@@ -34,11 +34,20 @@ impl HostNames {
             name.parse::<IpAddr>().is_ok() || name.rsplit('.').next() == Some("localhost") || self.0.contains(&name)
         })
     }
+
+    /// A browser does not mark every request from another site as such, but it always gives a post its `origin`.
+    fn is_own_page(&self, origin: &str, host: Option<&str>) -> bool {
+        name_in(origin).is_some_and(|name| self.0.contains(&name) || host.and_then(name_in) == Some(name))
+    }
 }
 
 pub async fn guard(State(names): State<HostNames>, request: Request, next: Next) -> Response {
     let header = request.headers().get(HOST).map(|host| String::from_utf8_lossy(host.as_bytes()));
     let host = header.or(request.uri().host().map(Into::into));
+    let origin = request.headers().get(ORIGIN).map(|origin| String::from_utf8_lossy(origin.as_bytes()));
+    if origin.is_some_and(|origin| !names.is_own_page(&origin, host.as_deref())) {
+        return unauthenticated(Code::Forbidden.because("a page of another site may not use a node without tokens"));
+    }
     // Nodes may call each other by any name. Those routes take only posts, to which a browser adds its origin.
     let is_from_node = request.uri().path().starts_with("/internal/") && !request.headers().contains_key(ORIGIN);
     match host.filter(|host| !is_from_node && !names.include(host)) {

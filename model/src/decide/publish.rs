@@ -56,6 +56,8 @@ impl Decision<'_> {
         if !spans.is_empty() {
             let mut landmarks = offer.landmarks.clone();
             landmarks.retain(|partition, _| group.flow == Flow::Live && spans.contains_key(partition));
+            let mut rescued = offer.rescued.clone();
+            rescued.retain(|column, _| !self.table(name).has_declared_copy(column));
             let published = Event::Published {
                 task: id,
                 block: offer.number,
@@ -64,7 +66,7 @@ impl Decision<'_> {
                 segments: offer.segments.clone(),
                 dead_letters: offer.dead_letters.clone(),
                 landmarks,
-                rescued: offer.rescued.clone(),
+                rescued,
             };
             self.emit(name, published);
         }

@@ -95,7 +95,8 @@ impl Decision<'_> {
         let is_behind = |files: &Files| !files.unprojected.iter().all(|(_, change)| change.same_rows);
         if self.state.format < 2 && (is_behind(&table.rows) || is_behind(&table.dead_letters)) {
             return Err(Code::WarehouseUnavailable.because(format!(
-                "{name} is suspended and not deleted, since its table lacks published rows; see `stoplog status {name}`"
+                "{name} is suspended and not deleted, since its table lacks published rows; see `stoplog status {name}`. \
+                 If that cannot be mended, run `stoplog cluster upgrade`, and delete it again"
             )));
         }
         let reason = "its supervisor was deleted";

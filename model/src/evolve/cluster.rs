@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{BrokenInvariant, Checked, require};
 use crate::format::Format;
-use crate::state::{State, Worker};
+use crate::state::{State, Supervisor, Worker};
 use crate::{ClusterId, Incarnation};
 
 pub(super) fn create(state: &mut State, cluster: ClusterId, warehouse: &str, format: Format) -> Checked {
@@ -19,12 +19,15 @@ pub(super) fn restore(state: &mut State, cluster: ClusterId, warehouse: &str) {
     state.former_clusters.extend(state.cluster.replace(cluster));
     state.warehouse = warehouse.into();
     // The warehouse's pointers may be ahead of the archive, so every table is projected anew.
-    for (name, mut supervisor) in state.supervisors.clone() {
+    let seq = state.head.seq;
+    let outdated = |mut supervisor: Arc<Supervisor>| {
         let table = Arc::make_mut(&mut Arc::make_mut(&mut supervisor).table);
-        table.rows.changed = state.head.seq;
-        table.dead_letters.changed = state.head.seq;
-        state.supervisors.insert(name, supervisor);
-    }
+        table.rows.changed = seq;
+        table.dead_letters.changed = seq;
+        supervisor
+    };
+    state.supervisors = state.supervisors.clone().into_iter().map(|(name, one)| (name, outdated(one))).collect();
+    state.deleted = state.deleted.clone().into_iter().map(|(id, one)| (id, outdated(one))).collect();
 }
 
 pub(super) fn raise_format(state: &mut State, format: Format) -> Checked {

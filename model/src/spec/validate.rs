@@ -121,6 +121,10 @@ impl Spec {
                 (1..=NESTING_MAX).contains(&column.path().len()),
                 &format!("needs 1 to {NESTING_MAX} keys in `from`"),
             )?;
+            check(
+                column.path().iter().all(|key| key.len() <= SETTING_BYTES_MAX),
+                &format!("has a key in `from` of more than {SETTING_BYTES_MAX} bytes"),
+            )?;
             check(column.unit.is_none() || column.ty == Type::Timestamp, "has a `unit` but is not a timestamp")?;
         }
         Ok(())

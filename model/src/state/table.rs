@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Failures;
 use crate::event::Rescued;
 use crate::format::{Format, is_default};
-use crate::schema::{Layout, Schema, partition_warnings};
+use crate::schema::{Field, Layout, Origin, Schema, partition_warnings};
 use crate::segment::{Segment, TableChange, TableKind};
 use crate::spec::Spec;
 use crate::{Seq, TaskId, Time};
@@ -74,6 +74,15 @@ impl Table {
 
     pub fn current_layout(&self) -> &Layout {
         &self.layouts[self.layout as usize]
+    }
+
+    /// Whether a declared column takes the values of the inferred `column`, so that those it rescues are not missed.
+    pub fn has_declared_copy(&self, column: &str) -> bool {
+        let takes_them = |field: &Field| match &field.origin {
+            Origin::Value { path, inferred: false, .. } => field.name != column && path.join(".") == column,
+            _ => false,
+        };
+        self.schema.fields.iter().any(takes_them)
     }
 
     /// What is odd about the `partition_by` of `spec`, going by the rows that the table has.

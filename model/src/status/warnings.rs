@@ -29,7 +29,7 @@ pub(super) fn of(state: &State, supervisor: &Supervisor, soft: &Soft) -> Vec<Str
 }
 
 fn rescued(table: &Table) -> impl Iterator<Item = String> {
-    let mut columns: Vec<_> = table.rescued.iter().collect();
+    let mut columns: Vec<_> = table.rescued.iter().filter(|(column, _)| !table.has_declared_copy(column)).collect();
     columns.sort_by_key(|(_, values)| Reverse(**values));
     columns.into_iter().take(RESCUED_COLUMNS_SHOWN).map(|(column, values)| {
         let values = counted(*values, "value");

@@ -197,15 +197,43 @@ pub enum Type {
     Long,
     Float,
     Double,
-    Decimal { precision: u8, scale: u8 },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
     String,
     Binary,
     Date,
     Timestamp,
     Json,
-    List { element_id: i32, element: Box<Type> },
-    Map { key_id: i32, value_id: i32, value: Box<Type> },
-    Struct(Vec<Field>),
+    List {
+        element_id: i32,
+        #[serde(deserialize_with = "nested")]
+        element: Box<Type>,
+    },
+    Map {
+        key_id: i32,
+        value_id: i32,
+        #[serde(deserialize_with = "nested")]
+        value: Box<Type>,
+    },
+    Struct(#[serde(deserialize_with = "nested")] Vec<Field>),
+}
+
+/// Far deeper than any schema may nest.
+const TYPE_DEPTH_MAX: u32 = 64;
+
+/// Bincode has no limit of depth, and a stack overflow would stop the node.
+fn nested<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<T, D::Error> {
+    thread_local!(static DEPTH: std::cell::Cell<u32> = const { std::cell::Cell::new(0) });
+    let depth = DEPTH.get();
+    if depth >= TYPE_DEPTH_MAX {
+        return Err(serde::de::Error::custom("a type is nested too deep"));
+    }
+    DEPTH.set(depth + 1);
+    let value = T::deserialize(from);
+    DEPTH.set(depth);
+    value
 }
 
 #[derive(Serialize, Deserialize)]
@@ -233,4 +261,19 @@ pub enum Transform {
     Day,
     Hour,
     Bucket(u32),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Type;
+
+    #[test]
+    fn a_type_that_is_nested_without_end_is_refused() {
+        let decode = |lists: usize| {
+            let bytes = [[11, 0].repeat(lists), vec![0]].concat();
+            bincode::serde::decode_from_slice::<Type, _>(&bytes, bincode::config::standard())
+        };
+        assert!(decode(16).is_ok());
+        assert!(decode(100_000).is_err());
+    }
 }

@@ -129,6 +129,10 @@ impl Batch {
         if self.is_marker() {
             return self.marker_time();
         }
+        // Redpanda's compaction shifts the times of the records that it leaves in a batch.
+        if !self.is_legacy && Offset::from(self.count) != self.end - self.start {
+            return None;
+        }
         self.inspect(offset, |record, _| record.timestamp.filter(|_| record.offset == offset))?
     }
 

@@ -295,7 +295,7 @@ impl Fetcher {
         for mut data in response.responses.into_iter().flat_map(|topic| topic.partitions) {
             let bytes = data.records.take().unwrap_or_default();
             let limit = limits.get(&data.partition_index).copied().filter(|_| is_first);
-            is_first &= bytes.is_empty();
+            is_first &= bytes.is_empty() && data.error_code == 0;
             let Some(lane) = waiting.remove(&data.partition_index) else { continue };
             if !self.is_readable(address, &data, connection, lane) {
                 continue;

@@ -300,7 +300,8 @@ impl Trail {
         let must_be_there = self.glimpsed.is_some() || piece.stable == piece.high;
         if !self.examine(piece.low) && piece.is_prompt && must_be_there {
             return corrupt(format!(
-                "the broker cannot send the batch, though its log goes on to offset {}",
+                "the broker cannot send the batch, though its log goes on to offset {} (if it is in tiered storage, \
+                 that may be throttled: resume the supervisor to try again)",
                 piece.stable
             ));
         }
