@@ -23,6 +23,7 @@ use crate::store::Store;
 const IDLE: Duration = Duration::from_secs(1);
 const SWEEP_EVERY_MIN: Duration = Duration::from_secs(1);
 const SWEEP_EVERY_MAX: Duration = Duration::from_secs(5 * 60);
+const DELETED_BACKOFF_MAX: Duration = Duration::from_secs(10 * 60);
 const UPKEEP_EVERY: Duration = Duration::from_millis(200);
 const UPKEEP_IDLE: Duration = Duration::from_secs(5);
 
@@ -46,7 +47,7 @@ impl TableDuties {
 
     /// For a deleted supervisor: brings its table up to date, and removes the garbage as its time comes.
     pub async fn finish(self) {
-        let mut swept = Swept(Instant::now(), 0);
+        let (mut swept, mut backoff) = (Swept(Instant::now(), 0), RETRY_AFTER);
         loop {
             let is_tended = self.tend_and_report(&mut swept).await;
             let (_, supervisor) = self.supervised.state().await;
@@ -55,7 +56,9 @@ impl TableDuties {
             if is_tended && swept.1 == supervisor.changed && table.condemned.is_empty() && !has_snapshots_to_expire {
                 return;
             }
-            sleep(if is_tended { IDLE } else { RETRY_AFTER }).await;
+            // Its directory may have been removed for good.
+            backoff = if is_tended { RETRY_AFTER } else { (backoff + backoff / 8).min(DELETED_BACKOFF_MAX) };
+            sleep(if is_tended { IDLE } else { backoff }).await;
         }
     }
 

@@ -10,6 +10,10 @@ use crate::segment::{Segment, TableKind, Writer};
 use crate::state::{Table, Task};
 use crate::{Code, CountedSpan, Refusal, TaskId};
 
+/// Beyond what a decoder counts for one block, and beyond the dotted name of the deepest column.
+const RESCUED_COLUMNS_MAX: usize = 256;
+const COLUMN_BYTES_MAX: usize = 8 << 10;
+
 pub(super) fn invalid(problem: impl Into<String>) -> Refusal {
     Code::InvalidBlock.because(problem)
 }
@@ -58,6 +62,9 @@ impl Decision<'_> {
             landmarks.retain(|partition, _| group.flow == Flow::Live && spans.contains_key(partition));
             let mut rescued = offer.rescued.clone();
             rescued.retain(|column, _| !self.table(name).has_declared_copy(column));
+            if rescued.len() > RESCUED_COLUMNS_MAX || rescued.keys().any(|column| column.len() > COLUMN_BYTES_MAX) {
+                return Err(invalid("the block counts rescued values for more columns than a table has"));
+            }
             let published = Event::Published {
                 task: id,
                 block: offer.number,

@@ -10,6 +10,9 @@ use crate::Time;
 const DOUBT_MIN: Duration = Duration::from_secs(15 * 60);
 const LEAD_PER_DOUBT: u32 = 50;
 
+/// Setting right a clock that said 1970 is a leap too, and must not hold up expiry for a year.
+const DOUBT_MAX: Duration = Duration::from_secs(8 * 24 * 60 * 60);
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Leap {
     pub from: Time,
@@ -22,7 +25,7 @@ impl Leap {
 
     /// How long a clock must stay `lead` ahead before it is believed.
     pub fn doubt(lead: Duration) -> Duration {
-        DOUBT_MIN.max(lead / LEAD_PER_DOUBT)
+        (lead / LEAD_PER_DOUBT).clamp(DOUBT_MIN, DOUBT_MAX)
     }
 
     /// The leap that is still doubted once the log's time has gone from `before` to `now`.
@@ -52,5 +55,6 @@ mod tests {
         assert_eq!(Leap::after_step(leap, ahead + 7 * DAY, ahead + 8 * DAY), None);
         assert_eq!(Leap::after_step(leap, ahead, START + DAY / 24), None);
         assert_eq!(Leap::after_step(None, START, START + DAY), None);
+        assert_eq!(Leap::doubt(START.since(Time(0))), 8 * DAY);
     }
 }
