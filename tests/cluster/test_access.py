@@ -77,7 +77,10 @@ def test_a_node_without_tokens_answers_only_to_its_own_names(cluster, new_topic)
     spec, page = spec_for(new_topic()), {"Host": "elsewhere.test", "Origin": "http://elsewhere.test"}
     assert send(address, "PUT", f"/v1/supervisors/{spec['name']}", spec, page).status == 403
     assert send(address, "POST", "/internal/worker", headers=page).status == 403
+    for origin in ["http://elsewhere.test", "http://192.0.2.1", "null"]:
+        assert send(address, "PUT", f"/v1/supervisors/{spec['name']}", spec, {"Origin": origin}).status == 403
     assert cluster.api.events("supervisor-created") == []
+    assert send(address, "PUT", f"/v1/supervisors/{spec['name']}", spec, {"Origin": f"http://{address}"}).status < 400
 
 
 def test_a_node_with_tokens_answers_to_any_name(cluster):
