@@ -44,25 +44,41 @@ export function deadLetters({ name, dead_letters, retrying_dead_letters }, lette
 }
 
 /** The same settings as `stoplog status NAME` prints. @param {SupervisorStatus} supervisor */
-function snippets({ name, table: { location: directory } }) {
+function snippets({ name, table: { location: directory, s3_endpoint, s3_region } }) {
   const uri = new URL("iceberg", location.href).href;
   const [secured, s3] = [store.session?.secured, directory.startsWith("s3://")];
+  const region = s3_region ?? "us-east-1";
+  const endpoint = s3 ? s3_endpoint?.replace(/\/+$/, "") : undefined;
+  const [scheme, host] = endpoint?.split("://") ?? [];
+  const duckdbEndpoint = endpoint ? `, ENDPOINT '${host}', URL_STYLE 'path', USE_SSL ${scheme === "https"}` : "";
+  const pythonProperties = [
+    `"uri": "${uri}"`,
+    secured && `"token": "${TOKEN}"`,
+    s3 && `"s3.region": "${region}"`,
+    endpoint && `"s3.endpoint": "${endpoint}"`,
+  ];
   return {
     DuckDB: [
-      s3 && "CREATE SECRET (TYPE s3, PROVIDER credential_chain);",
+      s3 && `CREATE SECRET (TYPE s3, PROVIDER credential_chain, REGION '${region}'${duckdbEndpoint});`,
       `ATTACH '' AS lake (TYPE iceberg, ENDPOINT '${uri}', ${secured ? `TOKEN '${TOKEN}'` : "AUTHORIZATION_TYPE 'none'"});`,
       `SELECT * FROM lake.stoplog."${name}";  -- dead letters: lake.stoplog_dead_letters."${name}"`,
       `SELECT * FROM iceberg_scan('${directory.replaceAll("'", "''")}');  -- also while Stoplog is down`,
     ],
     PyIceberg: [
       "from pyiceberg.catalog import load_catalog",
-      `table = load_catalog("lake", uri="${uri}"${secured ? `, token="${TOKEN}"` : ""}).load_table(("stoplog", "${name}"))`,
+      `catalog = load_catalog("lake", **{${pythonProperties.filter(Boolean).join(", ")}})`,
+      `table = catalog.load_table(("stoplog", "${name}"))`,
     ],
     "Spark, in spark-defaults.conf": [
+      `# spark.jars.packages needs org.apache.iceberg's iceberg-spark-runtime${s3 ? " and iceberg-aws-bundle" : ""}`,
       "spark.sql.catalog.lake=org.apache.iceberg.spark.SparkCatalog",
       "spark.sql.catalog.lake.type=rest",
       `spark.sql.catalog.lake.uri=${uri}/spark`,
       secured && `spark.sql.catalog.lake.token=${TOKEN}`,
+      s3 && "spark.sql.catalog.lake.io-impl=org.apache.iceberg.aws.s3.S3FileIO",
+      s3 && `spark.sql.catalog.lake.client.region=${region}`,
+      endpoint && `spark.sql.catalog.lake.s3.endpoint=${endpoint}`,
+      endpoint && "spark.sql.catalog.lake.s3.path-style-access=true",
       `# SELECT * FROM lake.stoplog.\`${name}\``,
     ],
     "Trino, in etc/catalog/lake.properties": [
@@ -72,6 +88,9 @@ function snippets({ name, table: { location: directory } }) {
       secured && "iceberg.rest-catalog.security=OAUTH2",
       secured && `iceberg.rest-catalog.oauth2.token=${TOKEN}`,
       s3 ? "fs.native-s3.enabled=true" : "fs.hadoop.enabled=true",
+      s3 && `s3.region=${region}`,
+      endpoint && `s3.endpoint=${endpoint}`,
+      endpoint && "s3.path-style-access=true",
       `# SELECT * FROM lake.stoplog."${name}"`,
     ],
   };

@@ -83,7 +83,7 @@ interface SupervisorStatus {
   breakers: string[];
   gaps: (Span & { epoch: number; partition: number; cause: string; reason: string })[];
   columns: { name: string; type: string }[];
-  table: { location: string; segments: number };
+  table: { location: string; segments: number; s3_endpoint?: string; s3_region?: string };
 }
 
 interface Problem {

@@ -8,7 +8,7 @@ use stoplog_model::spec::Spec;
 
 fn spec(table: Value) -> Spec {
     let source = json!({ "brokers": "127.0.0.1:1", "topic": "t" });
-    serde_json::from_value(json!({ "name": "t", "source": source, "table": table })).unwrap()
+    serde_json::from_value(json!({ "name": "t", "source": source, "table": table })).expect("a valid spec")
 }
 
 fn member(outer: &str, name: &str, ty: Type) -> Field {
@@ -17,7 +17,7 @@ fn member(outer: &str, name: &str, ty: Type) -> Field {
 
 /// The schema and the layout of a new table after one record.
 fn after(spec: &Spec, found: &[Field]) -> (Schema, Layout) {
-    let schema = Schema::default().declare(spec).unwrap().extend_for(&spec.table.partition_by, found);
+    let schema = Schema::default().declare(spec).expect("valid columns").extend_for(&spec.table.partition_by, found);
     let layout = Layout::resolve(&spec.table.partition_by, &schema, &[Layout::default()]);
     (schema, layout)
 }
