@@ -335,7 +335,7 @@ impl Fetcher {
         let outcome = match error {
             None => return true,
             Some(ResponseError::OffsetOutOfRange) => lane.attempt.trail.meet_out_of_range(),
-            Some(ResponseError::CorruptMessage) => lane.attempt.trail.meet_unreadable(),
+            Some(ResponseError::CorruptMessage | ResponseError::InvalidRecord) => lane.attempt.trail.meet_unreadable(),
             Some(ResponseError::UnknownServerError) if lane.attempt.trail.meet_failure() => Ok(()),
             Some(error) => {
                 self.fail(lane, refused(address, &self.subject(data.partition_index), error));
