@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
+use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::Secret;
 
@@ -48,9 +48,10 @@ pub struct Tokens(pub BTreeMap<String, Token>);
 impl Tokens {
     /// Compares hashes, so that the time it takes says nothing about a secret.
     pub fn find(&self, presented: &str) -> Option<(&str, Role)> {
-        let presented = Sha256::digest(presented);
+        let presented = digest(&SHA256, presented.as_ref());
         let mut tokens = self.0.iter();
-        let (name, token) = tokens.find(|(_, token)| Sha256::digest(token.secret.reveal()) == presented)?;
+        let (name, token) = tokens
+            .find(|(_, token)| digest(&SHA256, token.secret.reveal().as_bytes()).as_ref() == presented.as_ref())?;
         Some((name, token.role))
     }
 

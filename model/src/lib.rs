@@ -32,7 +32,7 @@ pub mod wording;
 
 pub use decide::{Decided, decide, replaced};
 pub use evolve::{BrokenInvariant, evolve, try_evolve};
-pub use hash::Hash;
+pub use hash::{Hash, Hasher};
 pub use ids::{ClusterId, Epoch, GroupId, Incarnation, Seq, TaskId};
 pub use record::{Content, Head, Record, RequestKey};
 pub use refusal::{Code, Refusal};

@@ -11,8 +11,7 @@ use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path as Key;
 use object_store::{GetOptions, GetResultPayload, MultipartUpload, ObjectStoreExt};
-use sha2::{Digest, Sha256};
-use stoplog_model::Hash;
+use stoplog_model::{Hash, Hasher};
 
 use crate::error::{Cause, Error};
 use crate::patience::Transfer;
@@ -88,13 +87,16 @@ impl Warehouse {
     pub async fn download_with(&self, path: &str, file: &Path, transfer: &Transfer<'_>) -> Result<Hash, Error> {
         let size = self.attempt("read", path, self.size(path)).await?;
         let mut output = self.on_disk("write", file, |file| File::create(file)).await?;
-        let mut hasher = Sha256::new();
+        let mut hasher = Hasher::default();
         for range in parts(size) {
             let part = self.attempt("read", path, self.receive_part(path, range, transfer)).await?;
-            let append = move |_: &Path| output.write_all(&part).map(|()| (output, hasher.chain_update(&part)));
+            let append = move |_: &Path| {
+                hasher.update(&part);
+                output.write_all(&part).map(|()| (output, hasher))
+            };
             (output, hasher) = self.on_disk("write", file, append).await?;
         }
-        Ok(Hash(hasher.finalize().into()))
+        Ok(hasher.finish())
     }
 
     async fn receive_part(&self, path: &str, range: Range<u64>, transfer: &Transfer<'_>) -> Result<Vec<u8>, Cause> {

@@ -14,8 +14,7 @@ use arrow_schema::{DataType, Field, SchemaRef};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::TypePtr;
-use sha2::{Digest, Sha256};
-use stoplog_model::Hash;
+use stoplog_model::Hasher;
 use stoplog_model::schema::Schema;
 
 use super::column::{self, Column, ColumnType};
@@ -60,7 +59,7 @@ pub struct SegmentFile {
 impl SegmentFile {
     pub fn create(path: PathBuf, shape: &Arc<Shape>, partition: PartitionValues) -> Result<Self, Error> {
         let open = || -> Result<_, Cause> {
-            let file = Hashed { file: File::create(&path)?, hasher: Sha256::new(), bytes: 0 };
+            let file = Hashed { file: File::create(&path)?, hasher: Hasher::default(), bytes: 0 };
             Ok(SerializedFileWriter::new(file, shape.parquet.clone(), column::properties()?.build().into())?)
         };
         Ok(Self {
@@ -122,7 +121,7 @@ impl SegmentFile {
         let close = || -> Result<_, Cause> {
             output.append_key_value_metadata(footer.to_key_value()?);
             let Hashed { hasher, bytes, .. } = output.into_inner()?;
-            let (checksum, partition) = (Hash(hasher.finalize().into()), footer.partition.concealed()?);
+            let (checksum, partition) = (hasher.finish(), footer.partition.concealed()?);
             Ok(LocalSegment { file: path.clone(), rows, bytes, checksum, partition })
         };
         close().map_err(|cause| Error::new("write", path.display(), cause))
@@ -155,7 +154,7 @@ fn count_nans(field: &Field, array: &ArrayRef, parents: Option<&NullBuffer>, nan
 /// Hashes a file as it is written, so that nobody has to read it back.
 struct Hashed {
     file: File,
-    hasher: Sha256,
+    hasher: Hasher,
     bytes: u64,
 }
 
