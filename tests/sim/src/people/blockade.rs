@@ -54,6 +54,10 @@ pub async fn watch(client: &Client) {
     while is_stormy() {
         rest(200..400).await;
         let Some(status) = read::<SupervisorStatus>(client, &["supervisors", name]).await else { continue };
+        // An answer from after the blockade may rightly show tasks that read again.
+        if !is_stormy() {
+            return;
+        }
         if !lags(&status) || standstill.as_ref().is_none_or(|(cursor, _)| *cursor != status.cursor) {
             standstill = Some((status.cursor.clone(), now()));
         }
