@@ -1,0 +1,1 @@
+//! The SQL dialect of filters and computed columns.
