@@ -9,7 +9,8 @@ use std::os::unix::fs::FileExt;
 use anyhow::{Context, Error, Result};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
-    Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type, TimestampMicrosecondType,
+    Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type, Time64MicrosecondType,
+    TimestampMicrosecondType,
 };
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::DataType;
@@ -80,6 +81,8 @@ fn hash_value(array: &dyn Array, row: usize, to: &mut DefaultHasher) {
         DataType::Decimal128(..) => array.as_primitive::<Decimal128Type>().value(row).hash(to),
         DataType::Date32 => array.as_primitive::<Date32Type>().value(row).hash(to),
         DataType::Timestamp(..) => array.as_primitive::<TimestampMicrosecondType>().value(row).hash(to),
+        DataType::Time64(_) => array.as_primitive::<Time64MicrosecondType>().value(row).hash(to),
+        DataType::FixedSizeBinary(_) => array.as_fixed_size_binary().value(row).hash(to),
         DataType::Utf8 => array.as_string::<i32>().value(row).hash(to),
         DataType::Binary => array.as_binary::<i32>().value(row).hash(to),
         other => unreachable!("no column is {other}"),

@@ -3,8 +3,9 @@
 //! Every variant, field and key is named here, with no `..` and no default arm, so that none can be added without
 //! saying what it needs.
 
-use super::Format;
+use super::{Format, is_default};
 use crate::event::{Event, HaltCause};
+use crate::schema::{Transform, Type};
 use crate::spec::{Backfill, Column, Position, Source, Spec, Table, Tasks};
 
 fn format_2_if(needed: bool) -> Format {
@@ -125,9 +126,13 @@ impl Spec {
             schema: _,
             message: _,
             framed: _,
+            envelope,
+            key_format,
+            compression,
+            split,
         } = source;
         let Table {
-            partition_by: _,
+            partition_by,
             columns,
             on_bad_record: _,
             max_bad_ratio: _,
@@ -140,12 +145,29 @@ impl Spec {
             delete_after: _,
             retain: _,
             partition_column,
+            catalog,
+            identifier,
+            properties,
+            upkeep,
+            filter,
+            drop,
         } = table;
         let keys = [
             ("source.start", start.format() > 1),
             ("source.stop", stop.iter().any(|stop| stop.format() > 1)),
             ("table.columns", columns.iter().any(|column| column.format() > 1)),
             ("table.partition_column", partition_column.is_some()),
+            ("source.envelope", !is_default(envelope)),
+            ("source.key_format", key_format.is_some()),
+            ("source.compression", !is_default(compression)),
+            ("source.split", split.is_some()),
+            ("table.catalog", catalog.is_some()),
+            ("table.identifier", identifier.is_some()),
+            ("table.properties", !properties.is_empty()),
+            ("table.upkeep", upkeep.is_some()),
+            ("table.where", filter.is_some()),
+            ("table.drop", !drop.is_empty()),
+            ("table.partition_by", partition_by.iter().any(|by| matches!(by.transform, Transform::Truncate(_)))),
         ];
         keys.into_iter().filter(|(_, needs_format_2)| *needs_format_2).map(|(key, _)| key).collect()
     }
@@ -162,7 +184,7 @@ impl Position {
 
 impl Column {
     fn format(&self) -> Format {
-        let Self { name: _, ty: _, from: _, unit: _ } = self;
+        let Self { name: _, ty, from: _, unit: _, expr } = self;
         // A worker of release 0.1.0 would take an array's index, or the Kafka record's own fields, for plain keys.
         let path = self.path();
         let is_index = |key: &String| {
@@ -170,6 +192,28 @@ impl Column {
                 .and_then(|key| key.strip_suffix(']'))
                 .is_some_and(|index| index.parse::<i64>().is_ok())
         };
-        format_2_if(path.first().is_some_and(|key| key == "[kafka]") || path.iter().skip(1).any(is_index))
+        let has_new_path = path.first().is_some_and(|key| key == "[kafka]") || path.iter().skip(1).any(is_index);
+        format_2_if(has_new_path || expr.is_some()).max(ty.format())
+    }
+}
+
+impl Type {
+    fn format(&self) -> Format {
+        match self {
+            Self::Uuid | Self::Time | Self::LocalTimestamp => 2,
+            Self::List { element: inner, .. } | Self::Map { value: inner, .. } => inner.format(),
+            Self::Struct(members) => members.iter().map(|member| member.ty.format()).max().unwrap_or(1),
+            Self::Boolean
+            | Self::Int
+            | Self::Long
+            | Self::Float
+            | Self::Double
+            | Self::Decimal { .. }
+            | Self::String
+            | Self::Binary
+            | Self::Date
+            | Self::Timestamp
+            | Self::Json => 1,
+        }
     }
 }

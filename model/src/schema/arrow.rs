@@ -35,6 +35,9 @@ impl Type {
             Self::Binary => DataType::Binary,
             Self::Date => DataType::Date32,
             Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
+            Self::LocalTimestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
+            Self::Time => DataType::Time64(TimeUnit::Microsecond),
+            Self::Uuid => DataType::FixedSizeBinary(16),
             Self::List { element_id, element } => DataType::List(numbered("element", *element_id, element).into()),
             Self::Map { key_id, value_id, value } => {
                 let entry =

@@ -25,6 +25,7 @@ pub enum Transform {
     Day,
     Hour,
     Bucket(u32),
+    Truncate(u32),
 }
 
 impl Transform {
@@ -39,9 +40,11 @@ impl Transform {
 
     pub(super) fn takes(self, ty: &Type) -> bool {
         match ty {
-            Type::Timestamp => true,
-            Type::Date => self != Self::Hour,
             Type::Int | Type::Long | Type::String | Type::Decimal { .. } => !self.is_time(),
+            _ if matches!(self, Self::Truncate(_)) => false,
+            Type::Timestamp | Type::LocalTimestamp => true,
+            Type::Date => self != Self::Hour,
+            Type::Time | Type::Uuid => !self.is_time(),
             Type::Boolean => self == Self::Identity,
             Type::Binary => matches!(self, Self::Bucket(_)),
             _ => false,
@@ -56,6 +59,7 @@ impl Transform {
             Self::Day => "day",
             Self::Hour => "hour",
             Self::Bucket(_) => "bucket",
+            Self::Truncate(_) => "truncate",
         }
     }
 }
@@ -80,7 +84,7 @@ impl FromStr for PartitionBy {
             return Ok(Self { transform: Transform::Identity, column: text.trim().into() });
         };
         let arguments: Vec<_> = inside.split(',').map(str::trim).collect();
-        let buckets = |count: &str| count.parse::<i32>().ok().filter(|count| *count > 0).map(i32::unsigned_abs);
+        let number = |count: &str| count.parse::<i32>().ok().filter(|count| *count > 0).map(i32::unsigned_abs);
         let parsed = match (word.trim().to_lowercase().trim_end_matches('s'), arguments.as_slice()) {
             ("identity", [column]) => Some((Transform::Identity, column)),
             ("year", [column]) => Some((Transform::Year, column)),
@@ -89,11 +93,15 @@ impl FromStr for PartitionBy {
             ("hour", [column]) => Some((Transform::Hour, column)),
             ("bucket", [first, second]) => [(first, second), (second, first)]
                 .into_iter()
-                .find_map(|(count, column)| Some((Transform::Bucket(buckets(count)?), column))),
+                .find_map(|(count, column)| Some((Transform::Bucket(number(count)?), column))),
+            ("truncate", [first, second]) => [(first, second), (second, first)]
+                .into_iter()
+                .find_map(|(width, column)| Some((Transform::Truncate(number(width)?), column))),
             _ => None,
         };
         parsed.map(|(transform, column)| Self { transform, column: (*column).into() }).ok_or_else(|| {
-            format!("`{}` is not a column name, year(c), month(c), day(c), hour(c) or bucket(N, c)", excerpt(text))
+            let forms = "year(c), month(c), day(c), hour(c), bucket(N, c) or truncate(N, c)";
+            format!("`{}` is not a column name, {forms}", excerpt(text))
         })
     }
 }
@@ -102,6 +110,7 @@ impl fmt::Display for PartitionBy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.transform {
             Transform::Bucket(count) => write!(f, "bucket({count}, {})", self.column),
+            Transform::Truncate(width) => write!(f, "truncate({width}, {})", self.column),
             transform => write!(f, "{}({})", transform.word(), self.column),
         }
     }
@@ -210,6 +219,7 @@ fn field_name(column: &str, transform: Transform, schema: &Schema) -> String {
     let mut name = match transform {
         Transform::Identity => return column.into(),
         Transform::Bucket(count) => format!("{column}_bucket_{count}"),
+        Transform::Truncate(width) => format!("{column}_trunc_{width}"),
         time => format!("{column}_{}", time.word()),
     };
     while schema.column(&name).is_some() {

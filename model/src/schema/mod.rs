@@ -7,11 +7,15 @@ mod names;
 mod spelling;
 mod warnings;
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use layout::{Layout, LayoutField, PartitionBy, Transform};
 pub use warnings::partition_warnings;
+
+use crate::format::is_default;
 
 /// Fields in a schema, counted at every depth. Past it, inference leaves new fields to `_rescued`.
 pub const FIELDS_MAX: usize = 2_000;
@@ -35,9 +39,13 @@ pub struct Schema {
     pub id: i32,
     pub fields: Vec<Field>,
     pub last_field_id: i32,
+    /// The ids of the fields, list elements and map values that cannot be null. Only a table that was there before
+    /// its supervisor has any.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub required: BTreeSet<i32>,
 }
 
-/// A column, or a member of a struct. Every field is optional, and none is ever dropped.
+/// A column, or a member of a struct. Stoplog adds only optional fields, and drops none.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Field {
     /// The Iceberg field id; 0 in a proposal.
@@ -123,6 +131,11 @@ pub enum Type {
     },
     /// Never empty, since Parquet has no empty group.
     Struct(Vec<Field>),
+    Uuid,
+    /// A time of day, in microseconds.
+    Time,
+    /// A date and a time with no zone, in microseconds.
+    LocalTimestamp,
 }
 
 impl Type {
@@ -212,6 +225,9 @@ impl Field {
 
 /// The column for the Kafka partition, unless the spec names another.
 pub const PARTITION_COLUMN: &str = "_partition";
+
+/// The same in a catalog other than Stoplog's own, where Spark could not read a column named `_partition`.
+pub const OUTSIDE_PARTITION_COLUMN: &str = "_kafka_partition";
 
 /// Names that only Stoplog's own columns may have, whether or not a table has them yet.
 pub const RESERVED_NAMES: [&str; 8] =

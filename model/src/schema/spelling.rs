@@ -7,7 +7,7 @@ use std::str::FromStr;
 use super::names::folded;
 use super::{Field, NESTING_MAX, Type, excerpt};
 
-const SIMPLE: [(&str, Type); 10] = [
+const SIMPLE: [(&str, Type); 13] = [
     ("boolean", Type::Boolean),
     ("int", Type::Int),
     ("long", Type::Long),
@@ -17,6 +17,9 @@ const SIMPLE: [(&str, Type); 10] = [
     ("binary", Type::Binary),
     ("date", Type::Date),
     ("timestamp", Type::Timestamp),
+    ("timestamp_ntz", Type::LocalTimestamp),
+    ("time", Type::Time),
+    ("uuid", Type::Uuid),
     ("json", Type::Json),
 ];
 

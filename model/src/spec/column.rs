@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::format::is_default;
 use crate::schema::{Field, Origin, TimeUnit, Type};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -16,6 +17,9 @@ pub struct Column {
     pub from: Option<KeyPath>,
     /// What an epoch number counts.
     pub unit: Option<TimeUnit>,
+    /// An expression that computes the value, in place of `from`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expr: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

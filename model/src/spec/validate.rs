@@ -65,6 +65,7 @@ impl Spec {
         self.validate_partition_column()?;
         self.validate_columns()?;
         self.validate_table()?;
+        self.validate_catalog()?;
         self.validate_numbers()?;
         self.validate_stored_form()
     }
@@ -87,7 +88,8 @@ impl Spec {
         let is_own = name != PARTITION_COLUMN && RESERVED_NAMES.contains(&name.as_str());
         let is_raw_value = self.source.format == Format::Raw && name == "value";
         let is_declared = self.table.columns.iter().any(|column| column.name.to_lowercase() == name);
-        require(self.table.partition_column.is_none() || !(is_own || is_raw_value || is_declared), || {
+        let is_default = self.table.partition_column.is_none() && self.table.catalog.is_none();
+        require(is_default || !(is_own || is_raw_value || is_declared), || {
             format!("table.partition_column: `{name}` is the name of another column")
         })
     }
@@ -125,7 +127,8 @@ impl Spec {
                 column.path().iter().all(|key| key.len() <= SETTING_BYTES_MAX),
                 &format!("has a key in `from` of more than {SETTING_BYTES_MAX} bytes"),
             )?;
-            check(column.unit.is_none() || column.ty == Type::Timestamp, "has a `unit` but is not a timestamp")?;
+            let is_time = matches!(column.ty, Type::Timestamp | Type::LocalTimestamp | Type::Time);
+            check(column.unit.is_none() || is_time, "has a `unit` but is not a timestamp")?;
         }
         Ok(())
     }

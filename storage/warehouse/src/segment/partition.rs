@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Date32Type, Decimal128Type, Int32Type, Int64Type, TimestampMicrosecondType};
+use arrow_array::types::{
+    Date32Type, Decimal128Type, Int32Type, Int64Type, Time64MicrosecondType, TimestampMicrosecondType,
+};
 use arrow_array::{Array, ArrayRef, BooleanArray, Int32Array, RecordBatch};
 use arrow_schema::DataType;
 use arrow_select::nullif::nullif;
@@ -27,7 +29,7 @@ const EPOCH_YEAR: i32 = 1970;
 pub enum Value {
     Null,
     Boolean(bool),
-    /// An integer, an unscaled decimal, or a count of time units since 1970.
+    /// An integer, an unscaled decimal, the bits of a UUID, or a count of time units since 1970.
     Number(i128),
     Text(String),
 }
@@ -129,16 +131,18 @@ fn source(batch: &RecordBatch, positions: &[usize]) -> Result<ArrayRef, Cause> {
 fn apply(transform: Transform, column: &ArrayRef) -> Result<ArrayRef, Cause> {
     let units = match transform {
         Transform::Identity => return Ok(column.clone()),
-        Transform::Bucket(count) => {
-            let bucket = iceberg::transform::create_transform_function(&iceberg::spec::Transform::Bucket(count))?;
-            return Ok(bucket.transform(column.clone())?);
-        }
+        Transform::Bucket(count) => return by_iceberg(iceberg::spec::Transform::Bucket(count), column),
+        Transform::Truncate(width) => return by_iceberg(iceberg::spec::Transform::Truncate(width), column),
         Transform::Hour => since_epoch::<HOUR_MILLIS>(column)?,
         Transform::Day => days(column)?,
         Transform::Month => months(&days(column)?),
         Transform::Year => months(&days(column)?).unary(|months| months.div_euclid(12)),
     };
     Ok(Arc::new(units))
+}
+
+fn by_iceberg(transform: iceberg::spec::Transform, column: &ArrayRef) -> Result<ArrayRef, Cause> {
+    Ok(iceberg::transform::create_transform_function(&transform)?.transform(column.clone())?)
 }
 
 fn since_epoch<const UNIT_MILLIS: i64>(column: &ArrayRef) -> Result<Int32Array, Cause> {
@@ -172,7 +176,7 @@ fn start_millis(transform: Transform, units: i32) -> Option<i64> {
         Transform::Day => return Some(i64::from(units) * DAY_MILLIS),
         Transform::Month => units,
         Transform::Year => units.checked_mul(12)?,
-        Transform::Identity | Transform::Bucket(_) => return None,
+        Transform::Identity | Transform::Bucket(_) | Transform::Truncate(_) => return None,
     };
     let first = NaiveDate::from_ymd_opt(EPOCH_YEAR + months.div_euclid(12), months.rem_euclid(12) as u32 + 1, 1)?;
     Some(i64::from(first.to_epoch_days()) * DAY_MILLIS)
@@ -187,6 +191,10 @@ fn value(column: &ArrayRef, row: usize) -> Result<Value, Cause> {
         DataType::Date32 => Value::Number(column.as_primitive::<Date32Type>().value(row).into()),
         DataType::Timestamp(..) => Value::Number(column.as_primitive::<TimestampMicrosecondType>().value(row).into()),
         DataType::Decimal128(..) => Value::Number(column.as_primitive::<Decimal128Type>().value(row)),
+        DataType::Time64(_) => Value::Number(column.as_primitive::<Time64MicrosecondType>().value(row).into()),
+        DataType::FixedSizeBinary(_) => {
+            Value::Number(i128::from_be_bytes(column.as_fixed_size_binary().value(row).try_into()?))
+        }
         DataType::Utf8 => Value::Text(column.as_string::<i32>().value(row).into()),
         other => return Err(format!("a table cannot be partitioned by a column of {other}").into()),
     })

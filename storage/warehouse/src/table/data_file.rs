@@ -9,6 +9,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::statistics::Statistics;
 use stoplog_model::segment::Segment;
+use uuid::Uuid;
 
 use super::types::TableTypes;
 use crate::error::Cause;
@@ -137,6 +138,7 @@ fn partition(values: &[Value], ty: &StructType) -> Result<Struct, Cause> {
             (Value::Boolean(value), _) => Literal::bool(*value),
             (Value::Text(text), _) => Literal::string(text),
             (Value::Number(number), Some(PrimitiveType::Decimal { .. })) => Literal::decimal(*number),
+            (Value::Number(bits), Some(PrimitiveType::Uuid)) => Literal::uuid(Uuid::from_u128(bits.cast_unsigned())),
             (Value::Number(number), Some(PrimitiveType::Int | PrimitiveType::Date)) => {
                 Literal::int(i32::try_from(*number)?)
             }

@@ -68,6 +68,9 @@ fn convert(ty: &Type) -> spec::Type {
         Type::Binary => PrimitiveType::Binary,
         Type::Date => PrimitiveType::Date,
         Type::Timestamp => PrimitiveType::Timestamptz,
+        Type::LocalTimestamp => PrimitiveType::Timestamp,
+        Type::Time => PrimitiveType::Time,
+        Type::Uuid => PrimitiveType::Uuid,
         Type::List { element_id, element } => {
             let element = NestedField::list_element(*element_id, convert(element), false);
             return spec::Type::List(ListType::new(element.into()));
@@ -116,6 +119,7 @@ fn partition_spec(
             Transform::Day => spec::Transform::Day,
             Transform::Hour => spec::Transform::Hour,
             Transform::Bucket(count) => spec::Transform::Bucket(count),
+            Transform::Truncate(width) => spec::Transform::Truncate(width),
         };
         let name = names[&field.id].clone();
         fields.push(spec::PartitionField { source_id: field.source_id, field_id: field.id, name, transform });
