@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use arrow_array::types::{BinaryType, Utf8Type};
 use arrow_array::types::{
-    ByteArrayType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type, TimestampMicrosecondType,
+    ByteArrayType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type, Time64MicrosecondType,
+    TimestampMicrosecondType,
 };
 use arrow_array::{
-    ArrayRef, ArrowPrimitiveType, BooleanArray, GenericByteArray, ListArray, MapArray, PrimitiveArray, StructArray,
+    ArrayRef, ArrowPrimitiveType, BooleanArray, FixedSizeBinaryArray, GenericByteArray, ListArray, MapArray,
+    PrimitiveArray, StructArray,
 };
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Fields};
@@ -44,6 +46,8 @@ pub enum Values {
     Decimal { values: Vec<i128>, scale: u8, limit: u128 },
     Date(Vec<i32>),
     Timestamp(Vec<i64>, Option<TimeUnit>),
+    Time(Vec<i64>, Option<TimeUnit>),
+    Uuid(Vec<uuid::Bytes>),
     String(Strings),
     Binary(Strings),
     Json(Strings),
@@ -75,6 +79,11 @@ impl Ends {
         self.0.last().map_or(0, |end| *end as usize)
     }
 
+    /// The items that belong to a row.
+    pub fn of_row(&self, row: usize) -> Range<usize> {
+        self.0[row] as usize..self.0[row + 1] as usize
+    }
+
     #[inline(always)]
     pub fn push(&mut self, end: usize) {
         self.0.push(end.try_into().expect("rows are taken before a column holds 2 GiB"));
@@ -103,7 +112,7 @@ impl Strings {
     }
 
     pub fn get(&self, row: usize) -> &[u8] {
-        &self.bytes[self.ends.0[row] as usize..self.ends.0[row + 1] as usize]
+        &self.bytes[self.ends.of_row(row)]
     }
 
     pub fn resize(&mut self, rows: usize) {
@@ -165,7 +174,9 @@ impl Column {
                 Values::Decimal { values: Vec::new(), scale: *scale, limit: 10_u128.pow((*precision).into()) }
             }
             Type::Date => Values::Date(Vec::new()),
-            Type::Timestamp => Values::Timestamp(Vec::new(), unit),
+            Type::Timestamp | Type::LocalTimestamp => Values::Timestamp(Vec::new(), unit),
+            Type::Time => Values::Time(Vec::new(), unit),
+            Type::Uuid => Values::Uuid(Vec::new()),
             Type::String => Values::String(Strings::new()),
             Type::Binary => Values::Binary(Strings::new()),
             Type::Json => Values::Json(Strings::new()),
@@ -177,8 +188,8 @@ impl Column {
         };
         let width = match &values {
             Values::Boolean(_) => 1,
-            Values::Long(_) | Values::Double(_) | Values::Timestamp(..) => 8,
-            Values::Decimal { .. } => 16,
+            Values::Long(_) | Values::Double(_) | Values::Timestamp(..) | Values::Time(..) => 8,
+            Values::Decimal { .. } | Values::Uuid(_) => 16,
             Values::Struct(group) => 1 + group.width(),
             _ => 4,
         };
@@ -199,6 +210,11 @@ impl Column {
             Values::String(strings) | Values::Binary(strings) => strings.bytes.len(),
             _ => 0,
         }
+    }
+
+    pub fn is_null(&self, row: usize) -> bool {
+        let gap = self.gaps.get(self.gaps.partition_point(|gap| gap.end <= row));
+        row >= self.len || gap.is_some_and(|gap| gap.contains(&row))
     }
 
     /// Makes `row` the next one to be written.
@@ -222,7 +238,8 @@ impl Column {
         match &mut self.values {
             Values::Boolean(values) => values.resize(rows, false),
             Values::Int(values) | Values::Date(values) => values.resize(rows, 0),
-            Values::Long(values) | Values::Timestamp(values, _) => values.resize(rows, 0),
+            Values::Long(values) | Values::Timestamp(values, _) | Values::Time(values, _) => values.resize(rows, 0),
+            Values::Uuid(values) => values.resize(rows, uuid::Bytes::default()),
             Values::Float(values) => values.resize(rows, 0.0),
             Values::Double(values) => values.resize(rows, 0.0),
             Values::Decimal { values, .. } => values.resize(rows, 0),
@@ -281,6 +298,10 @@ impl Column {
             (Values::Decimal { values, .. }, _) => primitive::<Decimal128Type>(values, ty, nulls),
             (Values::Date(values), _) => primitive::<Date32Type>(values, ty, nulls),
             (Values::Timestamp(values, _), _) => primitive::<TimestampMicrosecondType>(values, ty, nulls),
+            (Values::Time(values, _), _) => primitive::<Time64MicrosecondType>(values, ty, nulls),
+            (Values::Uuid(values), DataType::FixedSizeBinary(size)) => {
+                Arc::new(FixedSizeBinaryArray::new(*size, take(values).into_flattened().into(), nulls))
+            }
             (Values::String(strings) | Values::Json(strings), _) => strings.take::<Utf8Type>(nulls),
             (Values::Binary(strings), _) => strings.take::<BinaryType>(nulls),
             (Values::List { ends, element }, DataType::List(field)) => {

@@ -5,6 +5,7 @@ use std::io::Write;
 use base64::Engine;
 use base64::alphabet::{STANDARD, URL_SAFE};
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use uuid::Uuid;
 
 use crate::column::{Column, Strings, Values};
 use crate::input::{Counted, Plain, Scalar};
@@ -69,6 +70,11 @@ impl Column {
                 fit = if instant.exact { Fit::Exact } else { Fit::Cut };
                 values.push(instant.micros);
             }),
+            Values::Time(values, unit) => time::of_day(scalar, *unit).map(|time| {
+                fit = if time.exact { Fit::Exact } else { Fit::Cut };
+                values.push(time.micros);
+            }),
+            Values::Uuid(values) => uuid_in(scalar).map(|uuid| values.push(uuid.into_bytes())),
             Values::String(strings) => push_text(strings, scalar),
             Values::Binary(strings) => push_bytes(strings, scalar, base64),
             Values::Json(_) | Values::List { .. } | Values::Map { .. } | Values::Struct(_) => None,
@@ -82,13 +88,15 @@ impl Column {
     /// What the schema says replaces a guess, but not a `unit` that the spec declares.
     #[inline(never)]
     fn put_counted(&mut self, row: usize, count: i64, counted: Counted, rules: Rules) -> Fit {
+        let is_time = matches!(self.values, Values::Time(_, None));
         let would_guess =
             rules == Rules::Current && matches!(self.values, Values::Date(_) | Values::Timestamp(_, None));
         let scalar = match counted {
+            Counted::SinceMidnight(unit) if is_time => Scalar::Instant(count, unit),
             _ if !would_guess => Scalar::Integer(count),
             Counted::Since1970(unit) => Scalar::Instant(count, unit),
             Counted::Days if let Ok(days) = count.try_into() => Scalar::Date(days),
-            Counted::Days | Counted::Other => {
+            Counted::Days | Counted::SinceMidnight(_) | Counted::Other => {
                 self.reach(row);
                 return Fit::No;
             }
@@ -102,6 +110,14 @@ fn boolean(scalar: Scalar) -> Option<bool> {
         Scalar::Boolean(boolean) => Some(boolean),
         Scalar::Text(text) if text.eq_ignore_ascii_case("true") => Some(true),
         Scalar::Text(text) if text.eq_ignore_ascii_case("false") => Some(false),
+        _ => None,
+    }
+}
+
+fn uuid_in(scalar: Scalar) -> Option<Uuid> {
+    match scalar {
+        Scalar::Text(text) => Uuid::try_parse(text).ok(),
+        Scalar::Bytes(bytes) => Uuid::from_slice(bytes).ok(),
         _ => None,
     }
 }

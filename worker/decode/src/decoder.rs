@@ -151,7 +151,9 @@ impl Decoder {
             Some(value) => self.fill(value, may_ask).or_else(|refusal| self.fill_mended(value, may_ask, refusal))?,
             None => 0,
         };
-        Ok(growth + self.rows.fill_envelope(message, &self.topic)?)
+        let beside = self.rows.fill_envelope(message, &self.topic)?;
+        self.rows.check_required(message)?;
+        Ok(growth + beside)
     }
 
     /// Gives JSON that was refused a second try, if it has lone surrogates. Good records never pay for the search.

@@ -41,7 +41,7 @@ pub enum Scalar<'a> {
     /// Days since the Unix epoch.
     Date(i32),
     Instant(i64, TimeUnit),
-    /// An integer to every column but a date or a timestamp, which need not guess what it counts.
+    /// An integer to every column but a date, a time or a timestamp, which need not guess what it counts.
     Counted(i64, Counted),
 }
 
@@ -50,7 +50,8 @@ pub enum Counted {
     /// Since the Unix epoch.
     Days,
     Since1970(TimeUnit),
-    /// Something that is no instant, like a time of day.
+    SinceMidnight(TimeUnit),
+    /// Something else, like a duration.
     Other,
 }
 

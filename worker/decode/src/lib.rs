@@ -19,6 +19,7 @@ mod number;
 mod protobuf;
 mod registry;
 mod render;
+mod required;
 mod rescued;
 mod routes;
 mod rows;

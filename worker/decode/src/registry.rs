@@ -231,6 +231,9 @@ impl Client {
             StatusCode::OK if let Ok(answer) = serde_json::from_slice(&body) => return Ok(Reply::Found(answer)),
             StatusCode::NOT_FOUND if missing => return Ok(Reply::Missing),
             StatusCode::OK | StatusCode::NOT_FOUND => ", but not as a registry would; check the URL",
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if self.registry.token.is_some() => {
+                "; check the connection's `token`"
+            }
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => "; check the connection's `username` and `password`",
             _ => "",
         };
@@ -244,6 +247,9 @@ impl Client {
             self.http.get(url).header("accept", "application/vnd.schemaregistry.v1+json, application/json");
         if let Some(username) = &self.registry.username {
             request = request.basic_auth(username, self.registry.password.as_ref().map(|password| password.reveal()));
+        }
+        if let Some(token) = &self.registry.token {
+            request = request.bearer_auth(token.reveal());
         }
         let failed = |cause: reqwest::Error| explain(&cause.without_url());
         let mut response = request.send().await.map_err(failed)?;

@@ -12,6 +12,7 @@ use crate::convert::Fit;
 use crate::envelope::Part;
 use crate::fill::{Filled, Filler};
 use crate::input::{Input, Plain, Scalar, Stop, Token, bad};
+use crate::required::Required;
 use crate::rescued::{Rescued, Tally};
 use crate::rules::Policy;
 
@@ -25,6 +26,7 @@ pub struct Rows {
     pub tally: Tally,
     /// The declared columns that come from beside the record's value.
     envelope: Vec<(usize, Part)>,
+    required: Required,
     stores_headers: bool,
     policy: Policy,
     width: usize,
@@ -44,7 +46,8 @@ impl Rows {
         let stores_headers = own.iter().any(|(_, origin)| *origin == Origin::Headers)
             || envelope.iter().any(|(_, part)| matches!(part, Part::Header(_)));
         let (arrow, width, tally) = (schema.to_arrow(), table.width(), Tally::default());
-        Self { arrow, table, own, rescued, tally, envelope, stores_headers, policy, width, len: 0, bytes: 0 }
+        let required = Required::of(schema);
+        Self { arrow, table, own, rescued, tally, envelope, required, stores_headers, policy, width, len: 0, bytes: 0 }
     }
 
     pub fn len(&self) -> usize {
@@ -80,6 +83,12 @@ impl Rows {
             bytes += column.text_bytes() - before;
         }
         Ok(bytes)
+    }
+
+    /// Refuses the open row if it lacks a value that the table requires.
+    #[inline]
+    pub fn check_required(&self, message: &Message) -> Result<(), Stop> {
+        self.required.check(&self.table.columns, self.len, message)
     }
 
     pub fn roll_back(&mut self) {

@@ -16,8 +16,10 @@ pub fn counted(schema: &Value) -> Option<Counted> {
         "Timestamp" => Counted::Since1970(Millis),
         "MicroTimestamp" => Counted::Since1970(Micros),
         "NanoTimestamp" => Counted::Since1970(Nanos),
-        "Time" | "MicroTime" | "NanoTime" | "MicroDuration" | "NanoDuration" | "Year" => Counted::Other,
-        "time-millis" | "time-micros" | "time-nanos" => Counted::Other,
+        "Time" | "time-millis" => Counted::SinceMidnight(Millis),
+        "MicroTime" | "time-micros" => Counted::SinceMidnight(Micros),
+        "NanoTime" | "time-nanos" => Counted::SinceMidnight(Nanos),
+        "MicroDuration" | "NanoDuration" | "Year" => Counted::Other,
         // These are on the wrong width of integer, or they would have been read as Avro's own.
         "date" => Counted::Days,
         "timestamp-millis" | "local-timestamp-millis" => Counted::Since1970(Millis),

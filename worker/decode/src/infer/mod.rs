@@ -45,7 +45,8 @@ impl Kind {
         match ty {
             Type::Boolean => Self::Boolean,
             Type::Int | Type::Long | Type::Float | Type::Double | Type::Decimal { .. } => Self::Number,
-            Type::String | Type::Binary | Type::Date | Type::Timestamp => Self::String,
+            Type::String | Type::Binary | Type::Uuid => Self::String,
+            Type::Date | Type::Time | Type::Timestamp | Type::LocalTimestamp => Self::String,
             Type::List { .. } => Self::Array,
             Type::Json | Type::Map { .. } | Type::Struct(_) => Self::Object,
         }

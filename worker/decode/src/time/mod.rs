@@ -61,6 +61,20 @@ pub fn date(scalar: Scalar, rules: Rules) -> Option<i32> {
     DAYS.contains(&days).then_some(days as i32)
 }
 
+/// A time of day, as that time on 1 January 1970. A number needs a `unit`, and text has no zone but UTC.
+pub fn of_day(scalar: Scalar, unit: Option<TimeUnit>) -> Option<Instant> {
+    match scalar {
+        Scalar::Text(text) => {
+            let mut text = Scanner(text.as_bytes().trim_ascii());
+            text.time().filter(|_| text.zone() == Some(0))
+        }
+        Scalar::Integer(count) => from_count(count, unit?),
+        Scalar::Instant(count, unit) => from_count(count, unit),
+        _ => None,
+    }
+    .filter(|time| (0..MICROS_PER_DAY).contains(&time.micros))
+}
+
 /// A date or an instant in RFC 3339.
 pub fn spell(scalar: Scalar) -> Option<String> {
     let time = match scalar {
@@ -126,19 +140,8 @@ pub fn parse(text: &str) -> Option<Instant> {
         return Some(Instant { micros: midnight, exact: true });
     }
     text.one_of(b"Tt ")?;
-    let hour = text.two_digits().filter(|hour| *hour < 24)?;
-    text.one_of(b":")?;
-    let minute = text.two_digits().filter(|minute| *minute < 60)?;
-    let (mut second, mut fraction) = (0, Instant { micros: 0, exact: true });
-    if text.one_of(b":").is_some() {
-        // A leap second counts as the one after it, as in Unix time.
-        second = text.two_digits().filter(|second| *second <= 60)?;
-        if text.one_of(b".,").is_some() {
-            fraction = text.fraction()?;
-        }
-    }
-    let seconds = i64::from(hour * 3_600 + minute * 60 + second) - text.zone()?;
-    Some(Instant { micros: midnight + seconds * MICROS_PER_SECOND + fraction.micros, ..fraction })
+    let time = text.time()?;
+    Some(Instant { micros: midnight + time.micros - text.zone()? * MICROS_PER_SECOND, ..time })
 }
 
 struct Scanner<'a>(&'a [u8]);
@@ -177,6 +180,24 @@ impl Scanner<'_> {
         self.one_of(&[separator])?;
         let date = NaiveDate::from_ymd_opt(year as i32, month, self.one_or_two_digits()?)?;
         Some(date.num_days_from_ce() - EPOCH_DAYS_FROM_CE)
+    }
+
+    /// The time since midnight.
+    #[inline(always)]
+    fn time(&mut self) -> Option<Instant> {
+        let hour = self.two_digits().filter(|hour| *hour < 24)?;
+        self.one_of(b":")?;
+        let minute = self.two_digits().filter(|minute| *minute < 60)?;
+        let (mut second, mut fraction) = (0, Instant { micros: 0, exact: true });
+        if self.one_of(b":").is_some() {
+            // A leap second counts as the one after it, as in Unix time.
+            second = self.two_digits().filter(|second| *second <= 60)?;
+            if self.one_of(b".,").is_some() {
+                fraction = self.fraction()?;
+            }
+        }
+        let seconds = i64::from(hour * 3_600 + minute * 60 + second);
+        Some(Instant { micros: seconds * MICROS_PER_SECOND + fraction.micros, ..fraction })
     }
 
     #[inline(always)]
