@@ -1,4 +1,4 @@
-"""Fixtures. A run has one Kafka and one MinIO; tests keep apart through topics and buckets of their own."""
+"""Fixtures. A run has one Kafka, MinIO and catalog; each test has topics, buckets and namespaces of its own."""
 
 import json
 import os
@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 from harness import Cluster, Kafka, KafkaServer, Minio, Proxy, Topic
+from harness.catalog_server import Catalog, CatalogServer
 from harness.minio import MinioServer
+from harness.outside import Outside
 from harness.s3_proxy import S3Proxy
 
 LOG_LINES_SHOWN = 60
@@ -19,16 +21,24 @@ LOG_LINES_SHOWN = 60
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
-def shared(server_type, config):
+def shared(server_type, config, *arguments):
     """The description of the server that the environment names, or else of one started for this run."""
     if not os.environ.get(server_type.VARIABLE):
         stack = ExitStack()
         config.add_cleanup(stack.close)
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stoplog-")))
         description = directory / "description.json"
-        description.write_text(stack.enter_context(server_type(directory)).describe())
+        description.write_text(stack.enter_context(server_type(directory, *arguments)).describe())
         os.environ[server_type.VARIABLE] = str(description)
     return json.loads(Path(os.environ[server_type.VARIABLE]).read_text())
+
+
+def shared_catalog(config):
+    minio = None
+    # Without MinIO, only the tests that need it fail.
+    with suppress(FileNotFoundError):
+        minio = Minio(**shared(MinioServer, config))
+    return Catalog(**shared(CatalogServer, config, minio))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -36,9 +46,7 @@ def pytest_sessionstart(session):
     """Starts the servers ahead of xdist's workers, which inherit their descriptions."""
     if session.config.getoption("numprocesses") and not session.config.getoption("collectonly"):
         shared(KafkaServer, session.config)
-        # Without MinIO, only the tests that need it fail.
-        with suppress(FileNotFoundError):
-            shared(MinioServer, session.config)
+        shared_catalog(session.config)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -78,6 +86,26 @@ def bucket(minio):
 def s3_proxy(minio):
     with S3Proxy(minio) as proxy:
         yield proxy
+
+
+@pytest.fixture(scope="session")
+def catalog(pytestconfig):
+    return shared_catalog(pytestconfig)
+
+
+@pytest.fixture
+def outside(catalog, tmp_path):
+    """An outside catalog whose new tables lie in a directory."""
+    with Outside(catalog, (tmp_path / "lake").as_uri()) as outside:
+        yield outside
+
+
+@pytest.fixture
+def outside_in_bucket(catalog, minio):
+    """The same, in a bucket that is not the cluster's."""
+    bucket = minio.create_bucket()
+    with Outside(catalog, f"s3://{bucket.name}/lake", bucket) as outside:
+        yield outside
 
 
 @pytest.fixture

@@ -26,6 +26,8 @@ class S3Proxy:
         self.minio = minio
         # The method and path of each request so far.
         self.requests: list[str] = []
+        # Those that the real service answered with 403.
+        self.forbidden: list[str] = []
         # Makes a put overwrite a file that it was to create only if absent.
         self.ignores_conditions = False
         self._denied: str | None = None
@@ -91,6 +93,8 @@ class _Handler(BaseHTTPRequestHandler):
         with closing(http.client.HTTPConnection(self._proxy.minio.address)) as store:
             store.request(self.command, self.path, body or None, dict(self.headers))
             reply = store.getresponse()
+            if reply.status == 403:
+                self._proxy.forbidden.append(request)
             self._answer(reply.status, reply.getheaders(), reply.read())
 
     do_DELETE = do_GET = do_HEAD = do_POST = do_PUT = _serve
