@@ -7,7 +7,6 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
 use stoplog_model::api::{Explanation, Fate};
 use stoplog_model::event::{Event, Work};
-use stoplog_model::schema::Schema;
 use stoplog_model::segment::{Segment, TableKind};
 use stoplog_model::state::{Supervisor, Table};
 use stoplog_model::{Code, Epoch, GroupId, Offset, Partition, Record, Refusal, Seq, Span, TaskId};
@@ -19,6 +18,9 @@ use crate::segments::{Columns, SegmentCopies};
 pub struct Trail {
     answer: Explanation,
     supervisor: u64,
+    /// The supervisor that has its table, and its topic if others feed that table too.
+    table_owner: String,
+    topic: Option<String>,
     /// Whether the events are now those of this supervisor, rather than of an earlier one of its name.
     ours: bool,
     epoch: Epoch,
@@ -65,6 +67,8 @@ impl Trail {
         Ok(Self {
             answer,
             supervisor: supervisor.id,
+            table_owner: supervisor.table_owner().into(),
+            topic: supervisor.fan_in().map(|_| supervisor.spec.source.topic.clone()),
             ours: false,
             epoch: 0,
             topic_ids: BTreeMap::new(),
@@ -89,7 +93,11 @@ impl Trail {
 
     /// Takes the log's next event.
     pub fn follow(&mut self, record: Record) {
-        if record.supervisor.as_ref() != Some(&self.answer.supervisor) {
+        let moves_rows = matches!(
+            record.event,
+            Event::Compacted { .. } | Event::DeadLettersRetried { .. } | Event::SegmentsExpired { .. }
+        );
+        if record.supervisor.as_ref() != Some(if moves_rows { &self.table_owner } else { &self.answer.supervisor }) {
             return;
         }
         let (partition, offset) = (self.answer.partition, self.answer.offset);
@@ -209,13 +217,17 @@ impl Trail {
         let wanted = (answer.epoch.cast_signed(), answer.partition, answer.offset);
         for (path, moves) in &self.files {
             let is_row = path.starts_with(&table.directory(TableKind::Rows));
-            let schema = if is_row { table.schema.clone() } else { Schema::dead_letters().into() };
+            let schema = if is_row { table.schema.clone() } else { table.schema.of_dead_letters().into() };
+            let topic = self.topic.clone();
             let search = move |found: &mut bool, batch: &RecordBatch| {
                 let (epochs, partitions) =
                     (batch.column(0).as_primitive::<Int32Type>(), batch.column(1).as_primitive::<Int32Type>());
                 let offsets = batch.column(2).as_primitive::<Int64Type>();
-                *found |= (0..batch.num_rows())
-                    .any(|row| (epochs.value(row), partitions.value(row), offsets.value(row)) == wanted);
+                let is_of_topic =
+                    |row| topic.as_ref().is_none_or(|topic| batch.column(3).as_string::<i32>().value(row) == topic);
+                *found |= (0..batch.num_rows()).any(|row| {
+                    (epochs.value(row), partitions.value(row), offsets.value(row)) == wanted && is_of_topic(row)
+                });
                 Ok(())
             };
             if copies.fold(warehouse, path, schema, Columns::Coordinates, false, search).await? {

@@ -23,7 +23,7 @@ pub struct SegmentCopies {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Columns {
     All,
-    /// The epoch, the partition and the offset, in that order.
+    /// The epoch, the partition and the offset, in that order, and then any `_topic`.
     Coordinates,
 }
 
@@ -60,7 +60,7 @@ impl SegmentCopies {
             // The thread goes on when the caller hangs up, and so keeps the turn as long as the copy.
             let _turn = turn;
             let copy = copy;
-            let coordinates = schema.coordinate_columns();
+            let coordinates = schema.place_columns();
             let columns = (columns == Columns::Coordinates).then_some(coordinates.as_slice());
             for batch in read_segment(copy.path(), &schema, columns).map_err(unavailable)? {
                 add(&mut sum, &batch.map_err(unavailable)?).map_err(internal)?;

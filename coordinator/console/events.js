@@ -22,7 +22,8 @@ const TYPES = {
 /** A cluster in format 1 has none of these, and may have a leader that refuses their names. @type {Record<string, string>} */
 const TYPES_OF_FORMAT_2 = {
   Trouble: "worker-faulted",
-  Changes: "supervisor-undeleted",
+  "Task starts and ends": "share-changed",
+  Changes: "supervisor-undeleted,first-matches-found,tasks-scaled",
   Nodes: "worker-faulted,worker-recovered",
   Upkeep: "rewrite-requested",
 };

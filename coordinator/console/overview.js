@@ -9,12 +9,15 @@ import { rateOf, throughputOf } from "./trends.js";
 import { allTroubles, troubleList } from "./troubles.js";
 import { ago, badge, card, empty, heading, meter, supervisorHref, table, tile } from "./widgets.js";
 
+/** Quiet tasks share a slot. @param {WorkerStatus} worker */
+const slotsUsed = (worker) => Math.ceil(worker.slots_used ?? worker.tasks.length);
+
 /** @param {ClusterStatus} cluster @param {SupervisorStatus[]} all */
 function tiles({ members, workers, leader, term }, all) {
   const up = members.filter((member) => member.reachable).length;
   const ailing = all.filter(({ error }) => error).length;
   const running = all.filter(({ state }) => state === "running").length;
-  const [used, slots] = [sum(workers.map(({ tasks }) => tasks.length)), sum(workers.map((each) => each.slots))];
+  const [used, slots] = [sum(workers.map(slotsUsed)), sum(workers.map((each) => each.slots))];
   const oldest = Math.max(0, ...all.map((each) => each.lag_seconds ?? 0));
   const unit = (/** @type {string} */ text) => h("small", {}, ` ${text}`);
   return h(
@@ -87,12 +90,16 @@ function members({ members, leader }) {
 /** @param {WorkerStatus[]} all */
 function workers(all) {
   if (!all.length) return empty("No worker holds a lease.");
-  return table(["Name", "Version", "Slots", "#Tasks"], all, ({ name, version, slots, tasks, drained, fault }) => [
-    h("div.row", {}, h("span.name", {}, name), drained && badge("drained"), fault && badge("faulty")),
-    version,
-    meter(tasks.length, slots),
-    `${tasks.length} of ${slots}`,
-  ]);
+  return table(["Name", "Version", "Slots", "#Tasks"], all, (worker) => {
+    const { name, version, slots, tasks, drained, fault } = worker;
+    const used = slotsUsed(worker);
+    return [
+      h("div.row", {}, h("span.name", {}, name), drained && badge("drained"), fault && badge("faulty")),
+      version,
+      meter(used, slots),
+      used < tasks.length ? `${tasks.length} in ${used} of ${slots}` : `${tasks.length} of ${slots}`,
+    ];
+  });
 }
 
 /** @returns {View} */
@@ -100,6 +107,8 @@ export function overview() {
   const render = () => {
     const { cluster, supervisors: all } = store;
     if (!cluster) return null;
+    // A template's totals are its children's.
+    const counted = all.filter(({ template }) => !template);
     const troubles = allTroubles(cluster, all);
     return [
       heading(
@@ -108,7 +117,7 @@ export function overview() {
         h("button.primary", { ...guarded(), onclick: () => location.assign("#/apply") }, "Apply a spec"),
       ),
       troubleList(troubles),
-      tiles(cluster, all),
+      tiles(cluster, counted),
       card("Supervisors", null, supervisors(all)),
       h("div.pair", {}, card("Coordinators", null, members(cluster)), card("Workers", null, workers(cluster.workers))),
     ];

@@ -12,6 +12,7 @@ import { gaps, partitions } from "./partitions.js";
 import { store } from "./store.js";
 import { deadLetters, queries, schema } from "./table.js";
 import { tasks } from "./tasks.js";
+import { topics } from "./topics.js";
 import { lagOf, rateOf, throughputOf } from "./trends.js";
 import { troubleList, troublesOf } from "./troubles.js";
 import { ago, badge, card, empty, heading, supervisorHref, tile } from "./widgets.js";
@@ -41,10 +42,10 @@ function activity(name) {
         card("Throughput", "rows a second", chart(throughputOf(status), "rows/s", "published")),
         card("Lag", "offsets, since this page opened", chart(lagOf(status), "offsets", "assigned")),
       ),
-      partitions(status, shown),
+      status.several_topics ? topics(status) : partitions(status, shown),
       tasks(history ?? status.tasks),
       gaps(status),
-      h("div.pair", {}, backfill(status), explain()),
+      !status.several_topics && h("div.pair", {}, backfill(status), explain()),
     ],
   };
 }
@@ -126,21 +127,29 @@ function tiles(status) {
 export function supervisor(name, chosen) {
   const [current, , open] = TABS.find(([slug]) => slug === chosen) ?? TABS[0];
   const tab = open(name);
-  const find = () => store.supervisors.find((each) => each.name === name);
+  /** The child of a fan-in is not in the list. @type {SupervisorStatus | undefined} */
+  let child;
+  const listed = () => store.supervisors.find((each) => each.name === name);
+  const find = () => listed() ?? child;
   const load = async () => {
+    const isChild = store.supervisors.some((each) => each.topics?.some((topic) => topic.supervisor === name));
+    child = isChild && !listed() ? await get(supervisorPath(name)).catch(() => undefined) : undefined;
     const status = find();
     if (status) await tab.load?.(status);
   };
   const render = () => {
     const status = find();
     if (!status) return heading(name, "There is no such supervisor.");
-    const links = TABS.map(([slug, label]) =>
+    // A template has no table of its own.
+    const tabs = TABS.filter(([slug]) => !status.template || slug === "" || slug === "spec");
+    const epoch = status.several_topics ? "" : ` · epoch ${status.epoch}`;
+    const links = tabs.map(([slug, label]) =>
       h("a", { href: supervisorHref(name, slug), "aria-current": slug === current && "page" }, label),
     );
     return [
       heading(
         [name, badge(status.state)],
-        ["Topic ", h("span.mono", {}, status.topic), ` · spec version ${status.spec_version} · epoch ${status.epoch}`],
+        ["Topic ", h("span.mono", {}, status.topic), ` · spec version ${status.spec_version}${epoch}`],
         h("a.button", { href: `#/events?supervisor=${encodeURIComponent(name)}` }, "View events"),
         control(status),
       ),

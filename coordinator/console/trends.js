@@ -23,7 +23,7 @@ let followed = { cluster: "", through: 0 };
 function addBlock(trend, event) {
   const to = Date.parse(event.time);
   for (const [partition, { rows }] of Object.entries(event.spans ?? {})) {
-    const key = `${event.flow}/${partition}`;
+    const key = `${event.supervisor}/${event.flow}/${partition}`;
     const last = trend.last.get(key) ?? to - SPREAD_FIRST_MS;
     trend.last.set(key, to);
     if (rows) trend.blocks.push({ from: Math.min(Math.max(last, to - SPREAD_MAX_MS), to - 1), to, rows });
@@ -50,9 +50,14 @@ export async function record(cluster, supervisors) {
   const after = Math.max(followed.through, cluster.head.seq - SEED_EVENTS);
   const { events, through } = await readEvents({ after, type: "published", limit: SEED_EVENTS });
   followed.through = through;
-  for (const event of events) {
-    const trend = trends.get(event.supervisor ?? "");
-    if (trend && Date.parse(event.time) > time - WINDOW_MS) addBlock(trend, event);
+  const parents = new Map(
+    supervisors.flatMap(({ name, topics = [] }) => topics.map((each) => [each.supervisor, name])),
+  );
+  for (const event of events.filter((each) => Date.parse(each.time) > time - WINDOW_MS)) {
+    for (const name of [event.supervisor, parents.get(event.supervisor ?? "")]) {
+      const trend = trends.get(name ?? "");
+      if (trend) addBlock(trend, event);
+    }
   }
 }
 
@@ -73,7 +78,7 @@ function settledThrough(supervisor) {
   const trend = trends.get(supervisor.name);
   const time = trend?.lag.at(-1)?.time ?? now();
   const pending = supervisor.state === "running" ? supervisor.partitions.filter(({ lag }) => lag) : [];
-  const lasts = pending.map(({ partition }) => trend?.last.get(`live/${partition}`) ?? 0);
+  const lasts = pending.map(({ partition }) => trend?.last.get(`${supervisor.name}/live/${partition}`) ?? 0);
   return Math.min(time, ...lasts.filter((last) => last > time - SPREAD_MAX_MS));
 }
 

@@ -41,6 +41,7 @@ interface WorkerStatus {
   name: string;
   version: string;
   slots: number;
+  slots_used?: number | null;
   tasks: string[];
   drained: boolean;
   fault?: string | null;
@@ -59,6 +60,9 @@ interface SupervisorStatus {
   name: string;
   id: number;
   topic: string;
+  several_topics?: boolean;
+  template?: boolean;
+  topics?: TopicStatus[];
   state: string;
   error: string | null;
   waiting_on: string[];
@@ -84,6 +88,18 @@ interface SupervisorStatus {
   gaps: (Span & { epoch: number; partition: number; cause: string; reason: string })[];
   columns: { name: string; type: string }[];
   table: { location: string; segments: number; s3_endpoint?: string; s3_region?: string };
+}
+
+interface TopicStatus {
+  topic: string;
+  supervisor: string;
+  matches: boolean;
+  state: string;
+  error: string | null;
+  lag: number | null;
+  lag_seconds: number | null;
+  rows: number;
+  dead_letters: number;
 }
 
 interface Problem {

@@ -79,12 +79,23 @@ impl Decider {
     /// Submits one of the leader's own commands, unless it would change nothing. Whatever goes wrong, the next
     /// round of the same duty makes up for it.
     pub async fn act(&self, command: Command) {
+        self.act_for_reply(command).await;
+    }
+
+    /// As [`Self::act`]. None if the command was refused, or did not commit.
+    pub async fn act_for_reply(&self, command: Command) -> Option<Reply> {
         let context = Context { now: self.host.now(), actor: self.leader.actor.clone(), request: None };
-        let changes = decide_or_refuse(&self.consensus.applied(), &context, &command)
-            .is_ok_and(|decided| !decided.records.is_empty());
-        if changes && let Err(Refusal { message, .. }) = self.submit_as_leader(command).await {
-            debug!(message, "a decision of the leader's did not commit");
-            sleep(REST_AFTER_REFUSAL).await;
+        let Decided { records, reply, .. } = decide_or_refuse(&self.consensus.applied(), &context, &command).ok()?;
+        if records.is_empty() {
+            return Some(reply);
+        }
+        match self.submit(&self.leader, command).await {
+            Ok((reply, _)) => Some(reply),
+            Err(Refusal { message, .. }) => {
+                debug!(message, "a decision of the leader's did not commit");
+                sleep(REST_AFTER_REFUSAL).await;
+                None
+            }
         }
     }
 }
@@ -153,7 +164,10 @@ impl Batches {
 
     /// False if the head had moved, so that the entry changed nothing.
     async fn commit(&self, before: &State, records: Vec<Record>) -> Result<bool, Refusal> {
-        let concerned: Vec<_> = records.iter().map(|record| record.supervisor.clone()).collect();
+        let mut concerned: Vec<_> = records.iter().map(|record| record.supervisor.clone()).collect();
+        let fan_in =
+            |record: &Record| Some(before.supervisors.get(record.supervisor.as_ref()?)?.fan_in()?.name.clone());
+        concerned.extend(records.iter().filter_map(fan_in).map(Some));
         let events = records.iter().map(|record| record.stored().clone()).collect();
         let proposal = Proposal::Events { after: before.head.hash, events };
         let written = timeout(QUORUM_TIMEOUT, self.consensus.raft.client_write(proposal)).await;

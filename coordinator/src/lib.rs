@@ -6,6 +6,7 @@ mod decider;
 mod event_log;
 mod http;
 mod leader;
+mod matches;
 mod members;
 mod network;
 mod node;

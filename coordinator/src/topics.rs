@@ -41,7 +41,13 @@ impl Topics {
         let snapshot = kafka.look(&topic).await?;
         let mut seen = Observation { subject: supervisor.subject(), seq, ..observation(&snapshot, time) };
         for position in supervisor.positions_to_look_up(time).iter().chain(&extras.position) {
-            self.look_up(&topic, &snapshot, position, &mut seen).await?;
+            match position {
+                // A group that reads many topics has no offsets in those that have had no records.
+                Position::Group(group) if supervisor.parent.is_some() && extras.position.is_none() => {
+                    seen.group_offsets = Some(kafka.committed(&topic, group).await?.offsets);
+                }
+                _ => self.look_up(&topic, &snapshot, position, &mut seen).await?,
+            }
         }
         let thresholds = &supervisor.spec.backfill;
         let behind = |most: u64| {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::RequestKey;
 use crate::api::{Applied, NodeStatus, Reset};
 use crate::format::Format;
+use crate::load::Adjustment;
 use crate::observation::{Observation, Subject};
 use crate::protocol::{TaskAsk, Verdict};
 use crate::segment::TableKind;
@@ -47,7 +48,7 @@ pub enum Command {
         scope: String,
         fault: Option<String>,
     },
-    /// Rolls one group over, if that spreads the tasks more evenly.
+    /// Rolls a few groups over, if that spreads the tasks more evenly.
     Spread,
     Worker {
         name: String,
@@ -57,6 +58,12 @@ pub enum Command {
     Apply {
         spec: Box<Spec>,
         dry_run: bool,
+    },
+    /// Gives a parent its children. `topics` are those that exist for that version of its spec, matching or not.
+    Match {
+        parent: String,
+        subject: Subject,
+        topics: Arc<[String]>,
     },
     Supervisor(String, SupervisorCommand),
     /// About the source of the supervisor with this name.
@@ -112,6 +119,8 @@ pub enum SourceCommand {
         subject: Subject,
         error: String,
     },
+    /// What follows from its load.
+    Adjust(Adjustment),
     /// Starts, rolls over and sets the ends of its reading tasks.
     Plan {
         observation: Option<Arc<Observation>>,
@@ -190,4 +199,13 @@ pub enum Reply {
     Applied(Applied),
     Reset(Reset),
     Verdict(Verdict),
+    Matched(Matched),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Matched {
+    /// Each matching topic now has a child, or is refused. If not, ask again.
+    pub is_whole: bool,
+    /// The topics that can have no child, each with the cause.
+    pub refused: Vec<(String, String)>,
 }

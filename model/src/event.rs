@@ -74,7 +74,12 @@ pub enum Event {
     SupervisorCreated {
         id: u64,
         spec: StoredSpec,
+        /// The supervisor whose `topics` or `pattern` names its topic.
+        #[serde(default, skip_serializing_if = "is_default")]
+        parent: Option<String>,
     },
+    /// A parent has a child for each topic that it first found. Any later one starts at its beginning.
+    FirstMatchesFound {},
     SpecChanged {
         spec: StoredSpec,
     },
@@ -115,6 +120,19 @@ pub enum Event {
         start: Offset,
         end: Offset,
         cause: GapCause,
+        reason: String,
+    },
+
+    /// So many of its live tasks now make a slot.
+    ShareChanged {
+        tasks_per_slot: u32,
+        reason: String,
+    },
+    /// Under `count = "auto"`. `offsets_per_second` is the most that one task has been seen to read.
+    TasksScaled {
+        from: u32,
+        count: u32,
+        offsets_per_second: u64,
         reason: String,
     },
 

@@ -14,6 +14,7 @@ mod evolve;
 pub mod format;
 mod hash;
 mod ids;
+pub mod load;
 pub mod message;
 pub mod observation;
 mod plan;

@@ -11,7 +11,7 @@ use crate::schema::{Field, Layout, Schema};
 use crate::segment::{Segment, TableKind};
 use crate::span::Landmarks;
 use crate::spec::StoredSpec;
-use crate::state::{Phase, State};
+use crate::state::{Parent, Phase, State};
 use crate::{ClusterId, Code, CountedSpan, Epoch, Incarnation, Offsets, Partition, Seq, TaskId};
 
 pub const WORKER_ROUTE: &str = "/internal/worker";
@@ -186,6 +186,9 @@ pub struct Assignment {
     pub task: TaskId,
     pub seq: Seq,
     pub supervisor_id: u64,
+    /// The fan-in whose table it feeds.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fan_in: Option<Parent>,
     pub epoch: Epoch,
     pub topic_id: String,
     pub spec: StoredSpec,
@@ -228,7 +231,7 @@ impl Assignment {
     /// None unless the task is unfinished.
     pub fn of(state: &State, id: TaskId) -> Option<Self> {
         let task = state.live_task(id).ok()?;
-        let supervisor = state.supervisors.get(&task.supervisor)?;
+        let supervisor = state.with_table(state.supervisors.get(&task.supervisor)?);
         let group = state.group_of(task);
         let duty = match &task.work {
             Work::Read { flow, .. } => {
@@ -260,6 +263,7 @@ impl Assignment {
             task: id,
             seq: state.head.seq,
             supervisor_id: supervisor.id,
+            fan_in: supervisor.fan_in().cloned(),
             epoch: supervisor.source.epoch,
             topic_id: supervisor.source.topic_id.clone(),
             spec: group.map_or(&supervisor.spec, |group| &group.spec).clone(),
@@ -272,7 +276,10 @@ impl Assignment {
     }
 
     pub fn directory(&self, table: TableKind) -> String {
-        table.directory(&self.spec.name, self.supervisor_id)
+        match &self.fan_in {
+            Some(parent) => table.directory(&parent.name, parent.id),
+            None => table.directory(&self.spec.name, self.supervisor_id),
+        }
     }
 }
 

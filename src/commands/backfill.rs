@@ -5,35 +5,44 @@ use stoplog_client::Call;
 use stoplog_model::api::{BackfillStatus, SupervisorStatus};
 
 use crate::commands::api::Api;
+use crate::commands::topics::Named;
 use crate::output::{Page, count, list, or_dash, seconds};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List unfinished backfills and open breakers
-    List { name: Option<String> },
+    List {
+        name: Option<String>,
+        /// One topic of a spec that has `topics` or `pattern`
+        #[arg(long, value_name = "TOPIC", requires = "name")]
+        topic: Option<String>,
+    },
     /// Move the cursor to the head now, and backfill what lies between
     #[command(after_help = "Example:\n  stoplog backfill skip edits && stoplog backfill list edits")]
-    Skip { name: String },
+    Skip(Named),
     /// Withhold new skips; a running backfill carries on
-    Pause { name: String },
+    Pause(Named),
     /// Allow skips again
-    Resume { name: String },
+    Resume(Named),
 }
 
 impl Command {
     pub async fn run(self, api: &Api) -> Result<()> {
-        let post = |name: &str, action| Call::post(&["supervisors", name, "backfill", action]);
         let one = |status| describe(vec![status]);
         let skips = |status: SupervisorStatus| {
             let skips = if status.backfill_paused { "withheld" } else { "allowed" };
             Page::of(format!("{}: new skips are {skips}", status.name))
         };
         match self {
-            Self::List { name: None } => api.show(Call::get(&["supervisors"]), describe).await,
-            Self::List { name: Some(name) } => api.show(Call::get(&["supervisors", &name]), one).await,
-            Self::Skip { name } => api.show(post(&name, "skip"), one).await,
-            Self::Pause { name } => api.show(post(&name, "pause"), skips).await,
-            Self::Resume { name } => api.show(post(&name, "resume"), skips).await,
+            Self::List { name: None, .. } => {
+                // A template's children are listed themselves.
+                let all = |all: Vec<SupervisorStatus>| describe(all.into_iter().filter(|one| !one.template).collect());
+                api.show(Call::get(&["supervisors"]), all).await
+            }
+            Self::List { name: Some(name), topic } => api.show(Named { name, topic }.get(&[]), one).await,
+            Self::Skip(named) => api.show(named.post(&["backfill", "skip"]), one).await,
+            Self::Pause(named) => api.show(named.post(&["backfill", "pause"]), skips).await,
+            Self::Resume(named) => api.show(named.post(&["backfill", "resume"]), skips).await,
         }
     }
 }
@@ -45,10 +54,12 @@ pub fn progress(backfill: &BackfillStatus) -> String {
 
 fn describe(supervisors: Vec<SupervisorStatus>) -> Page {
     let notable = supervisors.iter().filter(|status| !status.backfills.is_empty() || !status.breakers.is_empty());
-    let rows = notable.map(|status| {
-        let backfill = status.backfills.first();
+    let lines = notable.flat_map(|status| (0..status.backfills.len().max(1)).map(move |at| (status, at)));
+    let rows = lines.map(|(status, at)| {
+        let backfill = status.backfills.get(at);
+        let topic = backfill.and_then(|backfill| backfill.topic.clone());
         [
-            status.name.clone(),
+            Named { name: status.name.clone(), topic }.to_string(),
             or_dash(backfill.map(|backfill| backfill.state)),
             or_dash(backfill.map(|backfill| count(backfill.remaining))),
             or_dash(backfill.map(progress)),

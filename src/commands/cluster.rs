@@ -15,6 +15,7 @@ use crate::output::{Page, counted, list, note, or_dash};
 /// A restore replays the whole archive, and a new member copies the whole state.
 const LONG_CALL: Duration = Duration::from_secs(60 * 60);
 
+const TASKS_LISTED_MAX: usize = 32;
 const DRAIN_POLL_EVERY: Duration = Duration::from_millis(200);
 
 #[derive(clap::Subcommand)]
@@ -117,8 +118,8 @@ async fn drain(api: &Api, name: &str, wait: bool) -> Result<()> {
     };
     let cluster: ClusterStatus = reply.json()?;
     let others = cluster.workers.iter().filter(|worker| !worker.drained && worker.fault.is_none());
-    let free: usize = others.map(|worker| (worker.slots as usize).saturating_sub(worker.tasks.len())).sum();
-    if free < tasks_left(&cluster) {
+    let free: f64 = others.map(|worker| (f64::from(worker.slots) - worker.used()).max(0.0)).sum();
+    if cluster.workers.iter().any(|worker| worker.name == name && worker.used() > free) {
         let (tasks, slots) = (counted(tasks_left(&cluster) as u64, "task"), counted(free as u64, "free slot"));
         note(format!("warning: {name} has {tasks}, and the other workers have {slots}; what finds none is not read"));
     }
@@ -159,8 +160,12 @@ fn describe(cluster: ClusterStatus) -> Page {
             (false, Some(_)) => "faulty",
             (false, None) => "active",
         };
-        let slots = format!("{}/{}", worker.tasks.len(), worker.slots);
-        [worker.name.clone(), state.into(), worker.version.clone(), slots, or_dash(list(&worker.tasks))]
+        let slots = format!("{}/{}", (worker.used() * 100.0).ceil() / 100.0, worker.slots);
+        let tasks = match worker.tasks.len() {
+            ..=TASKS_LISTED_MAX => or_dash(list(&worker.tasks)),
+            many => counted(many as u64, "task"),
+        };
+        [worker.name.clone(), state.into(), worker.version.clone(), slots, tasks]
     });
     let mut page = Page::default();
     page.facts([

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use stoplog_client::Call;
 use stoplog_model::api::Explanation;
 use stoplog_model::{Epoch, Offset, Partition};
 
 use super::events;
 use crate::commands::api::Api;
+use crate::commands::topics::Named;
 use crate::output::Page;
 
 /// The coordinator searches the history, and then reads files.
@@ -18,7 +18,8 @@ const SEARCH_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stoplog explain edits --partition 3 --offset 750")]
 pub struct Args {
-    name: String,
+    #[command(flatten)]
+    named: Named,
     #[arg(long, short, value_name = "P", value_parser = clap::value_parser!(Partition).range(0..))]
     partition: Partition,
     #[arg(long, short, value_name = "O", value_parser = clap::value_parser!(Offset).range(0..))]
@@ -30,7 +31,9 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, api: &Api) -> Result<()> {
-        let call = Call::get(&["supervisors", &self.name, "explain"])
+        let call = self
+            .named
+            .get(&["explain"])
             .query("partition", Some(self.partition))
             .query("offset", Some(self.offset))
             .query("epoch", self.epoch);

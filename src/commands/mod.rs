@@ -11,5 +11,6 @@ pub mod status;
 pub mod supervisor;
 pub mod table;
 pub mod task;
+pub mod topics;
 pub mod verify;
 pub mod wait;

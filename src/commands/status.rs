@@ -10,17 +10,19 @@ use stoplog_model::Span;
 use stoplog_model::api::{PartitionStatus, Problem, SupervisorState, SupervisorStatus};
 use stoplog_model::event::Breaker;
 use stoplog_model::protocol::Wait;
+use stoplog_model::schema::TOPIC_COLUMN;
 use stoplog_model::state::Gap;
 
 use crate::commands::api::Api;
 use crate::commands::backfill;
-use crate::commands::task;
+use crate::commands::{task, topics};
 use crate::output::readers;
-use crate::output::{self, Page, count, counted, list, note, or_dash, seconds, size};
+use crate::output::{self, Page, count, counted, list, note, or_dash, seconds, shorten, size};
 use crate::process::host::System;
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &[u8] = b"\x1b[H\x1b[2J";
+const TOPICS_WIDTH: usize = 40;
 const GAPS_SHOWN_MAX: usize = 20;
 
 /// Show every supervisor, or one in detail with the settings to query its table
@@ -30,6 +32,9 @@ const GAPS_SHOWN_MAX: usize = 20;
 )]
 pub struct Args {
     name: Option<String>,
+    /// One topic of a spec that has `topics` or `pattern`
+    #[arg(long, value_name = "TOPIC", requires = "name")]
+    topic: Option<String>,
     /// Show it again every second
     #[arg(long)]
     watch: bool,
@@ -37,10 +42,15 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, api: &Api) -> Result<()> {
-        let call = self.name.as_ref().map_or(Call::get(&["supervisors"]), |name| Call::get(&["supervisors", name]));
+        let call = self.name.as_ref().map_or(Call::get(&["supervisors"]), |name| {
+            Call::get(&["supervisors", name]).query("topic", self.topic.as_ref())
+        });
         let one = |status: SupervisorStatus| {
             let mut page = detail(&status);
-            if !self.watch {
+            // A template has no table, and a fan-in's is in the fan-in's status.
+            let feeds_parent =
+                status.parent.is_some() && status.columns.iter().any(|column| column.name == TOPIC_COLUMN);
+            if !self.watch && !status.template && !feeds_parent {
                 readers::settings(&mut page, &status, api);
             }
             // They come last, so that they stay on the screen.
@@ -89,7 +99,7 @@ pub fn overview(mut supervisors: Vec<SupervisorStatus>) -> Page {
         [
             status.name.clone(),
             status.state.to_string(),
-            status.topic.clone(),
+            if status.several_topics { shorten(&status.topic, TOPICS_WIDTH) } else { status.topic.clone() },
             or_dash(status.lag.map(count)),
             count(status.backfills.iter().map(|backfill| backfill.remaining).sum()),
             count(status.rows),
@@ -121,7 +131,7 @@ fn detail(status: &SupervisorStatus) -> Page {
         let age = status.lag_seconds.filter(|_| lag > 0).map(|age| format!(", the oldest {} old", seconds(age)));
         format!("{}{}, as of {}", counted(lag, "offset"), age.unwrap_or_default(), or_dash(status.observed_at))
     });
-    let backfill = status.backfills.first().map(|owed| {
+    let backfill = status.backfills.first().filter(|_| !status.several_topics).map(|owed| {
         let left = owed.seconds_left.map(|left| format!(", about {} left", seconds(left))).unwrap_or_default();
         format!("{}, {} offsets done{left}", owed.state, backfill::progress(owed))
     });
@@ -135,7 +145,10 @@ fn detail(status: &SupervisorStatus) -> Page {
         ("Supervisor", Some(format!("{name}, spec version {}", status.spec_version))),
         ("State", Some(condition(status))),
         ("Waiting on", waits(status)),
-        ("Topic", Some(format!("{}, epoch {}", status.topic, status.epoch))),
+        ("Made by", status.parent.clone()),
+        ("Topic", (!status.several_topics).then(|| format!("{}, epoch {}", status.topic, status.epoch))),
+        ("Topics", status.several_topics.then(|| several_topics(status))),
+        ("Slots", (status.tasks_per_slot > 1).then(|| format!("1/{} for each task", status.tasks_per_slot))),
         ("Lag", lag),
         ("Complete through", Some(or_dash(status.complete_through))),
         ("Last published", status.published_at.map(|time| time.to_string())),
@@ -150,11 +163,21 @@ fn detail(status: &SupervisorStatus) -> Page {
         ("Iceberg table", behind),
         ("Columns", list(status.columns.iter().map(|column| format!("{} {}", column.name, column.ty)))),
     ]);
+    if status.several_topics {
+        topics::table(&mut page, status);
+        return page;
+    }
     let header = ["PARTITION", "EARLIEST", "CURSOR", "ASSIGNED", "STABLE", "HIGH", "LAG", "LAG TIME", "OWED"];
     page.table(&header, status.partitions.iter().map(|one| partition(status, one)));
     page.table(&task::HEADER, status.tasks.iter().chain(&status.jobs).map(task::row));
     gaps(&mut page, &status.gaps);
     page
+}
+
+fn several_topics(status: &SupervisorStatus) -> String {
+    let tables = if status.template { "a table each" } else { "one table" };
+    let matching = status.topics.iter().filter(|topic| topic.matches).count() as u64;
+    format!("{}: {} into {tables}", shorten(&status.topic, TOPICS_WIDTH), counted(matching, "topic"))
 }
 
 fn problems(page: &mut Page, status: &SupervisorStatus) {

@@ -11,16 +11,17 @@ use stoplog_model::spec::Position;
 
 use crate::commands::api::Api;
 use crate::commands::status;
+use crate::commands::topics::Named;
 use crate::output::{self, Page, count, counted, note, or_dash};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Print its spec, with every default, in a form that `apply` takes back
-    Show { name: String },
+    Show(Named),
     /// Publish what is read, and stop its tasks
-    Suspend { name: String },
+    Suspend(Named),
     /// Start its tasks again, also after a halt
-    Resume { name: String },
+    Resume(Named),
     /// Move its cursor: forward records a gap, and backward opens a new epoch
     #[command(after_help = "\
 Examples:
@@ -28,7 +29,8 @@ Examples:
   stoplog supervisor reset edits --to earliest --reason 'retention passed the cursor'
   stoplog supervisor reset edits --to 0=120,1=87 --reason 'read the morning again' --yes")]
     Reset {
-        name: String,
+        #[command(flatten)]
+        named: Named,
         /// earliest, latest, a time, or offsets like 0=120,1=87
         #[arg(long, value_name = "POSITION")]
         to: Position,
@@ -43,7 +45,7 @@ Examples:
         yes: bool,
     },
     /// Stop and remove it; its tables stay in the warehouse
-    Delete { name: String },
+    Delete(Named),
     /// List the deleted supervisors, whose tables can be taken up again
     Deleted,
     /// Take up a deleted supervisor with its table and its cursor; it stays suspended until `resume`
@@ -54,26 +56,26 @@ Examples:
         id: Option<u64>,
     },
     /// Write every current file of its tables anew, in this release's encoding
-    Rewrite { name: String },
+    Rewrite(Named),
 }
 
 impl Command {
     pub async fn run(self, api: &Api) -> Result<()> {
         let state = |status: SupervisorStatus| Page::of(format!("{}: {}", status.name, status::condition(&status)));
         match self {
-            Self::Show { name } if api.json => api.show(spec(&name), |_: Value| Page::default()).await,
-            Self::Show { name } => print_toml(api.ask(spec(&name)).await?),
-            Self::Suspend { name } => api.show(Call::post(&["supervisors", &name, "suspend"]), state).await,
-            Self::Resume { name } => api.show(Call::post(&["supervisors", &name, "resume"]), state).await,
-            Self::Reset { name, to, reason, dry_run, yes } => {
+            Self::Show(named) if api.json => api.show(named.get(&["spec"]), |_: Value| Page::default()).await,
+            Self::Show(named) => print_toml(api.ask(named.get(&["spec"])).await?),
+            Self::Suspend(named) => api.show(named.post(&["suspend"]), state).await,
+            Self::Resume(named) => api.show(named.post(&["resume"]), state).await,
+            Self::Reset { named, to, reason, dry_run, yes } => {
                 let request = ResetRequest { to, reason: reason.unwrap_or_default(), yes, dry_run };
-                let call = Call::post(&["supervisors", &name, "reset"]).json(&request);
-                api.show(call, |reset| describe_reset(&name, &reset)).await
+                let call = named.post(&["reset"]).json(&request);
+                api.show(call, |reset| describe_reset(&named.to_string(), &reset)).await
             }
-            Self::Delete { name } => {
+            Self::Delete(named) => {
                 let cluster: ClusterStatus = api.ask(Call::get(&["cluster"])).await?;
-                let deleted = |last| describe_deleted(&name, last, cluster.format);
-                api.show(Call::delete(&["supervisors", &name]), deleted).await
+                let deleted = |last| describe_deleted(&named, last, cluster.format);
+                api.show(named.delete(), deleted).await
             }
             Self::Deleted => api.show(Call::get(&["deleted-supervisors"]), list_deleted).await,
             Self::Undelete { name, id } => {
@@ -83,22 +85,30 @@ impl Command {
                 };
                 api.show(Call::post(&["supervisors", &name, "undelete"]).query("id", id), taken_up).await
             }
-            Self::Rewrite { name } => {
+            Self::Rewrite(named) => {
                 let begun = |status: SupervisorStatus| {
                     let files = counted(status.table.to_rewrite as u64, "file");
-                    Page::of(format!("{name}: rewriting {files}; `stoplog status {name}` counts them down"))
+                    Page::of(format!("{named}: rewriting {files}; `stoplog status {named}` counts them down"))
                 };
-                api.show(Call::post(&["supervisors", &name, "rewrite"]), begun).await
+                api.show(named.post(&["rewrite"]), begun).await
             }
         }
     }
 }
 
 /// `last` is its status just before, unless the call was a repeat.
-fn describe_deleted(name: &str, last: Option<SupervisorStatus>, format: Format) -> Page {
-    let Some(SupervisorStatus { table, rows, dead_letters, .. }) = last else {
-        return Page::of(format!("{name}: deleted"));
+fn describe_deleted(named: &Named, last: Option<SupervisorStatus>, format: Format) -> Page {
+    let Some(SupervisorStatus { name, table, rows, dead_letters, template, topics, .. }) = last else {
+        return Page::of(format!("{named}: deleted"));
     };
+    if template {
+        let children = counted(topics.len() as u64, "supervisor");
+        let mut page = Page::of(format!("{name}: deleted, with its {children}; their tables stay"));
+        page.line(format!(
+            "  `stoplog supervisor deleted` lists them, and `stoplog supervisor undelete {name}` takes them up again."
+        ));
+        return page;
+    }
     let mut page = Page::of(format!("{name}: deleted; its table stays at {}", table.location));
     let letters = counted(dead_letters, "dead letter");
     page.line(format!("  It has {}. Its {letters} stay at {}", counted(rows, "row"), table.dead_letters_location));
@@ -119,10 +129,6 @@ fn list_deleted(deleted: Vec<SupervisorStatus>) -> Page {
     };
     let header = ["NAME", "ID", "ROWS", "DEAD LETTERS", "TABLE", "PROBLEM"];
     Page::listing(&header, deleted.iter().map(row), "There are no deleted supervisors.")
-}
-
-pub fn spec(name: &str) -> Call {
-    Call::get(&["supervisors", name, "spec"])
 }
 
 pub fn print_toml(spec: Value) -> Result<()> {

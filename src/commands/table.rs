@@ -6,9 +6,11 @@ use anyhow::{Result, bail};
 use stoplog_audit::Pages;
 use stoplog_client::Call;
 use stoplog_model::api::{ClusterStatus, DeadLetter, EventQuery, SegmentStatus, SupervisorState, SupervisorStatus};
+use stoplog_model::schema::TOPIC_COLUMN;
 use stoplog_model::segment::Segment;
 
 use crate::commands::api::Api;
+use crate::commands::topics::Named;
 use crate::commands::wait::{Outlook, Watch};
 use crate::output::{Page, count, counted, or_dash, shorten, size};
 
@@ -21,7 +23,8 @@ const LISTING_TIMEOUT: Duration = Duration::from_secs(60);
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stoplog segments edits --json | jq -r '.[].path'")]
 pub struct Segments {
-    name: String,
+    #[command(flatten)]
+    named: Named,
 }
 
 impl Segments {
@@ -29,10 +32,10 @@ impl Segments {
         let row =
             |segment: SegmentStatus| [segment.seq.to_string(), count(segment.rows), size(segment.bytes), segment.path];
         let describe = |segments: Vec<_>| {
-            let none = format!("{} has published no rows.", self.name);
+            let none = format!("{} has published no rows.", self.named);
             Page::listing(&["EVENT", "ROWS", "SIZE", "PATH"], segments.into_iter().map(row), none)
         };
-        api.show(Call::get(&["supervisors", &self.name, "segments"]), describe).await
+        api.show(self.named.get(&["segments"]), describe).await
     }
 }
 
@@ -40,50 +43,56 @@ impl Segments {
 pub enum DeadLetters {
     /// List them, with their reasons
     List {
-        name: String,
+        #[command(flatten)]
+        named: Named,
         /// At most this many
         #[arg(long, value_name = "N", default_value_t = 100)]
         limit: usize,
     },
     /// Decode them again under the current spec, and wait for the result
     #[command(after_help = "Example:\n  stoplog apply fixed.toml && stoplog dead-letters retry edits")]
-    Retry { name: String },
+    Retry(Named),
 }
 
 impl DeadLetters {
     pub async fn run(self, api: &Api) -> Result<()> {
         match self {
-            Self::List { name, limit } => {
-                let call = Call::get(&["supervisors", &name, "dead-letters"]).query("limit", Some(limit));
-                api.show(call.timeout(LISTING_TIMEOUT), |letters| describe(&name, letters, limit)).await
+            Self::List { named, limit } => {
+                let call = named.get(&["dead-letters"]).query("limit", Some(limit));
+                api.show(call.timeout(LISTING_TIMEOUT), |letters| describe(&named, letters, limit)).await
             }
-            Self::Retry { name } => retry(api, &name).await,
+            Self::Retry(named) => retry(api, &named).await,
         }
     }
 }
 
-fn describe(name: &str, letters: Vec<DeadLetter>, limit: usize) -> Page {
+fn describe(name: &Named, letters: Vec<DeadLetter>, limit: usize) -> Page {
     let row = |letter: &DeadLetter| {
-        [
+        let cells = [
             letter.epoch.to_string(),
             letter.partition.to_string(),
             letter.offset.to_string(),
             or_dash(letter.timestamp),
             letter.reason.clone(),
             shorten(&letter.value, VALUE_WIDTH),
-        ]
+        ];
+        letter.topic.clone().into_iter().chain(cells).collect::<Vec<_>>()
     };
-    let header = ["EPOCH", "PARTITION", "OFFSET", "TIME", "REASON", "VALUE"];
+    let topic = letters.iter().any(|letter| letter.topic.is_some()).then_some("TOPIC");
+    let header: Vec<_> = topic.into_iter().chain(["EPOCH", "PARTITION", "OFFSET", "TIME", "REASON", "VALUE"]).collect();
     let mut page = Page::listing(&header, letters.iter().map(row), format!("{name} has no dead letters."));
     if letters.len() == limit {
-        page.gap().line(format!("There may be more: raise --limit, or query stoplog_dead_letters.{name}."));
+        page.gap().line(format!("There may be more: raise --limit, or query stoplog_dead_letters.{}.", name.name));
     }
     page
 }
 
-async fn retry(api: &Api, name: &str) -> Result<()> {
+async fn retry(api: &Api, name: &Named) -> Result<()> {
     let before: ClusterStatus = api.ask(Call::get(&["cluster"])).await?;
-    api.ask::<SupervisorStatus>(Call::post(&["supervisors", name, "dead-letters", "retry"])).await?;
+    let asked: SupervisorStatus = api.ask(name.post(&["dead-letters", "retry"])).await?;
+    // A table of several topics has its dead letters retried together.
+    let parent = asked.parent.filter(|_| asked.columns.iter().any(|column| column.name == TOPIC_COLUMN));
+    let name = &Named { name: parent.unwrap_or(asked.name), topic: None };
     let outlook = |status: &SupervisorStatus| match status.state {
         _ if !status.retrying_dead_letters => Ok(Outlook::Done),
         SupervisorState::Halted | SupervisorState::Suspended if status.jobs.is_empty() => {
@@ -95,7 +104,7 @@ async fn retry(api: &Api, name: &str) -> Result<()> {
     // New dead letters may arrive meanwhile, so the status cannot tell how many were repaired. The events can.
     let query = EventQuery {
         after: Some(before.head.seq),
-        supervisor: Some(name.into()),
+        supervisor: Some(name.name.clone()),
         kind: Some("dead-letters-retried".into()),
         ..Default::default()
     };

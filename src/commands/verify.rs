@@ -29,6 +29,9 @@ Examples:
 pub struct Args {
     /// Check only this supervisor's spans and files
     name: Option<String>,
+    /// Only this one of its topics
+    #[arg(long, value_name = "TOPIC", requires = "name")]
+    topic: Option<String>,
     /// Read an export of `events --json` (- for standard input) or a warehouse's archive, and no cluster
     #[arg(long, value_name = "EXPORT|WAREHOUSE")]
     from: Option<String>,
@@ -73,6 +76,7 @@ impl Args {
         let log = event_log::open(self.from.as_deref(), api)?;
         let checks = Checks {
             supervisor: self.name,
+            topic: self.topic,
             anchors: self.anchor,
             files: !self.log_only,
             against_kafka: self.against_kafka,

@@ -5,14 +5,14 @@ use std::time::Duration;
 use anyhow::Result;
 use stoplog_client::{Call, Reply};
 use stoplog_host::Host;
-use stoplog_model::api::{SupervisorState, SupervisorStatus};
+use stoplog_model::api::{SupervisorState, SupervisorStatus, TopicStatus};
 use stoplog_model::spec::Spec;
 use stoplog_model::{Period, Time};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::commands::api::Api;
 use crate::commands::status;
-use crate::commands::supervisor;
+use crate::commands::topics::Named;
 use crate::output::failure::advised;
 use crate::output::{Page, count, counted, note};
 use crate::process::host::System;
@@ -39,7 +39,8 @@ Examples:
   stoplog wait edits
   stoplog wait edits --through 2026-03-31T04:00:00Z --timeout 15m && ./hourly-report")]
 pub struct Args {
-    name: String,
+    #[command(flatten)]
+    named: Named,
     /// Wait for everything that was committed in Kafka before this time
     #[arg(long, value_name = "TIME")]
     through: Option<Time>,
@@ -50,11 +51,11 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, api: &Api) -> Result<()> {
-        let mut watch = Watch::new(api, &self.name, "an answer from the cluster");
+        let mut watch = Watch::new(api, &self.named, "an answer from the cluster");
         let limit = self.timeout.map_or(Duration::MAX, |period| period.0.max(TIMEOUT_MIN));
         let Ok(reply) = timeout(limit, self.wait(&mut watch)).await else {
-            let help = format!("see `stoplog status {}`", self.name);
-            return Err(advised(format!("{}: timed out after {} {}", self.name, Period(limit), watch.plight()), help));
+            let help = format!("see `stoplog status {}`", self.named);
+            return Err(advised(format!("{}: timed out after {} {}", self.named, Period(limit), watch.plight()), help));
         };
         api.print(&reply?, |status: SupervisorStatus| {
             let reached = match status.complete_through {
@@ -66,8 +67,8 @@ impl Args {
     }
 
     async fn wait(&self, watch: &mut Watch<'_>) -> Result<Reply> {
-        let name = &self.name;
-        let first = watch.ask(supervisor::spec(name)).await?;
+        let name = &self.named;
+        let first = watch.ask(name.get(&["spec"])).await?;
         let stops = first.json::<Spec>()?.source.stop.is_some();
         let through = self.through.or_else(|| (!stops).then(|| cluster_time(&first)));
         watch.goal = through.map_or("`completed`".into(), |time| format!("everything before {time}"));
@@ -79,7 +80,7 @@ impl Args {
             }
             if through.map_or(completed, |time| status.complete_through >= Some(time)) {
                 Ok(Outlook::Done)
-            } else if status.state == SupervisorState::Halted {
+            } else if status.state == SupervisorState::Halted || status.topics.iter().any(is_halted) {
                 Err(advised(format!("{name} is {}", status::condition(status)), format!("see `stoplog status {name}`")))
             } else if moved.1.elapsed() > SETTLED_AFTER {
                 Err(advised(format!("{name} has completed short of that time"), "move or remove `source.stop`"))
@@ -89,6 +90,10 @@ impl Args {
         };
         watch.until(outlook).await
     }
+}
+
+fn is_halted(topic: &TopicStatus) -> bool {
+    topic.matches && topic.state == SupervisorState::Halted
 }
 
 /// A time that is not before `reply` by the cluster's clock. HTTP dates are rounded down to the second.
@@ -105,21 +110,21 @@ pub enum Outlook {
 /// Polls a supervisor, and says now and then what it is waiting on.
 pub struct Watch<'a> {
     api: &'a Api,
-    name: &'a str,
+    name: &'a Named,
     goal: String,
     obstacle: Option<String>,
     next_note: Instant,
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(api: &'a Api, name: &'a str, goal: &str) -> Self {
+    pub fn new(api: &'a Api, name: &'a Named, goal: &str) -> Self {
         Self { api, name, goal: goal.into(), obstacle: None, next_note: Instant::now() + FIRST_NOTE_AFTER }
     }
 
     /// The first status that `outlook` is content with.
     pub async fn until(&mut self, mut outlook: impl FnMut(&SupervisorStatus) -> Result<Outlook>) -> Result<Reply> {
         loop {
-            let reply = self.ask(Call::get(&["supervisors", self.name])).await?;
+            let reply = self.ask(self.name.get(&[])).await?;
             let status = reply.json()?;
             match outlook(&status)? {
                 Outlook::Done => return Ok(reply),

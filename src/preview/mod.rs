@@ -2,6 +2,7 @@
 
 mod cell;
 mod sample;
+pub mod topics;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -41,6 +42,9 @@ pub struct Args {
     /// A node's config file, for its named connections
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Which topic to try, of a spec that has `topics` or `pattern`
+    #[arg(long, value_name = "TOPIC")]
+    topic: Option<String>,
     /// Only print the spec as Stoplog understands it, with every default
     #[arg(long)]
     print_spec: bool,
@@ -52,7 +56,9 @@ impl Args {
         if self.print_spec {
             return if json { output::json(&spec) } else { supervisor::print_toml(serde_json::to_value(spec)?) };
         }
-        let topic = scan::topic(&spec.source, &spec_file::connections(self.config.as_deref())?)?;
+        let connections = spec_file::connections(self.config.as_deref())?;
+        let spec = topics::narrow(spec, self.topic.as_deref(), &connections).await?;
+        let topic = scan::topic(&spec.source, &connections)?;
         let registry = topic.connection.schema_registry.as_ref();
         let mut sample = tokio::task::block_in_place(|| Sample::new(&spec, registry, self.rows))?;
         self.read(&spec, &topic, &mut sample).await?;

@@ -11,6 +11,7 @@ import pytest
 
 from harness import Cluster, Kafka, KafkaServer, Minio, Proxy, Topic
 from harness.catalog_server import Catalog, CatalogServer
+from harness.family import Family
 from harness.minio import MinioServer
 from harness.outside import Outside
 from harness.s3_proxy import S3Proxy
@@ -133,6 +134,14 @@ def new_topic(kafka, seed):
     for topic in topics:
         if topic.exists:
             topic.delete()
+
+
+@pytest.fixture
+def family(kafka, seed):
+    """Topics for a pattern to match."""
+    family = Family(kafka, seed)
+    yield family
+    family.delete()
 
 
 @pytest.fixture

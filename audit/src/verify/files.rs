@@ -17,8 +17,10 @@ use stoplog_model::{Hash, Offset, Seq, Span};
 use stoplog_warehouse::{Warehouse, read_segment};
 use tempfile::NamedTempFile;
 
-use super::fingerprint::{self, Prints};
+use super::fan_in::topic_runs;
 use super::ledger::{File, LaneId, Ledger, Run};
+use super::topic::Comparison;
+use super::{about, fingerprint};
 use crate::{Fault, Progress};
 
 const DOWNLOADS_AHEAD: usize = 4;
@@ -57,18 +59,30 @@ pub fn coordinates<'a>(batch: &'a RecordBatch, schema: &Schema) -> impl Iterator
     lanes.zip(offsets.as_primitive::<Int64Type>().iter().map(|offset| offset.unwrap_or(-1)))
 }
 
-/// With `prints`, it also notes what each row holds.
+/// What the files hold of one topic.
+pub struct Tally<'a> {
+    pub ledger: &'a Ledger,
+    pub holdings: Holdings,
+    /// With this, it also notes what each row holds.
+    pub comparison: Option<Comparison<'a>>,
+}
+
+/// By `_topic`, or under None in a table of one topic.
+pub type Tallies<'a> = BTreeMap<Option<String>, Tally<'a>>;
+
+/// `ledger` is the one that has the table's files.
 pub async fn check(
     warehouse: &Warehouse,
     ledger: &Ledger,
     schema: &Schema,
-    mut prints: Option<&mut Prints>,
+    tallies: &mut Tallies<'_>,
     progress: Progress,
-) -> Result<Holdings> {
+) -> Result<()> {
     let fetch = |file: &File| tokio::spawn(download(warehouse.clone(), file.segment.path.clone(), file.added));
     let mut copies = stream::iter(ledger.files.values()).map(fetch).buffered(DOWNLOADS_AHEAD);
     let mut meter = (progress.meter)("checking files", Some(ledger.files.len() as u64));
-    let (mut holdings, mut unpacked, letters) = (Holdings::default(), 0, Schema::dead_letters());
+    let (mut unpacked, letters) = (0, schema.of_dead_letters());
+    let compares = tallies.values().any(|tally| tally.comparison.is_some());
     for file in ledger.files.values() {
         let (copy, checksum) = copies.next().await.expect("there is a download for each file")??;
         let location = warehouse.location(&file.segment.path);
@@ -76,24 +90,34 @@ pub async fn check(
         check_bytes(&file.segment, copy.as_file().metadata()?.len(), checksum).map_err(fault)?;
         let schema = if file.table == TableKind::Rows { schema } else { &letters };
         let mut rows = 0;
-        for batch in batches(copy.path(), schema, prints.is_some()).map_err(fault)? {
+        for batch in batches(copy.path(), schema, compares).map_err(fault)? {
             let batch = batch.map_err(fault)?;
-            holdings.add(&batch, schema, file.table, ledger).map_err(fault)?;
-            if let Some(prints) = &mut prints {
-                prints.note(coordinates(&batch, schema).zip(fingerprint::of_batch(&batch, file.table)?))?;
+            for (topic, run) in topic_runs(&batch, schema) {
+                let foreign =
+                    || fault(format!("holds rows of the topic {:?}, which was never read", topic.unwrap_or_default()));
+                let tally = tallies.get_mut(&topic.map(String::from)).ok_or_else(foreign)?;
+                tally.holdings.add(&run, schema, file.table, tally.ledger).map_err(fault)?;
+                if let Some(comparison) = &mut tally.comparison {
+                    comparison.prints.note(coordinates(&run, schema).zip(fingerprint::of_batch(&run, file.table)?))?;
+                }
             }
             rows += batch.num_rows() as u64;
         }
         ensure!(rows == file.segment.rows, fault(format!("holds {rows} rows, and should hold {}", file.segment.rows)));
         unpacked += rows;
         if unpacked > PACK_EVERY_ROWS {
-            holdings.0.values_mut().for_each(|held| _ = held.rows.optimize());
+            tallies
+                .values_mut()
+                .flat_map(|tally| tally.holdings.0.values_mut())
+                .for_each(|held| _ = held.rows.optimize());
             unpacked = 0;
         }
         meter(1);
     }
-    holdings.check_counts(ledger).map_err(Fault)?;
-    Ok(holdings)
+    for (topic, Tally { ledger, holdings, .. }) in tallies {
+        holdings.check_counts(ledger).map_err(|problem| Fault(about(topic.as_deref(), &problem)))?;
+    }
+    Ok(())
 }
 
 async fn download(warehouse: Warehouse, path: String, added: Seq) -> Result<(NamedTempFile, Hash)> {
@@ -120,7 +144,7 @@ fn batches(
     whole: bool,
 ) -> Result<impl Iterator<Item = Result<RecordBatch, String>> + use<>, String> {
     let unreadable = |error: stoplog_warehouse::Error| format!("is not a file of this table: {error}");
-    let batches = read_segment(file, schema, (!whole).then_some(&schema.coordinate_columns())).map_err(unreadable)?;
+    let batches = read_segment(file, schema, (!whole).then_some(&schema.place_columns())).map_err(unreadable)?;
     Ok(batches.map(move |batch| batch.map_err(unreadable)))
 }
 
@@ -177,13 +201,15 @@ impl Holdings {
         Ok(())
     }
 
-    pub fn describe(&self, ledger: &Ledger) -> String {
+    /// Of all the topics of the table whose files `ledger` has.
+    pub fn describe(tallies: &Tallies, ledger: &Ledger) -> String {
+        let lanes = || tallies.values().flat_map(|tally| tally.holdings.0.values());
         let expired = Some(ledger.expired_rows).filter(|rows| *rows > 0);
         format!(
             "{} intact, with {} and {}, each once{}",
             counted(ledger.files.len() as u64, "file"),
-            counted(self.0.values().map(|held| held.rows.len()).sum(), "row"),
-            counted(self.0.values().map(|held| held.dead_letters.len()).sum(), "dead letter"),
+            counted(lanes().map(|held| held.rows.len()).sum(), "row"),
+            counted(lanes().map(|held| held.dead_letters.len()).sum(), "dead letter"),
             expired.map(|rows| format!("; `retain` has dropped {} more", count(rows))).unwrap_or_default(),
         )
     }

@@ -1,18 +1,21 @@
 //! Checks the log against itself, the files against the log, and the rows against Kafka.
 
+mod fan_in;
 mod files;
 mod fingerprint;
 mod ledger;
 mod readings;
+mod scope;
 #[cfg(test)]
 mod tests;
 mod topic;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, bail};
 use stoplog_config::connection::Connections;
+use stoplog_kafka::Brokers;
 use stoplog_model::event::Event;
 use stoplog_model::state::State;
 use stoplog_model::wording::{counted, list};
@@ -20,7 +23,8 @@ use stoplog_model::{Head, Record, Seq};
 use stoplog_warehouse::Warehouse;
 use tokio::time::sleep;
 
-use self::files::Missing;
+use self::fan_in::Feeder;
+use self::files::{Holdings, Missing, Tallies, Tally};
 use self::ledger::Ledger;
 use self::topic::Comparison;
 use crate::{Advised, Fault, Log, Progress, existing_warehouse, replay};
@@ -33,6 +37,8 @@ const PROJECTION_POLL: Duration = Duration::from_millis(250);
 pub struct Checks {
     /// Only this one's spans and files.
     pub supervisor: Option<String>,
+    /// Only this one of its topics.
+    pub topic: Option<String>,
     /// Hashes that these events must have.
     pub anchors: Vec<Head>,
     pub files: bool,
@@ -53,7 +59,8 @@ impl Checks {
             (self.against_kafka, "Kafka"),
         ];
         let checks = list(checks.iter().filter(|(made, _)| *made).map(|(_, check)| check)).unwrap_or_default();
-        format!("{}: {checks}", self.supervisor.as_deref().unwrap_or("every supervisor"))
+        let topic = self.topic.as_ref().map(|topic| format!(", topic {topic}")).unwrap_or_default();
+        format!("{}{topic}: {checks}", self.supervisor.as_deref().unwrap_or("every supervisor"))
     }
 }
 
@@ -74,6 +81,8 @@ pub async fn verify(log: Log, checks: &Checks, progress: Progress) -> Result<Ver
         log,
         progress,
         state: State::default(),
+        kafka: Brokers::default(),
+        relatives: BTreeSet::new(),
         ledgers: BTreeMap::new(),
         deleted: BTreeMap::new(),
         findings: Vec::new(),
@@ -88,6 +97,9 @@ struct Audit<'a> {
     log: Log,
     progress: Progress,
     state: State,
+    kafka: Brokers,
+    /// The parents and children that the check of one supervisor needs.
+    relatives: BTreeSet<String>,
     /// Of the supervisors that exist, by name.
     ledgers: BTreeMap<String, Ledger>,
     /// Of those that can be taken up again, by id.
@@ -111,12 +123,13 @@ impl Audit<'_> {
         if let Some(name) = self.checks.supervisor.as_ref().filter(|name| !self.ledgers.contains_key(*name)) {
             bail!("there is no supervisor {name:?} as of event {last}");
         }
+        let (mut waiting, only) = self.tables_to_check()?;
+        waiting.reverse();
         if self.checks.files {
             self.check_projections().await?;
         }
-        let mut waiting: Vec<_> = self.ledgers.keys().rev().cloned().collect();
         while let Some(name) = waiting.pop() {
-            match self.check_supervisor(&name).await.map_err(Error::downcast) {
+            match self.check_table(&name, only.as_deref()).await.map_err(Error::downcast) {
                 Ok(findings) => self.findings.extend(findings.iter().map(|finding| format!("{name}: {finding}"))),
                 Err(Ok(missing)) => {
                     self.excuse(&name, missing).await?;
@@ -148,8 +161,9 @@ impl Audit<'_> {
         if let Some(anchor) = self.checks.anchors.iter().find(|anchor| anchor.seq == *seq && anchor.hash != *hash) {
             return Err(Fault(format!("event {seq} has hash {hash}, but its anchor is {}", anchor.hash)));
         }
-        let wanted = |name: &&String| self.checks.supervisor.as_ref().is_none_or(|wanted| wanted == *name);
-        let Some(name) = record.supervisor.as_ref().filter(wanted) else { return Ok(()) };
+        let Some(name) = record.supervisor.as_ref().filter(|name| self.follows(name, &record.event)) else {
+            return Ok(());
+        };
         let ledger = match record.event.deleted_supervisor() {
             Some(id) => self.deleted.get_mut(&id),
             None => self.ledgers.get_mut(name),
@@ -175,7 +189,9 @@ impl Audit<'_> {
                 ledger.enter(record, task.map(|task| task.spec_version))
             }
         };
-        entered.map_err(|problem| Fault(format!("{name}: event {seq} ({}): {problem}", record.kind())))
+        entered
+            .and_then(|()| self.enter_in_fan_in(name, record))
+            .map_err(|problem| Fault(format!("{name}: event {seq} ({}): {problem}", record.kind())))
     }
 
     /// Readers see the Iceberg table and not the log, so rows that never reach it are as good as lost.
@@ -203,27 +219,43 @@ impl Audit<'_> {
         }
     }
 
-    async fn check_supervisor(&self, name: &str) -> Result<Vec<String>> {
-        let (Some(ledger), Some(supervisor)) = (self.ledgers.get(name), self.state.supervisors.get(name)) else {
+    /// With `only`, it tells of that topic alone, and compares no other with Kafka.
+    async fn check_table(&self, name: &str, only: Option<&str>) -> Result<Vec<String>> {
+        let (Some(ledger), Some(owner)) = (self.ledgers.get(name), self.state.supervisors.get(name)) else {
             return Ok(vec!["it was deleted during the check".into()]);
         };
-        ledger.agrees_with(supervisor).map_err(Fault)?;
-        let mut findings = vec![ledger.describe()];
+        ledger.agrees_with(owner).map_err(Fault)?;
+        let (mut findings, mut tallies) = (Vec::new(), Tallies::new());
+        for Feeder { supervisor, ledger, is_deleted } in self.feeders(owner) {
+            let source = &supervisor.spec.source;
+            let topic = owner.is_parent().then(|| source.topic.clone());
+            ledger.agrees_with(supervisor).map_err(|problem| Fault(about(topic.as_deref(), &problem)))?;
+            let is_wanted = only.is_none_or(|only| only == source.topic);
+            findings.extend(is_wanted.then(|| about(topic.as_deref(), &ledger.describe())));
+            let comparison = match self.checks.files && self.checks.against_kafka && is_wanted && !is_deleted {
+                true => Some(Comparison::begin(ledger, source, &self.checks.connections, &self.kafka).await?),
+                false => None,
+            };
+            tallies.insert(topic, Tally { ledger, holdings: Holdings::default(), comparison });
+        }
         if !self.checks.files {
             return Ok(findings);
         }
-        let warehouse = self.warehouse()?;
-        let mut comparison = match self.checks.against_kafka {
-            true => Some(Comparison::begin(ledger, &supervisor.spec.source, &self.checks.connections).await?),
-            false => None,
-        };
         (self.progress.note)(format!("checking {} of {name}", counted(ledger.files.len() as u64, "file")));
-        let prints = comparison.as_mut().map(|comparison| &mut comparison.prints);
-        let holdings = files::check(&warehouse, ledger, &supervisor.table.schema, prints, self.progress).await?;
-        findings.push(holdings.describe(ledger));
-        if let Some(comparison) = comparison {
-            (self.progress.note)(format!("comparing {name} with topic {}", supervisor.spec.source.topic));
-            findings.extend(comparison.finish(holdings, self.progress).await?);
+        files::check(&self.warehouse()?, ledger, &owner.table.schema, &mut tallies, self.progress).await?;
+        findings.push(Holdings::describe(&tallies, ledger));
+        for (topic, Tally { holdings, comparison, .. }) in tallies {
+            let Some(comparison) = comparison else { continue };
+            (self.progress.note)(format!(
+                "comparing {name} with topic {}",
+                topic.as_ref().unwrap_or(&owner.spec.source.topic)
+            ));
+            let compared =
+                comparison.finish(holdings, self.progress).await.map_err(|error| match error.downcast() {
+                    Ok(Fault(fault)) => Fault(about(topic.as_deref(), &fault)).into(),
+                    Err(error) => error,
+                })?;
+            findings.extend(compared.iter().map(|finding| about(topic.as_deref(), finding)));
         }
         Ok(findings)
     }
@@ -250,4 +282,9 @@ impl Audit<'_> {
         }
         Ok(())
     }
+}
+
+/// Names the topic of a finding, in a table of several.
+fn about(topic: Option<&str>, finding: &str) -> String {
+    topic.map_or_else(|| finding.into(), |topic| format!("topic {topic}: {finding}"))
 }

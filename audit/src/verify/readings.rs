@@ -36,6 +36,12 @@ impl Readings {
         self.retries.insert(self.of(spec_version));
     }
 
+    /// A retry under any of the latest so many specs.
+    pub fn add_retry_under_latest(&mut self, specs: u32) {
+        let versions = (1..=self.specs.len() as u32).rev().take(specs as usize);
+        versions.for_each(|version| self.add_retry(Some(version)));
+    }
+
     /// That version of the spec, or else the latest, with the current schema.
     pub fn of(&self, spec_version: Option<u32>) -> Reading {
         let version = spec_version.map_or(usize::MAX, |version| version as usize).clamp(1, self.specs.len());

@@ -23,7 +23,7 @@ use crate::{Fault, Meter, Progress};
 pub struct Comparison<'a> {
     ledger: &'a Ledger,
     connections: &'a Connections,
-    kafka: Brokers,
+    kafka: &'a Brokers,
     topic: Topic,
     /// What Kafka still has of each lane.
     spans: BTreeMap<LaneId, Span>,
@@ -61,8 +61,13 @@ fn still_in_kafka(ledger: &Ledger, seen: &Snapshot) -> Result<BTreeMap<LaneId, S
 }
 
 impl<'a> Comparison<'a> {
-    pub async fn begin(ledger: &'a Ledger, source: &Source, connections: &'a Connections) -> Result<Self> {
-        let (kafka, topic) = (Brokers::default(), scan::topic(source, connections)?);
+    pub async fn begin(
+        ledger: &'a Ledger,
+        source: &Source,
+        connections: &'a Connections,
+        kafka: &'a Brokers,
+    ) -> Result<Self> {
+        let topic = scan::topic(source, connections)?;
         let spans = still_in_kafka(ledger, &kafka.look(&topic).await.and_then(Snapshot::whole).map_err(Error::msg)?)?;
         Ok(Self {
             ledger,
@@ -118,7 +123,7 @@ impl<'a> Comparison<'a> {
         if start.is_empty() {
             return Ok(());
         }
-        let mut scan = Scan::open(&self.kafka, &self.topic, &start);
+        let mut scan = Scan::open(self.kafka, &self.topic, &start);
         loop {
             let compare = |messages: &[Message]| {
                 meter(messages.len() as u64);
@@ -128,7 +133,7 @@ impl<'a> Comparison<'a> {
                 Step::Reading => {}
                 Step::Done => return Ok(()),
                 Step::Expired(partition) => {
-                    let low = scan.pass_expired(&self.kafka, &self.topic, partition).await?;
+                    let low = scan.pass_expired(self.kafka, &self.topic, partition).await?;
                     self.spans.entry((epoch, partition)).and_modify(|span| span.start = low);
                 }
             }

@@ -12,7 +12,7 @@ use stoplog_kafka::check_connection;
 use stoplog_model::Code;
 use stoplog_model::api::{Applied, Change};
 use stoplog_model::command::{Command, Reply};
-use stoplog_model::spec::{Position, Spec};
+use stoplog_model::spec::{Mapping, Position, Spec};
 use tokio::time::timeout;
 
 use super::Shared;
@@ -21,6 +21,7 @@ use super::routes::Routes;
 use crate::Node;
 use crate::decider::Asker;
 use crate::leader::foreign_offsets;
+use crate::matches;
 use crate::sample::unfilled_time_columns;
 
 /// A spec is applied whether or not Kafka answers. What it did not say in time, the status says later.
@@ -83,6 +84,10 @@ async fn apply(
 async fn kafka_warnings(node: &Node, spec: &Spec) -> Vec<String> {
     let state = node.consensus.applied();
     let existing = state.supervisors.get(&spec.name);
+    if spec.mapping() != Mapping::OneTopic {
+        let key = if spec.source.pattern.is_some() { "pattern" } else { "topics" };
+        return in_time(key, matches::problem(&node.topics, spec, existing.is_none())).await.into_iter().collect();
+    }
     let has_started = existing.is_some_and(|supervisor| supervisor.source.epoch > 0);
     let has_rows = existing.is_some_and(|supervisor| supervisor.table.counts.rows > 0);
     let is_new_group = existing.is_none_or(|supervisor| supervisor.spec.consumer_group() != spec.consumer_group());

@@ -1,10 +1,11 @@
 //! Routes that read the event log.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
 use axum::body::Bytes;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Query, State};
 use axum::http::Method;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
@@ -20,6 +21,7 @@ use stoplog_model::{Code, Epoch, Head, Offset, Partition, Record};
 
 use super::Shared;
 use super::errors::{Answer, Failure, body};
+use super::named::Named;
 use super::routes::Routes;
 use crate::decider::Asker;
 
@@ -51,6 +53,7 @@ pub(super) fn routes(routes: &mut Routes) {
         .query::<StateQuery>()
         .answers::<StateSummary>();
     (routes.add(Method::GET, "/v1/supervisors/{name}/explain", "What became of one offset", explain))
+        .per_topic()
         .query::<ExplainQuery>()
         .answers::<Explanation>();
     routes
@@ -62,7 +65,15 @@ pub(super) fn routes(routes: &mut Routes) {
 async fn events(State(node): Shared, Query(query): Query<EventQuery>) -> Result<impl IntoResponse, Failure> {
     query.check().map_err(|problem| Code::BadRequest.because(problem))?;
     let (after, limit) = (query.after.unwrap_or(0), query.limit.unwrap_or(EVENTS_DEFAULT).min(EVENTS_MAX));
-    node.consensus.current().await?;
+    let state = node.consensus.current().await?;
+    let parent = query.supervisor.as_ref().and_then(|name| state.supervisors.get(name));
+    let children = parent.iter().flat_map(|parent| parent.children.by_topic.values());
+    let children: BTreeSet<_> = children.map(|child| &child.name).collect();
+    let of_anyone = EventQuery { supervisor: None, ..query.clone() };
+    let is_wanted = |record: &Record| {
+        let is_of_child = record.supervisor.as_ref().is_some_and(|name| children.contains(name));
+        query.matches(record) || (is_of_child && of_anyone.matches(record))
+    };
     let head = node
         .consensus
         .await_state(Duration::from_millis(query.wait.unwrap_or(0)).min(WAIT_MAX), |state| state.head.seq > after)
@@ -71,7 +82,7 @@ async fn events(State(node): Shared, Query(query): Query<EventQuery>) -> Result<
         .seq;
     let mut found = Vec::new();
     let collect = |record: Record| {
-        found.extend(query.matches(&record).then(|| record.export_line()));
+        found.extend(is_wanted(&record).then(|| record.export_line()));
         if found.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
     let through = node.event_log.scan(after, if limit == 0 { after } else { head }, collect).await?;
@@ -93,13 +104,9 @@ async fn state(State(node): Shared, Query(query): Query<StateQuery>) -> Answer<S
     }))
 }
 
-async fn explain(
-    State(node): Shared,
-    Path(name): Path<String>,
-    Query(query): Query<ExplainQuery>,
-) -> Answer<Explanation> {
+async fn explain(State(node): Shared, Named(name): Named, Query(query): Query<ExplainQuery>) -> Answer<Explanation> {
     let state = node.consensus.current().await?;
-    let supervisor = state.supervisor(&name)?;
+    let supervisor = &state.with_table(state.single_topic(&name)?);
     let explain_in = async |epoch| {
         let mut trail = Trail::new(supervisor, epoch, query.partition, query.offset)?;
         node.event_log.follow(&mut trail, state.head.seq).await?;

@@ -35,7 +35,7 @@ const FILES: &[(&str, &str, &str)] = files! {
     "text/javascript; charset=utf-8":
         "actions.js" "api.js" "backfill.js" "chart.js" "dom.js" "editor.js" "events.js" "explain.js" "format.js"
         "main.js" "overview.js" "partitions.js" "shell.js" "store.js" "supervisor.js" "table.js" "tasks.js"
-        "trends.js" "troubles.js" "widgets.js";
+        "topics.js" "trends.js" "troubles.js" "widgets.js";
 };
 
 pub(super) fn router() -> Router<Arc<Node>> {

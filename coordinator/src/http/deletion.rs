@@ -10,6 +10,7 @@ use stoplog_model::command::{Command, SupervisorCommand};
 
 use super::Shared;
 use super::errors::Answer;
+use super::named::Named;
 use super::routes::Routes;
 use super::supervisors::{await_wound_down, get};
 use crate::decider::Asker;
@@ -23,6 +24,7 @@ struct UndeleteQuery {
 pub(super) fn routes(routes: &mut Routes) {
     routes
         .add(Method::DELETE, "/v1/supervisors/{name}", "Deletes a supervisor, and keeps its tables' files", delete)
+        .per_topic()
         .answers::<Option<SupervisorStatus>>();
     routes
         .add(Method::GET, "/v1/deleted-supervisors", "The deleted supervisors that can be taken up again", list)
@@ -37,14 +39,14 @@ pub(super) fn routes(routes: &mut Routes) {
 async fn delete(
     State(node): Shared,
     Extension(asker): Extension<Asker>,
-    Path(name): Path<String>,
+    Named(name): Named,
 ) -> Answer<Option<SupervisorStatus>> {
     let mut last = None;
     if !node.consensus.current().await?.has_answered(asker.request) {
         let keyless = Asker { request: None, ..asker.clone() };
         node.decider.submit(&keyless, Command::Supervisor(name.clone(), SupervisorCommand::Suspend)).await?;
         await_wound_down(&node, &name).await;
-        last = Some(get(State(node.clone()), Path(name.clone())).await?.0);
+        last = Some(get(State(node.clone()), Named(name.clone())).await?.0);
     }
     node.decider.submit(&asker, Command::Supervisor(name, SupervisorCommand::Delete)).await?;
     Ok(Json(last))
@@ -52,7 +54,9 @@ async fn delete(
 
 async fn list(State(node): Shared) -> Answer<Vec<SupervisorStatus>> {
     let state = node.consensus.current().await?;
-    Ok(Json(state.deleted.values().map(|supervisor| node.supervisor_status(&state, supervisor)).collect()))
+    // A fan-in's child is listed only while it can be taken up alone.
+    let listed = state.deleted.values().filter(|one| one.fan_in().is_none() || state.parent_of(one).is_some());
+    Ok(Json(listed.map(|supervisor| node.supervisor_status(&state, supervisor)).collect()))
 }
 
 async fn undelete(

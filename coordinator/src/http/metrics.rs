@@ -7,7 +7,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 use prometheus::{TEXT_FORMAT, TextEncoder};
-use stoplog_model::api::{SupervisorState, SupervisorStatus};
+use stoplog_model::api::{SupervisorState, SupervisorStatus, WorkerStatus};
 use stoplog_model::event::{Breaker, Outcome};
 use stoplog_model::protocol::Wait;
 use stoplog_model::state::{self, Supervisor};
@@ -63,8 +63,17 @@ pub(super) async fn render(State(node): Shared) -> impl IntoResponse {
         && let Ok(state) = node.consensus.current().await
     {
         of_cluster(&mut scrape, &node, &state);
-        for supervisor in state.supervisors.values() {
-            of_supervisor(&mut scrape, supervisor, &node.supervisor_status(&state, supervisor));
+        for supervisor in state.supervisors.values().filter(|supervisor| supervisor.fan_in().is_none()) {
+            let status = node.supervisor_status(&state, supervisor);
+            of_state(&mut scrape, &status);
+            if supervisor.is_parent() {
+                of_topics(&mut scrape, &status);
+            }
+            // A template's children have their own.
+            if supervisor.has_table() {
+                let sources: Vec<_> = state.children_of(supervisor).chain([supervisor]).map(AsRef::as_ref).collect();
+                of_supervisor(&mut scrape, supervisor, &sources, &status);
+            }
         }
     }
     // The default registry has the process's own memory, CPU time and descriptors.
@@ -132,20 +141,48 @@ fn of_cluster(scrape: &mut Scrape, node: &Node, state: &state::State) {
             1.0,
         );
     }
+    for worker in WorkerStatus::all(state) {
+        let labels = [("worker", worker.name.as_str())];
+        scrape.add("slots", "A worker's slots.", &labels, f64::from(worker.slots));
+        scrape.add("slots_used", "The slots that its tasks take.", &labels, worker.used());
+    }
     scrape.add("archive_failing", "1 while events cannot be archived.", &[], flag(board.archive_error.is_some()));
     scrape.add("backfills", "Backfills that are owed, across the cluster.", &[], state.backfilling.len() as f64);
 }
 
-fn of_supervisor(scrape: &mut Scrape, supervisor: &Supervisor, status: &SupervisorStatus) {
+fn of_state(scrape: &mut Scrape, status: &SupervisorStatus) {
+    for state in SupervisorState::ALL {
+        let labels = [("supervisor", status.name.as_str()), ("state", &state.to_string())];
+        scrape.add("supervisor_state", "1 for the state that it is in.", &labels, flag(status.state == *state));
+    }
+}
+
+fn of_topics(scrape: &mut Scrape, status: &SupervisorStatus) {
+    let name = ("supervisor", status.name.as_str());
+    let matching = || status.topics.iter().filter(|topic| topic.matches);
+    scrape.add("topics", "The topics that its `topics` or `pattern` names.", &[name], matching().count() as f64);
+    for topic in matching().filter(|_| !status.template) {
+        let (labels, lag) = ([name, ("topic", &topic.topic)], topic.lag.map(|lag| lag as f64));
+        let is_halted = flag(topic.state == SupervisorState::Halted);
+        scrape.add("topic_lag_offsets", "The lag of one of a table's topics.", &labels, lag);
+        scrape.add("topic_lag_seconds", "The age of its oldest unread record.", &labels, topic.lag_seconds);
+        scrape.add("topic_rows_total", "Rows published from it.", &labels, topic.rows as f64);
+        scrape.add("topic_halted", "1 while it is halted.", &labels, is_halted);
+    }
+}
+
+/// `sources` are those that feed its table.
+fn of_supervisor(scrape: &mut Scrape, supervisor: &Supervisor, sources: &[&Supervisor], status: &SupervisorStatus) {
+    let total = |of: &dyn Fn(&Supervisor) -> u64| Some(sources.iter().map(|source| of(source)).sum::<u64>() as f64);
     let (name, counts) = (("supervisor", supervisor.name()), supervisor.table.counts);
     let count = |count: u64| Some(count as f64);
-    let lost = status.gaps.iter().map(|gap| gap.end.abs_diff(gap.start)).sum();
+    let lost = total(&|one| one.source.gaps.iter().map(|gap| gap.end.abs_diff(gap.start)).sum());
     for (metric, help, value) in [
         ("rows_total", "Rows published.", count(counts.rows)),
         ("bytes_total", "Bytes of Parquet published.", count(counts.bytes)),
         ("dead_letters_total", "Dead letters published.", count(counts.dead_letters)),
-        ("tombstones_total", "Tombstones counted.", count(supervisor.source.counts.tombstones)),
-        ("gap_offsets_total", "Offsets in gaps.", count(lost)),
+        ("tombstones_total", "Tombstones counted.", count(status.tombstones)),
+        ("gap_offsets_total", "Offsets in gaps.", lost),
         ("lag_offsets", "Offsets between the cursor and the last stable offset.", status.lag.and_then(count)),
         ("lag_seconds", "The age of the oldest unread record.", status.lag_seconds),
         (
@@ -162,11 +199,11 @@ fn of_supervisor(scrape: &mut Scrape, supervisor: &Supervisor, status: &Supervis
             "Offsets owed to a backfill.",
             count(status.backfills.iter().map(|backfill| backfill.remaining).sum()),
         ),
-        ("backfill_skips_total", "Skips to the head.", count(supervisor.source.counts.skips)),
+        ("backfill_skips_total", "Skips to the head.", total(&|one| one.source.counts.skips)),
         (
             "backfill_retriggers_total",
             "Triggers during a backfill, each of which paused skips.",
-            count(supervisor.source.counts.retriggers),
+            total(&|one| one.source.counts.retriggers),
         ),
     ] {
         scrape.add(metric, help, &[name], value);
@@ -174,14 +211,6 @@ fn of_supervisor(scrape: &mut Scrape, supervisor: &Supervisor, status: &Supervis
     for (column, values) in &status.rescued_by_column {
         let help = "Values that went to `_rescued`, by the column that they did not fit.";
         scrape.add("rescued_values_total", help, &[name, ("column", column)], count(*values));
-    }
-    for state in SupervisorState::ALL {
-        scrape.add(
-            "supervisor_state",
-            "1 for the state that it is in.",
-            &[name, ("state", &state.to_string())],
-            flag(status.state == *state),
-        );
     }
     for wait in Wait::ALL {
         scrape.add(
@@ -200,12 +229,12 @@ fn of_supervisor(scrape: &mut Scrape, supervisor: &Supervisor, status: &Supervis
             flag(status.breakers.contains(breaker)),
         );
     }
-    for (outcome, ended) in Outcome::ALL.iter().zip(supervisor.outcomes) {
+    for outcome in Outcome::ALL {
         scrape.add(
             "task_outcomes_total",
             "Ended tasks.",
             &[name, ("outcome", &outcome.to_string().to_lowercase())],
-            count(ended),
+            total(&|one| one.outcomes[*outcome as usize]),
         );
     }
 }

@@ -12,6 +12,7 @@ mod iceberg;
 mod in_process;
 mod internal;
 mod metrics;
+mod named;
 mod routes;
 mod supervisors;
 mod tasks;

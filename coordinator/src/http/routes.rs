@@ -29,6 +29,7 @@ pub(super) struct Operation {
     query: Option<Describe>,
     body: Option<Describe>,
     answer: Option<Describe>,
+    per_topic: bool,
     also: Option<(u16, &'static str)>,
 }
 
@@ -42,13 +43,28 @@ impl Routes {
     ) -> &mut Operation {
         let filter = MethodFilter::try_from(method.clone()).expect("a standard method");
         self.router = std::mem::take(&mut self.router).route(path, on(filter, handler));
-        self.operations.push_mut(Operation { method, path, summary, query: None, body: None, answer: None, also: None })
+        self.operations.push_mut(Operation {
+            method,
+            path,
+            summary,
+            query: None,
+            body: None,
+            answer: None,
+            per_topic: false,
+            also: None,
+        })
     }
 }
 
 impl Operation {
     pub fn query<T: JsonSchema>(&mut self) -> &mut Self {
         self.query = Some(T::json_schema);
+        self
+    }
+
+    /// It takes `?topic=`; see [`super::named`].
+    pub fn per_topic(&mut self) -> &mut Self {
+        self.per_topic = true;
         self
     }
 
@@ -77,6 +93,11 @@ impl Operation {
         for (name, schema) in query["properties"].as_object().into_iter().flatten() {
             let required = query["required"].as_array().is_some_and(|required| required.contains(&json!(name)));
             parameters.push(json!({ "name": name, "in": "query", "required": required, "schema": schema }));
+        }
+        if self.per_topic {
+            let description = "One topic of a spec that has `topics` or `pattern`.";
+            let schema = json!({ "type": "string" });
+            parameters.push(json!({ "name": "topic", "in": "query", "description": description, "schema": schema }));
         }
         if self.method != Method::GET {
             parameters.push(json!({ "name": "Idempotency-Key", "in": "header", "schema": { "type": "string" } }));

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Bytes;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Query, State};
 use axum::http::Method;
 use axum::{Extension, Json};
+use futures::future::join_all;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use stoplog_model::api::{DeadLetter, Reset, ResetRequest, SegmentStatus, SupervisorStatus};
@@ -16,11 +17,12 @@ use stoplog_model::segment::TableKind;
 use stoplog_model::spec::Spec;
 use stoplog_model::state::{self, StoredSegment, Supervisor};
 use stoplog_model::status::Soft;
-use stoplog_model::{Code, Refusal};
+use stoplog_model::{Code, Refusal, Time};
 use tokio::time::timeout;
 
 use super::Shared;
 use super::errors::{Answer, body};
+use super::named::Named;
 use super::routes::Routes;
 use crate::Node;
 use crate::decider::Asker;
@@ -28,6 +30,9 @@ use crate::topics::Extras;
 
 /// How long a status waits for a new look at Kafka, and for the table's pointer.
 const FRESHEN_TIMEOUT: Duration = Duration::from_millis(250);
+
+/// The status of more topics than this is as of their last looks.
+const FRESHENED_TOPICS_MAX: usize = 32;
 
 /// How long a suspend or a delete waits for the tasks to publish.
 const WIND_DOWN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -43,25 +48,31 @@ struct LimitQuery {
 pub(super) fn routes(routes: &mut Routes) {
     let one = "/v1/supervisors/{name}";
     routes.add(Method::GET, "/v1/supervisors", "Every supervisor's status", list).answers::<Vec<SupervisorStatus>>();
-    routes.add(Method::GET, one, "A supervisor's status", get).answers::<SupervisorStatus>();
+    routes.add(Method::GET, one, "A supervisor's status", get).per_topic().answers::<SupervisorStatus>();
     routes
         .add(Method::GET, "/v1/supervisors/{name}/spec", "Its spec, with every default filled in", spec)
+        .per_topic()
         .answers::<Spec>();
     routes
         .add(Method::GET, "/v1/supervisors/{name}/segments", "The table's data files", segments)
+        .per_topic()
         .answers::<Vec<SegmentStatus>>();
     (routes.add(Method::GET, "/v1/supervisors/{name}/dead-letters", "Its latest dead letters", dead_letters))
+        .per_topic()
         .query::<LimitQuery>()
         .answers::<Vec<DeadLetter>>();
     routes
         .add(Method::POST, "/v1/supervisors/{name}/suspend", "Publishes what is read, and stops the tasks", suspend)
+        .per_topic()
         .answers::<SupervisorStatus>();
     routes
         .add(Method::POST, "/v1/supervisors/{name}/reset", "Moves the cursor", reset)
+        .per_topic()
         .body::<ResetRequest>()
         .answers::<Reset>();
     routes
         .add(Method::POST, "/v1/supervisors/{name}/backfill/skip", "Skips to the head, and backfills the rest", skip)
+        .per_topic()
         .answers::<SupervisorStatus>();
     let resume: Commander = |name| Command::Supervisor(name, SupervisorCommand::Resume);
     let pause_backfill: Commander = |name| Command::Source(name, SourceCommand::PauseBackfill(true));
@@ -75,10 +86,10 @@ pub(super) fn routes(routes: &mut Routes) {
         ("/v1/supervisors/{name}/dead-letters/retry", "Decodes its dead letters again", retry),
         ("/v1/supervisors/{name}/rewrite", "Writes every current file of its tables anew", rewrite),
     ] {
-        let handler = async move |State(node): Shared, Extension(asker): Extension<Asker>, Path(name): Path<String>| {
+        let handler = async move |State(node): Shared, Extension(asker): Extension<Asker>, Named(name): Named| {
             run(&node, &asker, &name, command(name.clone())).await
         };
-        routes.add(Method::POST, path, summary, handler).answers::<SupervisorStatus>();
+        routes.add(Method::POST, path, summary, handler).per_topic().answers::<SupervisorStatus>();
     }
 }
 
@@ -86,10 +97,12 @@ pub(super) fn routes(routes: &mut Routes) {
 type Commander = fn(String) -> Command;
 
 impl Node {
-    pub(super) fn supervisor_status(&self, state: &state::State, supervisor: &Supervisor) -> SupervisorStatus {
-        let soft = self.board.lock().soft(supervisor, self.host.now());
-        let soft = Soft { leader: Some(self.config.name.clone()), ..soft };
-        let mut status = SupervisorStatus::of(state, supervisor, &soft);
+    pub(super) fn supervisor_status(&self, state: &state::State, supervisor: &Arc<Supervisor>) -> SupervisorStatus {
+        let mut soft_of = |supervisor: &Supervisor| {
+            let soft = self.board.lock().soft(supervisor, self.host.now());
+            Soft { leader: Some(self.config.name.clone()), ..soft }
+        };
+        let mut status = SupervisorStatus::with_children(state, supervisor, &mut soft_of);
         let service = self.store.warehouse().map(|warehouse| warehouse.service().clone()).unwrap_or_default();
         (status.table.s3_endpoint, status.table.s3_region) = (service.endpoint, service.region);
         status
@@ -101,37 +114,43 @@ async fn run(node: &Node, asker: &Asker, name: &str, command: Command) -> Answer
     Ok(Json(node.supervisor_status(&state, state.supervisor(name)?)))
 }
 
+/// A fan-in's children are its `topics`.
 async fn list(State(node): Shared) -> Answer<Vec<SupervisorStatus>> {
     let state = node.consensus.current().await?;
-    Ok(Json(state.supervisors.values().map(|supervisor| node.supervisor_status(&state, supervisor)).collect()))
+    let listed = state.supervisors.values().filter(|supervisor| supervisor.fan_in().is_none());
+    Ok(Json(listed.map(|supervisor| node.supervisor_status(&state, supervisor)).collect()))
 }
 
 /// Someone who has just produced and asks for the lag means the lag now, so Kafka is looked at first.
-pub(super) async fn get(State(node): Shared, Path(name): Path<String>) -> Answer<SupervisorStatus> {
-    let (asked, id) = (node.host.now(), node.consensus.current().await?.supervisor(&name)?.id);
+pub(super) async fn get(State(node): Shared, Named(name): Named) -> Answer<SupervisorStatus> {
+    let (asked, state) = (node.host.now(), node.consensus.current().await?);
+    let supervisor = state.supervisor(&name)?;
+    let is_few = supervisor.children.by_topic.len() <= FRESHENED_TOPICS_MAX;
+    let children = state.children_of(supervisor).filter(|_| is_few);
+    let freshening = children.chain([supervisor]).map(|member| freshen(&node, member, asked));
+    let _ = timeout(FRESHEN_TIMEOUT, join_all(freshening.collect::<Vec<_>>())).await;
+    let state = node.consensus.applied();
+    Ok(Json(node.supervisor_status(&state, state.supervisor(&name)?)))
+}
+
+/// Waits for a look at Kafka that is not older than `asked`, and for the table's pointer.
+async fn freshen(node: &Node, supervisor: &Supervisor, asked: Time) {
+    let (name, id) = (supervisor.name(), supervisor.id);
     let mut news = {
         let mut board = node.board.lock();
-        let watch = board.of(&name, id);
+        let watch = board.of(name, id);
         watch.look.notify_one();
         watch.news.subscribe()
     };
-    let is_fresh = |supervisor: &Supervisor| {
+    let is_fresh = |supervisor: &Arc<Supervisor>| {
         let mut board = node.board.lock();
-        let watch = board.of(&name, supervisor.id);
+        let watch = board.of(name, supervisor.id);
         let pointed =
             TableKind::ALL.iter().all(|kind| watch.pointed[*kind as usize] >= supervisor.table.files(*kind).version);
-        !watch.troubles.is_empty() || (pointed && watch.seen.as_ref().is_some_and(|seen| seen.time >= asked))
+        let is_seen = supervisor.is_parent() || watch.seen.as_ref().is_some_and(|seen| seen.time >= asked);
+        !watch.troubles.is_empty() || (pointed && is_seen)
     };
-    let mut state = node.consensus.applied();
-    let freshen = async {
-        while state.supervisors.get(&name).is_some_and(|supervisor| !is_fresh(supervisor))
-            && news.changed().await.is_ok()
-        {
-            state = node.consensus.applied();
-        }
-    };
-    let _ = timeout(FRESHEN_TIMEOUT, freshen).await;
-    Ok(Json(node.supervisor_status(&state, state.supervisor(&name)?)))
+    while !node.consensus.applied().supervisors.get(name).is_none_or(is_fresh) && news.changed().await.is_ok() {}
 }
 
 /// Waits for a supervisor that is not active to publish what it holds, and for its table to show that.
@@ -140,26 +159,30 @@ pub(super) async fn await_wound_down(node: &Node, name: &str) -> Arc<state::Stat
 }
 
 fn is_wound_down(state: &state::State, name: &str) -> bool {
-    state.supervisors.get(name).is_none_or(|supervisor| {
+    let is_done = |supervisor: &Arc<Supervisor>| {
         supervisor.is_active() || (supervisor.source.groups.is_empty() && supervisor.table.is_projected())
-    })
+    };
+    state
+        .supervisors
+        .get(name)
+        .is_none_or(|supervisor| is_done(supervisor) && state.children_of(supervisor).all(is_done))
 }
 
 async fn suspend(
     State(node): Shared,
     Extension(asker): Extension<Asker>,
-    Path(name): Path<String>,
+    Named(name): Named,
 ) -> Answer<SupervisorStatus> {
     node.decider.submit(&asker, Command::Supervisor(name.clone(), SupervisorCommand::Suspend)).await?;
     let state = await_wound_down(&node, &name).await;
     Ok(Json(node.supervisor_status(&state, state.supervisor(&name)?)))
 }
 
-async fn spec(State(node): Shared, Path(name): Path<String>) -> Answer<Spec> {
+async fn spec(State(node): Shared, Named(name): Named) -> Answer<Spec> {
     Ok(Json(Spec::clone(&node.consensus.current().await?.supervisor(&name)?.spec)))
 }
 
-async fn segments(State(node): Shared, Path(name): Path<String>) -> Answer<Vec<SegmentStatus>> {
+async fn segments(State(node): Shared, Named(name): Named) -> Answer<Vec<SegmentStatus>> {
     let state = node.consensus.current().await?;
     let status = |stored: &Arc<StoredSegment>| {
         let segment = &stored.segment;
@@ -171,19 +194,19 @@ async fn segments(State(node): Shared, Path(name): Path<String>) -> Answer<Vec<S
             seq: stored.seq,
         }
     };
-    let mut segments: Vec<_> = state.supervisor(&name)?.table.rows.segments.values().map(status).collect();
+    let mut segments: Vec<_> = state.single_table(&name)?.table.rows.segments.values().map(status).collect();
     segments.sort_by_key(|segment| segment.seq);
     Ok(Json(segments))
 }
 
 async fn dead_letters(
     State(node): Shared,
-    Path(name): Path<String>,
+    Named(name): Named,
     Query(query): Query<LimitQuery>,
 ) -> Answer<Vec<DeadLetter>> {
     let state = node.consensus.current().await?;
-    let (table, limit) = (&state.supervisor(&name)?.table, query.limit.unwrap_or(100).min(DEAD_LETTERS_MAX));
-    Ok(Json(stoplog_audit::dead_letters(&node.copies, node.store.warehouse()?, table, limit).await?))
+    let (supervisor, limit) = (state.single_table(&name)?, query.limit.unwrap_or(100).min(DEAD_LETTERS_MAX));
+    Ok(Json(stoplog_audit::dead_letters(&node.copies, node.store.warehouse()?, &supervisor, limit).await?))
 }
 
 /// A repeat is recognised whether or not Kafka answers, so it gets an empty look.
@@ -192,7 +215,7 @@ pub(super) async fn look(node: &Node, asker: &Asker, name: &str, extras: Extras)
     if state.has_answered(asker.request) {
         return Ok(Arc::default());
     }
-    let seen = node.topics.look(state.supervisor(name)?, state.head.seq, extras).await;
+    let seen = node.topics.look(state.single_topic(name)?, state.head.seq, extras).await;
     let seen = seen.map_err(|error| Code::KafkaUnavailable.because(error))?;
     match seen.unavailable.first_key_value() {
         Some((partition, cause)) => {
@@ -205,7 +228,7 @@ pub(super) async fn look(node: &Node, asker: &Asker, name: &str, extras: Extras)
 async fn reset(
     State(node): Shared,
     Extension(asker): Extension<Asker>,
-    Path(name): Path<String>,
+    Named(name): Named,
     request: Bytes,
 ) -> Answer<Reset> {
     let ResetRequest { to, reason, yes, dry_run } = body(&request)?;
@@ -225,11 +248,7 @@ async fn reset(
     }
 }
 
-async fn skip(
-    State(node): Shared,
-    Extension(asker): Extension<Asker>,
-    Path(name): Path<String>,
-) -> Answer<SupervisorStatus> {
+async fn skip(State(node): Shared, Extension(asker): Extension<Asker>, Named(name): Named) -> Answer<SupervisorStatus> {
     let observation = look(&node, &asker, &name, Extras { position: None, expiry: true }).await?;
     let skip = SourceCommand::Skip { observation, max_backfills: node.config.max_concurrent_backfills };
     run(&node, &asker, &name, Command::Source(name.clone(), skip)).await

@@ -126,8 +126,12 @@ async fn find_in(node: &Node, state: &state::State, id: TaskId) -> Result<TaskSt
 async fn list(State(node): Shared, Query(query): Query<ListQuery>) -> Answer<Vec<TaskStatus>> {
     let state = node.consensus.current().await?;
     query.supervisor.as_ref().map(|name| state.supervisor(name)).transpose()?;
+    let is_of = |task: &Task, name: &String| {
+        let parent = state.supervisors.get(&task.supervisor).and_then(|supervisor| state.parent_of(supervisor));
+        *name == task.supervisor || parent.is_some_and(|parent| parent.name() == name)
+    };
     let wanted = |task: &Task| {
-        (query.all || task.outcome().is_none()) && query.supervisor.as_ref().is_none_or(|name| *name == task.supervisor)
+        (query.all || task.outcome().is_none()) && query.supervisor.as_ref().is_none_or(|name| is_of(task, name))
     };
     Ok(Json(state.tasks.values().filter(|task| wanted(task)).map(|task| view(&node, &state, task)).collect()))
 }

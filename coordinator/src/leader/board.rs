@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use stoplog_model::api::NodeStatus;
+use stoplog_model::event::Flow;
 use stoplog_model::protocol::Progress;
 use stoplog_model::state::{State, Supervisor};
 use stoplog_model::status::Soft;
-use stoplog_model::{Incarnation, Refusal, Seq, TaskId, Time};
+use stoplog_model::{Incarnation, Offsets, Refusal, Seq, TaskId, Time};
 
 use super::steady_clock::SteadyClock;
 use super::watch::Watch;
@@ -63,6 +64,35 @@ impl Board {
         self.supervisors.entry((name.into(), id)).or_default()
     }
 
+    pub(super) fn existing(&mut self, name_and_id: &(String, u64)) -> Option<&mut Watch> {
+        self.supervisors.get_mut(name_and_id)
+    }
+
+    /// The time through which the log accounts for every topic that feeds the supervisor's table.
+    pub(super) fn complete_through(&mut self, state: &State, supervisor: &Supervisor, now: Time) -> Option<Time> {
+        let watch = self.of(supervisor.name(), supervisor.id);
+        if !supervisor.is_parent() {
+            return watch.timeline.complete_through(supervisor, now);
+        }
+        let matched = watch.matched_through(supervisor, now);
+        let children = state.matching_children(supervisor).map(|child| self.complete_through(state, child, now));
+        children.fold(matched, Option::min)
+    }
+
+    /// How far a source's live tasks have read, and whether any is retrying something.
+    pub(super) fn positions(&self, supervisor: &Supervisor) -> (Offsets, bool) {
+        let (source, mut is_troubled) = (&supervisor.source, false);
+        let mut positions = source.cursor.clone();
+        let foremost = source.groups_of(Flow::Live).filter(|group| !source.has_predecessors(group));
+        for progress in foremost.flat_map(|group| &group.tasks).filter_map(|task| self.progress(*task)) {
+            is_troubled |= progress.trouble.is_some();
+            for (partition, offset) in &progress.offsets {
+                positions.entry(*partition).and_modify(|position| *position = *offset.max(position));
+            }
+        }
+        (positions, is_troubled)
+    }
+
     pub(super) fn keep_supervisors(&mut self, state: &State) {
         self.supervisors
             .retain(|(name, id), _| state.supervisor_or_deleted(name, *id).is_some() || *id > state.last_supervisor);
@@ -94,13 +124,15 @@ impl Board {
     }
 
     pub fn soft(&mut self, supervisor: &Supervisor, now: Time) -> Soft {
-        let tasks = supervisor.source.task_ids().chain(&supervisor.table.job);
+        let job = supervisor.table.job.iter().filter(|_| supervisor.has_table());
+        let tasks = supervisor.source.task_ids().chain(job);
         let heard: BTreeMap<_, _> = tasks.filter_map(|task| Some((*task, self.progress(*task)?.clone()))).collect();
         let uptime = self.uptime;
         let is_advancing =
             |task: &TaskId| self.tasks[task].advanced_at.is_some_and(|at| uptime - at < ADVANCING_WITHIN);
         let advancing = heard.keys().copied().filter(is_advancing).collect();
-        let clock_warning = self.clock.warning(now).filter(|_| supervisor.spec.table.retain.is_some());
+        let clock_warning =
+            self.clock.warning(now).filter(|_| supervisor.has_table() && supervisor.spec.table.retain.is_some());
         let mut soft = self.of(supervisor.name(), supervisor.id).soft(supervisor, now, uptime);
         soft.warnings.extend(clock_warning);
         Soft { heard, advancing, ..soft }

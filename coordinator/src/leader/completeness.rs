@@ -48,6 +48,13 @@ impl Timeline {
         }
     }
 
+    /// The last look's watermarks were still the topic's at `time`.
+    pub fn confirm(&mut self, time: Time) {
+        if let Some(look) = self.looks.last_mut() {
+            look.last = time;
+        }
+    }
+
     /// The index of the latest look that is accounted for.
     fn accounted(&self, supervisor: &Supervisor) -> Option<usize> {
         let frontier = Some(supervisor.source.frontier()).filter(|_| self.epoch == supervisor.source.epoch)?;

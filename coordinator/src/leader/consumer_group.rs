@@ -10,9 +10,15 @@ use stoplog_model::state::Supervisor;
 pub(super) struct ConsumerGroup {
     /// The group, and the cursor that it was last given.
     shown: Option<(String, Offsets)>,
+    /// The last try did not bring it up to date.
+    is_behind: bool,
 }
 
 impl ConsumerGroup {
+    pub fn is_shown(&self) -> bool {
+        self.shown.is_some() && !self.is_behind
+    }
+
     /// Returns a warning if the group is someone else's.
     pub async fn show_cursor(
         &mut self,
@@ -22,7 +28,8 @@ impl ConsumerGroup {
     ) -> Result<Option<String>, String> {
         let (group, cursor) = (supervisor.spec.consumer_group(), &supervisor.source.cursor);
         let shown = self.shown.as_ref().filter(|(shown_in, _)| *shown_in == group).map(|(_, shown)| shown);
-        if cursor.is_empty() || shown == Some(cursor) {
+        self.is_behind = shown != Some(cursor);
+        if cursor.is_empty() || !self.is_behind {
             return Ok(None);
         }
         if shown.is_none()
@@ -33,6 +40,7 @@ impl ConsumerGroup {
         }
         kafka.commit(topic, &group, cursor).await?;
         self.shown = Some((group, cursor.clone()));
+        self.is_behind = false;
         Ok(None)
     }
 }

@@ -5,6 +5,8 @@ mod board;
 mod completeness;
 mod consumer_group;
 mod leases;
+mod lookout;
+mod parent;
 mod source;
 mod steady_clock;
 mod supervised;
@@ -15,12 +17,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use openraft::async_runtime::WatchReceiver;
 use openraft::metrics::RaftServerMetrics;
 use stoplog_host::Host;
 use stoplog_log::Types;
 use stoplog_model::command::Command;
-use stoplog_model::state::State;
+use stoplog_model::state::{State, Supervisor};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, info, info_span, warn};
@@ -30,6 +33,8 @@ pub(crate) use consumer_group::foreign_offsets;
 
 use self::archive::ArchiveDuty;
 use self::leases::LeaseDuty;
+use self::lookout::Lookouts;
+use self::parent::ParentDuty;
 use self::source::SourceDuties;
 use self::steady_clock::SteadyClock;
 use self::supervised::Supervised;
@@ -104,6 +109,7 @@ impl Leadership {
         let mut states = self.consensus.history.watch();
         let mut running = BTreeMap::new();
         let mut known = None;
+        let lookouts = Arc::new(Lookouts::new(self.topics.clone(), self.board.clone(), self.watchdog.clone()));
         loop {
             let state = states.borrow_and_update().clone();
             // Ids only rise, so this changes whenever a supervisor is created, deleted or taken up again.
@@ -115,7 +121,7 @@ impl Leadership {
             if known != census {
                 known = census;
                 self.board.lock().keep_supervisors(&state);
-                self.adjust_duties(&state, &mut running);
+                self.adjust_duties(&state, &lookouts, &mut running);
             }
             if states.changed().await.is_err() {
                 return;
@@ -124,33 +130,61 @@ impl Leadership {
     }
 
     /// `running` has the duties of each supervisor, by its id and whether it is deleted.
-    fn adjust_duties(&self, state: &State, running: &mut BTreeMap<(u64, bool), Vec<AbortOnDropHandle<()>>>) {
+    fn adjust_duties(
+        &self,
+        state: &State,
+        lookouts: &Arc<Lookouts>,
+        running: &mut BTreeMap<(u64, bool), Vec<AbortOnDropHandle<()>>>,
+    ) {
         let all = state.supervisors.values().chain(state.deleted.values());
-        let wanted: BTreeMap<_, _> =
-            all.map(|one| ((one.id, state.deleted.contains_key(&one.id)), one.name())).collect();
+        let wanted: BTreeMap<_, _> = all.map(|one| ((one.id, state.deleted.contains_key(&one.id)), one)).collect();
         running.retain(|key, _| wanted.contains_key(key));
-        for ((id, is_deleted), name) in wanted {
-            running.entry((id, is_deleted)).or_insert_with(|| {
-                let span = info_span!("supervisor", name);
-                let table = self.table_duties(name, id);
-                if is_deleted {
-                    return vec![self.watchdog.spawn(table.finish().instrument(span))];
-                }
-                let source = self.source_duties(name, id).run().instrument(span.clone());
-                vec![self.watchdog.spawn(source), self.watchdog.spawn(table.run().instrument(span))]
-            });
+        for ((id, is_deleted), supervisor) in wanted {
+            running.entry((id, is_deleted)).or_insert_with(|| self.start_duties(supervisor, is_deleted, lookouts));
         }
+    }
+
+    fn start_duties(
+        &self,
+        supervisor: &Supervisor,
+        is_deleted: bool,
+        lookouts: &Arc<Lookouts>,
+    ) -> Vec<AbortOnDropHandle<()>> {
+        let (name, id) = (supervisor.name(), supervisor.id);
+        let mut duties = Vec::new();
+        match (is_deleted, supervisor.is_parent()) {
+            (false, false) => duties.push(self.source_duties(name, id, lookouts).run().boxed()),
+            (false, true) => duties.push(self.parent_duty(name, id, lookouts).run().boxed()),
+            (true, _) => {}
+        }
+        match (is_deleted, supervisor.has_table()) {
+            (false, true) => duties.push(self.table_duties(name, id).run().boxed()),
+            (true, true) => duties.push(self.table_duties(name, id).finish().boxed()),
+            (_, false) => {}
+        }
+        let span = info_span!("supervisor", name);
+        duties.into_iter().map(|duty| self.watchdog.spawn(duty.instrument(span.clone()))).collect()
     }
 
     fn supervised(&self, name: &str, id: u64) -> Supervised {
         Supervised::new(name, id, self.consensus.history.clone(), self.board.clone())
     }
 
-    fn source_duties(&self, name: &str, id: u64) -> SourceDuties {
+    fn parent_duty(&self, name: &str, id: u64, lookouts: &Arc<Lookouts>) -> ParentDuty {
+        ParentDuty {
+            supervised: self.supervised(name, id),
+            decider: self.decider.clone(),
+            topics: self.topics.clone(),
+            lookouts: lookouts.clone(),
+        }
+    }
+
+    fn source_duties(&self, name: &str, id: u64, lookouts: &Arc<Lookouts>) -> SourceDuties {
         SourceDuties {
             supervised: self.supervised(name, id),
             decider: self.decider.clone(),
             topics: self.topics.clone(),
+            lookouts: lookouts.clone(),
             max_backfills: self.config.max_concurrent_backfills,
         }
     }

@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stoplog_model::command::{Command, SourceCommand};
+use stoplog_model::load::{Gauge, Sample};
 use stoplog_model::observation::Observation;
 use stoplog_model::protocol::Wait;
+use stoplog_model::span::reaches;
 use stoplog_model::spec::Position;
 use stoplog_model::state::{State, Supervisor};
 use stoplog_model::{Offsets, Time};
@@ -13,12 +15,16 @@ use tokio::time::{sleep, timeout};
 use tracing::{debug, info, warn};
 
 use super::consumer_group::ConsumerGroup;
+use super::lookout::{Lookouts, Watching};
 use super::paced;
 use super::supervised::Supervised;
 use crate::decider::Decider;
 use crate::topics::{Extras, Topics};
 
 const PLAN_EVERY: Duration = Duration::from_millis(100);
+
+/// In a crowd, a plan that has nothing to wait for is made again after this long, in case the clock has leapt.
+const PLAN_REST_MAX: Duration = Duration::from_secs(60);
 
 /// Between publishing intervals, so that lag and `complete_through` stay fresh.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -63,10 +69,23 @@ fn shortfall(supervisor: &Supervisor, seen: &Observation) -> Option<String> {
     })
 }
 
+/// Whether a source would learn nothing from its looks for as long as its topic stays as `seen`.
+fn is_idle(state: &State, supervisor: &Supervisor, seen: &Observation) -> bool {
+    let source = &supervisor.source;
+    let has_read_all = reaches(&source.cursor, &seen.marks(|marks| marks.stable)) && source.backfill.is_none();
+    let is_resolved = source.epoch > 0 && source.stop.is_some() == supervisor.spec.source.stop.is_some();
+    (has_read_all || !supervisor.is_active() || source.has_read_to_stop())
+        && is_resolved
+        && !seen.is_recreated(supervisor)
+        && seen.unavailable.is_empty()
+        && Gauge::is_settled(state, supervisor)
+}
+
 pub(super) struct SourceDuties {
     pub supervised: Supervised,
     pub decider: Decider,
     pub topics: Arc<Topics>,
+    pub lookouts: Arc<Lookouts>,
     pub max_backfills: usize,
 }
 
@@ -79,24 +98,33 @@ impl SourceDuties {
         let mut news = self.supervised.news.subscribe();
         loop {
             news.mark_unchanged();
-            let (state, _) = self.supervised.state().await;
             let observation = self.supervised.with_soft_state(|soft| soft.seen.clone());
             let plan = SourceCommand::Plan { observation, max_backfills: self.max_backfills };
             self.decider.act(Command::Source(self.supervised.name.clone(), plan)).await;
-            let _ = timeout(paced(&state, PLAN_EVERY), news.changed()).await;
+            let (state, supervisor) = self.supervised.state().await;
+            let rest = supervisor.rest(&state, self.topics.host.now()).filter(|_| state.is_crowded());
+            let wait = rest.unwrap_or_default().min(PLAN_REST_MAX).max(paced(&state, PLAN_EVERY));
+            let _ = timeout(wait, news.changed()).await;
         }
     }
 
     async fn observe(&self) {
         let mut short_since = None;
         let mut missed_backoff = Duration::ZERO;
+        let mut gauge = Gauge::default();
         loop {
             let (state, supervisor) = self.supervised.state().await;
             let seen = self.topics.look(&supervisor, state.head.seq, Extras::default()).await;
             let shortfall = seen.as_ref().ok().and_then(|seen| shortfall(&supervisor, seen));
-            self.record(&supervisor, seen.and_then(|seen| check(&supervisor, &seen).map(|()| seen)));
+            let seen = seen.and_then(|seen| check(&supervisor, &seen).map(|()| seen));
+            let quiet = seen.as_ref().ok().filter(|seen| state.is_crowded() && self.is_as_before(seen)).cloned();
+            // Before the plan hears of the look, so that a first task takes no more of a slot than it needs.
+            if let Ok(seen) = &seen {
+                self.measure(&mut gauge, seen).await;
+            }
+            self.record(&supervisor, seen);
             self.halt_if_truncated(&supervisor, shortfall, &mut short_since).await;
-            self.await_next_look(&state, &supervisor).await;
+            self.await_next_look(&state, &supervisor, quiet.as_ref()).await;
 
             let (_, current) = self.supervised.state().await;
             if current.source.cursor != supervisor.source.cursor
@@ -111,17 +139,44 @@ impl SourceDuties {
         }
     }
 
-    /// Until the next publishing interval at most. `state` is what the last look was taken for.
-    async fn await_next_look(&self, state: &State, supervisor: &Supervisor) {
+    fn is_as_before(&self, seen: &Observation) -> bool {
+        self.supervised
+            .with_soft_state(|soft| soft.seen.as_ref().is_some_and(|last| last.partitions == seen.partitions))
+    }
+
+    async fn measure(&self, gauge: &mut Gauge, seen: &Observation) {
+        let (state, supervisor) = self.supervised.state().await;
+        if seen.subject != supervisor.subject() {
+            return;
+        }
+        let (positions, is_troubled) = self.supervised.board.lock().positions(&supervisor);
+        let at = self.supervised.uptime();
+        let sample = Sample { state: &state, supervisor: &supervisor, seen, positions, is_troubled, at };
+        for adjustment in gauge.read(&sample) {
+            self.decider.act(Command::Source(self.supervised.name.clone(), SourceCommand::Adjust(adjustment))).await;
+        }
+    }
+
+    fn leave_to_lookout(&self, supervisor: &Supervisor) -> Option<Watching> {
+        let (source, topic) = ((supervisor.name().into(), supervisor.id), self.topics.of(&supervisor.spec).ok()?);
+        Some(self.lookouts.watch(source, topic, supervisor.spec.tasks.publish_every.0))
+    }
+
+    /// Until the next publishing interval at most, unless the lookout takes over. `state` is what the last look was
+    /// taken for, and `quiet` is that look if it found the topic unchanged.
+    async fn await_next_look(&self, state: &State, supervisor: &Supervisor, quiet: Option<&Observation>) {
+        let quiet = quiet.filter(|seen| is_idle(state, supervisor, seen));
+        let watching = quiet.and_then(|_| self.leave_to_lookout(supervisor));
         let mut news = self.supervised.news.subscribe();
         let asked = self.supervised.with_soft_state(|soft| soft.look.clone());
         let now = self.topics.host.now();
         let until_tick = (supervisor.tick_of(now) + supervisor.spec.tasks.publish_every.0).since(now);
         let outdated = async {
             loop {
-                let (_, current) = self.supervised.state().await;
-                let is_outdated =
-                    current.subject() != supervisor.subject() || current.source.look_after > state.head.seq;
+                let (latest, current) = self.supervised.state().await;
+                let is_outdated = current.subject() != supervisor.subject()
+                    || current.source.look_after > state.head.seq
+                    || quiet.is_some_and(|seen| !is_idle(&latest, &current, seen));
                 if is_outdated || news.changed().await.is_err() {
                     return;
                 }
@@ -131,7 +186,7 @@ impl SourceDuties {
             biased;
             () = outdated => {}
             () = asked.notified() => {}
-            () = sleep(until_tick.min(paced(state, LOOK_EVERY))) => {}
+            () = sleep(until_tick.min(paced(state, LOOK_EVERY))), if watching.is_none() => {}
         }
     }
 
@@ -169,7 +224,12 @@ impl SourceDuties {
     async fn show_progress(&self) {
         let mut group = ConsumerGroup::default();
         let mut timed = (Offsets::new(), Time(0));
+        let mut news = self.supervised.news.subscribe();
         loop {
+            // A source that the lookout watches has no news, and so nothing new to show.
+            if group.is_shown() && news.changed().await.is_err() {
+                return;
+            }
             sleep(paced(&self.supervised.history.state(), SHOW_EVERY)).await;
             let (_, supervisor) = self.supervised.state().await;
             let is_broken = self.supervised.with_soft_state(|soft| soft.troubles.contains_key(&Wait::Broker));

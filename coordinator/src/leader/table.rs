@@ -6,7 +6,7 @@ use std::time::Duration;
 use stoplog_host::Host;
 use stoplog_model::command::{Command, FilesCommand, Projected, TableCommand};
 use stoplog_model::protocol::Wait;
-use stoplog_model::schema::{Layout, Schema};
+use stoplog_model::schema::Layout;
 use stoplog_model::segment::{TableKind, Writer, is_misnamed};
 use stoplog_model::state::{State, Supervisor};
 use stoplog_model::{Code, Refusal, Seq, Time};
@@ -144,12 +144,11 @@ impl TableDuties {
             TableKind::Rows => {
                 (supervisor.table.schema.clone(), supervisor.table.layouts.to_vec(), supervisor.table.layout)
             }
-            TableKind::DeadLetters => (Arc::new(Schema::dead_letters()), vec![Layout::default()], 0),
+            TableKind::DeadLetters => (Arc::new(supervisor.table.schema.of_dead_letters()), vec![Layout::default()], 0),
         };
         let now = self.host.now();
         let recorded = table.complete_through.filter(|time| !time.is_far_after(now));
-        let complete_through =
-            self.supervised.with_soft_state(|soft| soft.timeline.complete_through(supervisor, now)).max(recorded);
+        let complete_through = self.supervised.board.lock().complete_through(state, supervisor, now).max(recorded);
         let projection = Projection {
             directory,
             cluster,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use stoplog_kafka::Snapshot;
 use stoplog_model::event::Flow;
 use stoplog_model::observation::Observation;
 use stoplog_model::protocol::Wait;
@@ -31,6 +32,9 @@ pub(crate) struct Watch {
     pub(super) projecting_since: Option<Duration>,
     /// Why its cursor is not shown in its consumer group.
     pub(super) group_warning: Option<String>,
+    /// Of a parent: the time of the last listing that was matched in whole, and how many children it had had by then.
+    pub(super) matched: Option<(Time, usize)>,
+    pub(super) refused_topics: Vec<(String, String)>,
     /// The cursor of each partition that lags, and since when it has lagged there.
     lagging: BTreeMap<Partition, (Offset, Duration)>,
     unavailable_since: BTreeMap<Partition, Duration>,
@@ -59,6 +63,28 @@ impl Watch {
         self.seen = Some(Arc::new(seen));
     }
 
+    /// Takes the lookout's word that the topic was as `snapshot` says at `time`, or asks for a look if that is news.
+    pub(super) fn confirm_or_wake(&mut self, snapshot: Option<&Snapshot>, time: Time) {
+        let is_unchanged = |seen: &&mut Arc<Observation>| {
+            snapshot.is_some_and(|now| now.topic_id == seen.topic_id && now.partitions == seen.partitions)
+                && seen.unavailable.is_empty()
+        };
+        match self.seen.as_mut().filter(is_unchanged) {
+            Some(seen) if seen.time < time || seen.time.is_far_after(time) => {
+                Arc::make_mut(seen).time = time;
+                self.timeline.confirm(time);
+            }
+            Some(_) => {}
+            None => self.look.notify_one(),
+        }
+    }
+
+    /// None if `parent` is from a state that lacks some of the children.
+    pub fn matched_through(&self, parent: &Supervisor, now: Time) -> Option<Time> {
+        let (time, children) = self.matched?;
+        (children <= parent.children.by_topic.len() && !time.is_far_after(now)).then_some(time)
+    }
+
     fn note_lag(&mut self, supervisor: &Supervisor, seen: &Observation, uptime: Duration) {
         let before = std::mem::take(&mut self.lagging);
         for (partition, cursor) in supervisor.source.cursor.iter().filter(|_| supervisor.is_active()) {
@@ -82,6 +108,8 @@ impl Watch {
             troubles: self.troubles.clone().into_iter().collect(),
             projecting_for: self.projecting_since.map(|since| uptime - since).unwrap_or_default(),
             warnings: self.group_warning.iter().cloned().collect(),
+            matched_through: self.matched_through(supervisor, now),
+            refused_topics: self.refused_topics.clone(),
             ..Soft::default()
         }
     }

@@ -79,7 +79,8 @@ impl StateSummary {
             supervisors: state
                 .supervisors
                 .values()
-                .map(|supervisor| SupervisorStatus::of(state, supervisor, &soft))
+                .filter(|supervisor| supervisor.fan_in().is_none())
+                .map(|supervisor| SupervisorStatus::with_children(state, supervisor, &mut |_| soft.clone()))
                 .collect(),
         }
     }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::state::State;
+use crate::state::{SLOT, State};
 use crate::{ClusterId, Head, Seq, TaskId};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -49,6 +49,9 @@ pub struct WorkerStatus {
     #[serde(default)]
     pub format: Option<u32>,
     pub slots: u32,
+    /// What its tasks take. Quiet ones share a slot.
+    #[serde(default)]
+    pub slots_used: Option<f64>,
     pub tasks: Vec<TaskId>,
     pub drained: bool,
     /// Why it takes no tasks, if its disk or its way to the warehouse fails.
@@ -57,12 +60,18 @@ pub struct WorkerStatus {
 }
 
 impl WorkerStatus {
+    /// A coordinator of release 0.1.0 gives each task a whole slot, and does not say.
+    pub fn used(&self) -> f64 {
+        self.slots_used.unwrap_or(self.tasks.len() as f64)
+    }
+
     pub fn all(state: &State) -> Vec<Self> {
         let status = |(name, worker): (&String, &crate::state::Worker)| Self {
             name: name.clone(),
             version: worker.release().into(),
             format: Some(worker.format()),
             slots: worker.slots,
+            slots_used: Some(f64::from(worker.taken()) / f64::from(SLOT)),
             tasks: worker.tasks.iter().copied().collect(),
             drained: state.drained.contains(name),
             fault: worker.fault.clone(),

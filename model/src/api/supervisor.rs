@@ -20,7 +20,20 @@ words!(Change, "kebab-case", { Created, Updated, Unchanged });
 pub struct SupervisorStatus {
     pub name: String,
     pub id: u64,
+    /// Or its pattern, or its list with commas.
     pub topic: String,
+    /// For a spec with `topics` or `pattern`: each topic that it has a child for. Its totals are theirs together.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub topics: Vec<TopicStatus>,
+    /// Whether its spec has `topics` or `pattern`.
+    #[serde(default)]
+    pub several_topics: bool,
+    /// Whether it makes a table per topic, and has none itself.
+    #[serde(default)]
+    pub template: bool,
+    /// The supervisor whose `topics` or `pattern` made it.
+    #[serde(default)]
+    pub parent: Option<String>,
     pub state: SupervisorState,
     /// The cause, when it is unhealthy or halted.
     pub error: Option<String>,
@@ -57,6 +70,12 @@ pub struct SupervisorStatus {
     pub published_at: Option<Time>,
     /// Everything committed in Kafka before this time is accounted for, and its rows are in the Iceberg table.
     pub complete_through: Option<Time>,
+    /// `tasks.count`, or what "auto" has come to.
+    #[serde(default)]
+    pub task_count: u32,
+    /// How many of its live tasks make a slot.
+    #[serde(default)]
+    pub tasks_per_slot: u32,
     /// Unfinished live and backfill tasks.
     pub tasks: Vec<TaskStatus>,
     /// Unfinished compactions and retries.
@@ -69,6 +88,27 @@ pub struct SupervisorStatus {
     pub gaps: Vec<Gap>,
     pub columns: Vec<ColumnStatus>,
     pub table: TableStatus,
+}
+
+/// One of several topics. The status of `supervisor` has the rest.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TopicStatus {
+    pub topic: String,
+    /// The child that reads it.
+    pub supervisor: String,
+    /// False once the spec no longer names it.
+    pub matches: bool,
+    pub state: SupervisorState,
+    pub error: Option<String>,
+    pub epoch: Epoch,
+    pub lag: Option<u64>,
+    pub lag_seconds: Option<f64>,
+    /// Offsets owed to a backfill.
+    pub owed: u64,
+    /// In a table of several topics, these two are as published, before any retry or `retain`.
+    pub rows: u64,
+    pub dead_letters: u64,
+    pub complete_through: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -97,6 +137,9 @@ pub struct PartitionStatus {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct BackfillStatus {
+    /// In the status of several topics.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
     pub state: BackfillState,
     pub since: Time,
     pub owed: BTreeMap<Partition, Span>,
@@ -151,6 +194,9 @@ pub struct SegmentStatus {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DeadLetter {
+    /// In a table of several topics.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
     pub epoch: Epoch,
     pub partition: Partition,
     pub offset: Offset,

@@ -2,8 +2,8 @@
 
 use crate::Time;
 use crate::schema::{Field, Layout, Origin, Schema, Type, partition_warnings};
-use crate::spec::{OnNewField, Spec};
-use crate::state::{State, Supervisor, Worker};
+use crate::spec::{Mapping, OnNewField, Spec};
+use crate::state::{SLOT, State, Supervisor, Worker};
 use crate::wording::{count, counted, list, shorten};
 
 const NAMES_WIDTH: usize = 200;
@@ -87,13 +87,20 @@ fn leaves_deleted_table(state: &State, spec: &Spec) -> Option<String> {
 
 /// Live tasks take the slots of all other work, so only other supervisors' live tasks count against them.
 fn lacks_slots(state: &State, spec: &Spec, supervisor: Option<&Supervisor>) -> Option<String> {
+    // Whether tasks that share slots will fit depends on their load, which only their status can tell.
+    let may_share = state.format >= 2 && (state.is_crowded() || supervisor.is_some_and(|one| one.parent.is_some()));
+    if may_share || spec.mapping() != Mapping::OneTopic {
+        return None;
+    }
     let partitions = supervisor.map(|supervisor| supervisor.source.cursor.len()).filter(|known| *known > 0);
-    let tasks =
-        |spec: &Spec| (spec.tasks.count as usize).min(partitions.unwrap_or(usize::MAX)) * spec.tasks.replicas as usize;
+    let tasks = |spec: &Spec| {
+        (spec.tasks.count.max(1) as usize).min(partitions.unwrap_or(usize::MAX)) * spec.tasks.replicas as usize
+    };
     let (wanted, had) = (tasks(spec), supervisor.map_or(0, |supervisor| tasks(&supervisor.spec)));
     let room = |(_, worker): (_, &Worker)| {
         let others = state.tasks_of(&worker.tasks).filter(|task| task.is_live_reader() && task.supervisor != spec.name);
-        (worker.slots as usize).saturating_sub(others.count())
+        let taken: u32 = others.map(|task| worker.share_of(task.id)).sum();
+        worker.slots.saturating_sub((taken + SLOT / 2) / SLOT) as usize
     };
     let free: usize = state.serving().map(room).sum();
     (wanted > had && wanted > free && !state.workers.is_empty()).then(|| {

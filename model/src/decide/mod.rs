@@ -4,8 +4,10 @@ mod backfill;
 mod cluster;
 mod consequences;
 mod control;
+mod family;
 mod files;
 mod group;
+mod load;
 mod publish;
 mod report;
 mod reset;
@@ -72,10 +74,16 @@ impl Decision<'_> {
             }
             Command::Spread => plan::spread(self),
             Command::Worker { name, incarnation, command } => return self.worker(name, *incarnation, command),
-            Command::Apply { spec, dry_run } => return self.apply(spec, *dry_run).map(Reply::Applied),
+            Command::Apply { spec, dry_run } => return self.apply_to_family(spec, *dry_run).map(Reply::Applied),
+            Command::Match { parent, subject, topics } => {
+                let supervisor = self.state.supervisor(parent)?;
+                if supervisor.subject() == *subject && supervisor.is_parent() && !supervisor.suspended {
+                    return Ok(Reply::Matched(self.match_topics(parent, topics)));
+                }
+            }
             Command::Supervisor(name, command) => self.run_for_supervisor(name, command)?,
             Command::Source(name, command) => return self.run_for_source(name, command),
-            Command::Table(name, command) => self.run_for_table(name, command)?,
+            Command::Table(name, command) => self.run_for_tables(name, command)?,
             Command::Files(name, id, command) => self.run_for_files(name, *id, command)?,
             Command::Task(task, command) => self.control(*task, command)?,
         }
@@ -87,21 +95,29 @@ impl Decision<'_> {
             self.state.supervisor(name)?;
         }
         match command {
-            SupervisorCommand::Suspend => self.suspend(name),
-            SupervisorCommand::Resume => self.resume(name)?,
-            SupervisorCommand::Delete => self.delete(name)?,
-            SupervisorCommand::Undelete(id) => self.undelete(name, *id)?,
+            SupervisorCommand::Suspend => self.suspend_family(name),
+            SupervisorCommand::Resume => self.resume_family(name)?,
+            SupervisorCommand::Delete => self.delete_family(name)?,
+            SupervisorCommand::Undelete(id) => self.undelete_family(name, *id)?,
         }
         Ok(())
     }
 
     fn run_for_source(&mut self, name: &str, command: &SourceCommand) -> Result<Reply, Refusal> {
-        self.state.supervisor(name)?;
+        match command {
+            SourceCommand::PauseBackfill(_) => self.state.supervisor(name)?,
+            _ => self.state.single_topic(name)?,
+        };
         match command {
             SourceCommand::Reset { to, reason, confirmed, dry_run, observation } => {
                 return self.reset(name, to, reason, *confirmed, *dry_run, observation).map(Reply::Reset);
             }
-            SourceCommand::PauseBackfill(paused) => self.pause_backfill(name, *paused),
+            SourceCommand::PauseBackfill(paused) => {
+                for reader in self.with_children(name).iter().filter(|member| !member.is_parent()) {
+                    self.pause_backfill(reader.name(), *paused);
+                }
+            }
+            SourceCommand::Adjust(adjustment) => self.adjust(name, adjustment),
             SourceCommand::Skip { observation, max_backfills } => {
                 plan::skip_by_hand(self, name, observation, *max_backfills)?;
             }
@@ -114,6 +130,15 @@ impl Decision<'_> {
             }
         }
         Ok(Reply::Done)
+    }
+
+    /// A template's tables are its children's, and a fan-in's child has its parent's.
+    fn run_for_tables(&mut self, name: &str, command: &TableCommand) -> Result<(), Refusal> {
+        let owner = self.state.supervisor(name)?.table_owner().to_owned();
+        if self.supervisor(&owner).has_table() {
+            return self.run_for_table(&owner, command);
+        }
+        self.children(&owner).iter().try_for_each(|child| self.run_for_table(child.name(), command))
     }
 
     fn run_for_table(&mut self, name: &str, command: &TableCommand) -> Result<(), Refusal> {
@@ -159,9 +184,9 @@ impl Decision<'_> {
         if self.state.time.is_far_after(now) { now } else { now.max(self.state.time) }
     }
 
-    /// The supervisor as it is now. The caller has established that it exists.
+    /// The supervisor as it is now, with the table that it feeds. The caller has established that it exists.
     pub fn supervisor(&self, name: &str) -> Arc<Supervisor> {
-        self.state.supervisors[name].clone()
+        self.state.with_table(&self.state.supervisors[name])
     }
 
     pub fn source(&self, name: &str) -> Arc<Source> {
@@ -169,7 +194,7 @@ impl Decision<'_> {
     }
 
     pub fn table(&self, name: &str) -> Arc<Table> {
-        self.state.supervisors[name].table.clone()
+        self.supervisor(name).table.clone()
     }
 
     pub fn emit(&mut self, supervisor: &str, event: Event) {

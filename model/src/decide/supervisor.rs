@@ -5,12 +5,13 @@ use serde_json::{Value, json};
 use super::{Decision, consequences};
 use crate::api::{Applied, Change};
 use crate::event::{Event, Outcome};
-use crate::spec::{OnNewField, Spec};
+use crate::spec::{Mapping, OnNewField, Spec};
 use crate::state::{Files, Supervisor};
 use crate::{Code, Refusal};
 
 impl Decision<'_> {
-    pub(super) fn apply(&mut self, spec: &Spec, dry_run: bool) -> Result<Applied, Refusal> {
+    /// `parent` is for a supervisor that a template makes.
+    pub(super) fn apply(&mut self, spec: &Spec, dry_run: bool, parent: Option<&str>) -> Result<Applied, Refusal> {
         spec.validate().map_err(|problem| Code::InvalidSpec.because(problem))?;
         let name = &spec.name;
         self.require_format(spec.format(), &format!("{name}: `{}`", spec.keys_of_format_2().join("`, `")))?;
@@ -36,7 +37,8 @@ impl Decision<'_> {
             }
             None => {
                 applied.change = Change::Created;
-                Event::SupervisorCreated { id: self.state.last_supervisor + 1, spec: spec.clone().into() }
+                let (id, parent) = (self.state.last_supervisor + 1, parent.map(String::from));
+                Event::SupervisorCreated { id, spec: spec.clone().into(), parent }
             }
         };
         let incompatible = |problem| Code::IncompatibleChange.because(format!("{name}: {problem}"));
@@ -44,8 +46,13 @@ impl Decision<'_> {
         for by in &spec.table.partition_by {
             by.check(&schema, spec.on_new_field() == OnNewField::Add).map_err(incompatible)?;
         }
-        applied.differences.extend(schema.differences_from(&before));
-        applied.warnings = consequences::of(&self.state, spec, &schema, self.now());
+        if existing.is_none() || spec.mapping() != Mapping::Template {
+            applied.differences.extend(schema.differences_from(&before));
+        }
+        // Nobody asked for a template's new child, so nobody would read its warnings.
+        if parent.is_none() {
+            applied.warnings = consequences::of(&self.state, spec, &schema, self.now());
+        }
         if !dry_run {
             self.emit(name, event);
             self.change_schema(name, schema);
@@ -101,7 +108,7 @@ impl Decision<'_> {
         }
         let reason = "its supervisor was deleted";
         self.close_all_groups(name, reason);
-        if let Some(job) = self.table(name).job {
+        if let Some(job) = self.state.supervisors[name].table.job {
             self.end_task(job, Outcome::Stopped, reason);
         }
         self.emit(name, Event::SupervisorDeleted {});

@@ -10,7 +10,11 @@ use crate::state::{Table, Task};
 
 impl Decision<'_> {
     pub(crate) fn change_schema(&mut self, name: &str, schema: Schema) {
-        let supervisor = self.supervisor(name);
+        let supervisor = self.supervisor(self.state.supervisors[name].table_owner());
+        if !supervisor.has_table() {
+            return;
+        }
+        let name = supervisor.name();
         let mut partition_by = supervisor.spec.table.partition_by.clone();
         partition_by.retain(|by| !by.awaits_upgrade(&schema, self.state.format));
         let layout = Layout::resolve(&partition_by, &schema, &supervisor.table.layouts);

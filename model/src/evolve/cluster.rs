@@ -21,6 +21,9 @@ pub(super) fn restore(state: &mut State, cluster: ClusterId, warehouse: &str) {
     // The warehouse's pointers may be ahead of the archive, so every table is projected anew.
     let seq = state.head.seq;
     let outdated = |mut supervisor: Arc<Supervisor>| {
+        if !supervisor.has_table() {
+            return supervisor;
+        }
         let table = Arc::make_mut(&mut Arc::make_mut(&mut supervisor).table);
         table.rows.changed = seq;
         table.dead_letters.changed = seq;
@@ -40,7 +43,15 @@ pub(super) fn join(state: &mut State, name: &str, incarnation: Incarnation, slot
     let former = state.workers.get(name);
     require(former.is_none_or(|former| former.tasks.is_empty()), "a worker's tasks end before it is replaced")?;
     let replaced = former.map(|former| former.incarnation);
-    let worker = Worker { incarnation, replaced, slots, version: version.into(), tasks: <_>::default(), fault: None };
+    let worker = Worker {
+        incarnation,
+        replaced,
+        slots,
+        version: version.into(),
+        tasks: <_>::default(),
+        shares: <_>::default(),
+        fault: None,
+    };
     state.workers.insert(name.into(), worker);
     Ok(())
 }

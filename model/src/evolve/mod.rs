@@ -4,7 +4,9 @@
 //! on from a wrong state would spread it.
 
 mod cluster;
+mod family;
 mod group;
+mod slots;
 mod source;
 mod supervisor;
 mod table;
@@ -16,7 +18,7 @@ use std::time::Duration;
 use imbl::Vector;
 
 use crate::event::Event;
-use crate::state::{Gap, Leap, Phase, Source, State, Supervisor, Table};
+use crate::state::{Gap, Leap, Phase, Scale, Source, State, Supervisor, Table};
 use crate::{Record, Time};
 
 /// How long an `Idempotency-Key` is recognised, unless more than [`REQUESTS_MAX`] follow it.
@@ -85,7 +87,10 @@ fn apply(state: &mut State, record: &Record) -> Checked {
         Event::WorkerUndrained { worker } => drop(state.drained.remove(worker)),
         Event::Verified { .. } => {}
 
-        Event::SupervisorCreated { id, spec } => supervisor::create(state, *id, spec, record)?,
+        Event::SupervisorCreated { id, spec, parent } => {
+            supervisor::create(state, *id, spec, parent.as_deref(), record)?
+        }
+        Event::FirstMatchesFound {} => supervisor_of(state, record)?.children.has_first_matches = true,
         Event::SpecChanged { spec } => supervisor::change_spec(state, spec, record)?,
         Event::SupervisorSuspended {} => supervisor_of(state, record)?.suspended = true,
         Event::SupervisorResumed {} => supervisor::resume(supervisor_of(state, record)?, record.seq),
@@ -120,6 +125,11 @@ fn apply(state: &mut State, record: &Record) -> Checked {
         Event::BackfillPaused { retriggered } => source_of(state, record)?.pause_backfill(*retriggered),
         Event::BackfillResumed {} => source_of(state, record)?.backfill_paused = false,
         Event::BreakersChanged { open } => source_of(state, record)?.breakers = open.clone(),
+        Event::ShareChanged { tasks_per_slot, reason: _ } => slots::share(state, *tasks_per_slot, record)?,
+        Event::TasksScaled { from: _, count, offsets_per_second, reason: _ } => {
+            require(*count > 0, "a source has a task")?;
+            source_of(state, record)?.scale = Some(Scale { count: *count, offsets_per_second: *offsets_per_second });
+        }
 
         Event::GroupOpened { group, flow, start } => group::open(state, *group, *flow, start, record)?,
         Event::EndOffsetsSet { group, tasks: _, offsets, then } => {
@@ -150,6 +160,7 @@ fn apply(state: &mut State, record: &Record) -> Checked {
             let table = table_of(state, record)?;
             table.publish(spans, segments, dead_letters, record)?;
             table.count_rescued(rescued, record.time);
+            family::count_published(supervisor_of(state, record)?, segments, dead_letters);
         }
 
         Event::SchemaChanged { schema, layout } => {
@@ -201,8 +212,15 @@ fn source_of<'a>(state: &'a mut State, record: &Record) -> Checked<&'a mut Sourc
     Ok(Arc::make_mut(&mut supervisor_of(state, record)?.source))
 }
 
+/// The table that the event's supervisor feeds. That of a fan-in changes with its children's events too.
 fn table_of<'a>(state: &'a mut State, record: &Record) -> Checked<&'a mut Table> {
-    Ok(Arc::make_mut(&mut supervisor_of(state, record)?.table))
+    let Some(parent) = supervisor_of(state, record)?.fan_in().cloned() else {
+        return Ok(Arc::make_mut(&mut supervisor_of(state, record)?.table));
+    };
+    let parent = state.supervisors.get_mut(&parent.name).filter(|found| found.id == parent.id);
+    let parent = parent.map(Arc::make_mut).ok_or(BrokenInvariant("a fan-in lasts as long as its children"))?;
+    parent.changed = record.seq;
+    Ok(Arc::make_mut(&mut parent.table))
 }
 
 fn forget_old_keys_and_tasks(state: &mut State, now: Time) {

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{BrokenInvariant, Checked, name_in, require, supervisor_of};
+use super::{BrokenInvariant, Checked, family, name_in, require, supervisor_of};
 use crate::spec::StoredSpec;
 use crate::state::{Failures, State, Supervisor, Table};
 use crate::{Record, Seq};
 
-pub(super) fn create(state: &mut State, id: u64, spec: &StoredSpec, record: &Record) -> Checked {
+pub(super) fn create(state: &mut State, id: u64, spec: &StoredSpec, parent: Option<&str>, record: &Record) -> Checked {
     let name = name_in(record)?;
     require(id > state.last_supervisor, "a supervisor's id is new")?;
     require(!state.supervisors.contains_key(name), "no two supervisors have one name")?;
-    let supervisor = Supervisor {
+    let mut supervisor = Supervisor {
         id,
         created_at: record.time,
         changed: record.seq,
@@ -23,7 +23,15 @@ pub(super) fn create(state: &mut State, id: u64, spec: &StoredSpec, record: &Rec
         table: Arc::new(Table::created(id, name, record.seq)),
         avoided_workers: <_>::default(),
         spares_foreign_offsets: state.format >= 2,
+        parent: None,
+        children: <_>::default(),
     };
+    if let Some(parent) = parent {
+        family::adopt(state, parent, &mut supervisor)?;
+    }
+    if !supervisor.has_table() {
+        family::leave_table_unused(&mut supervisor);
+    }
     state.last_supervisor = id;
     state.supervisors.insert(name.into(), Arc::new(supervisor));
     Ok(())
@@ -42,6 +50,7 @@ pub(super) fn change_spec(state: &mut State, spec: &StoredSpec, record: &Record)
         source.stop = None;
     }
     source.halt = None;
+    source.scale = source.scale.filter(|_| spec.tasks.is_auto());
     Arc::make_mut(&mut supervisor.table).job_failures = Failures::default();
     supervisor.spec = spec.clone();
     supervisor.spec_version += 1;
@@ -61,6 +70,7 @@ pub(super) fn delete(state: &mut State, record: &Record) -> Checked {
     require(is_idle, "a supervisor's tasks end before it is deleted")?;
     let name = name_in(record)?;
     let deleted = state.supervisors.remove(name).filter(|_| state.format >= 2);
+    deleted.iter().for_each(|supervisor| family::note_deleted(state, supervisor, true));
     state.deleted.extend(deleted.map(|supervisor| (supervisor.id, supervisor)));
     state.backfilling.remove(name);
     Ok(())
@@ -70,6 +80,7 @@ pub(super) fn undelete(state: &mut State, id: u64, record: &Record) -> Checked {
     let name = name_in(record)?;
     let deleted = state.deleted.remove(&id).filter(|supervisor| supervisor.name() == name);
     let supervisor = deleted.ok_or(BrokenInvariant("only a deleted supervisor is taken up again"))?;
+    family::note_deleted(state, &supervisor, false);
     if supervisor.source.backfill.is_some() {
         state.backfilling.insert(name.into());
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{BrokenInvariant, Checked, cluster, name_in, require, source_of, supervisor_of, table_of};
+use super::{BrokenInvariant, Checked, cluster, name_in, require, slots, source_of, supervisor_of, table_of};
 use crate::event::{Outcome, PauseReason, Work};
 use crate::state::{Failures, PauseRequest, Phase, State, Task};
 use crate::{CountedSpan, GroupId, Offsets, Partition, Record, Seq, TaskId, Time};
@@ -50,7 +50,7 @@ pub(super) fn assign(state: &mut State, id: TaskId, worker: &str, work: &Work, r
     cluster::worker(state, worker)?.tasks.insert(id);
     state.last_task = id;
     state.tasks.insert(id, Arc::new(task));
-    Ok(())
+    slots::note_share(state, id, record)
 }
 
 pub(super) fn pause(
@@ -82,7 +82,9 @@ pub(super) fn end(
 ) -> Checked {
     let task = live(state, id)?;
     let (worker, group) = (task.worker.clone(), task.group());
-    cluster::worker(state, &worker)?.tasks.remove(&id);
+    let on_worker = cluster::worker(state, &worker)?;
+    on_worker.tasks.remove(&id);
+    on_worker.shares.remove(&id);
     match group {
         Some(group) => leave_group(state, id, group, record)?,
         None => table_of(state, record)?.job = None,

@@ -15,7 +15,8 @@ fn format_2_if(needed: bool) -> Format {
 impl Event {
     pub fn format(&self) -> Format {
         match self {
-            Self::SupervisorCreated { id: _, spec } | Self::SpecChanged { spec } => spec.format(),
+            Self::SupervisorCreated { id: _, spec, parent } => spec.format().max(format_2_if(parent.is_some())),
+            Self::SpecChanged { spec } => spec.format(),
             Self::WorkerJoined { worker: _, incarnation: _, slots: _, version: _, fault } => {
                 format_2_if(fault.is_some())
             }
@@ -52,6 +53,9 @@ impl Event {
             Self::WorkerFaulted { worker: _, fault: _ }
             | Self::WorkerRecovered { worker: _ }
             | Self::SupervisorUndeleted { id: _ }
+            | Self::FirstMatchesFound {}
+            | Self::ShareChanged { tasks_per_slot: _, reason: _ }
+            | Self::TasksScaled { from: _, count: _, offsets_per_second: _, reason: _ }
             | Self::RewriteRequested {} => 2,
             Self::ClusterCreated { cluster: _, warehouse: _, format: _ }
             | Self::ClusterRestored { cluster: _, warehouse: _ }
@@ -102,8 +106,15 @@ impl Spec {
     /// The keys that it sets which need format 2.
     pub fn keys_of_format_2(&self) -> Vec<&'static str> {
         let Self { name: _, source, table, tasks, backfill } = self;
-        let Tasks { count: _, replicas: _, publish_every: _, duration: _, max_rows_per_second: _, stall_after: _ } =
-            tasks;
+        let Tasks {
+            count: _,
+            max_count,
+            replicas: _,
+            publish_every: _,
+            duration: _,
+            max_rows_per_second: _,
+            stall_after: _,
+        } = tasks;
         let Backfill {
             lag_offsets: _,
             lag_time: _,
@@ -116,6 +127,8 @@ impl Spec {
             brokers: _,
             connection: _,
             topic: _,
+            topics,
+            pattern,
             format: _,
             start,
             stop,
@@ -153,6 +166,10 @@ impl Spec {
             drop,
         } = table;
         let keys = [
+            ("source.topics", !topics.is_empty()),
+            ("source.pattern", pattern.is_some()),
+            ("tasks.count", tasks.is_auto()),
+            ("tasks.max_count", max_count.is_some()),
             ("source.start", start.format() > 1),
             ("source.stop", stop.iter().any(|stop| stop.format() > 1)),
             ("table.columns", columns.iter().any(|column| column.format() > 1)),

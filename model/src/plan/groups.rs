@@ -1,6 +1,7 @@
 //! Cuts partitions into groups, and rolls a group over to its successors.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::{ends, staff};
 use crate::decide::Decision;
@@ -16,9 +17,9 @@ const ROLLOVER_SECONDS_MAX: u64 = 5;
 
 /// The groups that the spec asks for, each with its cursors. A partition's set depends on its number alone, so
 /// added partitions disturb few groups.
-pub(super) fn partition_sets(supervisor: &Supervisor, flow: Flow) -> Vec<Offsets> {
+pub(crate) fn partition_sets(supervisor: &Supervisor, flow: Flow) -> Vec<Offsets> {
     let (count, cursors) = match (flow, &supervisor.source.backfill) {
-        (Flow::Live, _) => (supervisor.spec.tasks.count, supervisor.source.cursor.clone()),
+        (Flow::Live, _) => (supervisor.task_count(), supervisor.source.cursor.clone()),
         (Flow::Backfill, backfill) => {
             let owed = backfill.iter().flat_map(|backfill| &backfill.owed);
             (supervisor.spec.backfill.count, owed.map(|(partition, span)| (*partition, span.start)).collect())
@@ -84,13 +85,17 @@ pub(super) fn stop_at_unavailable(decision: &mut Decision, name: &str, seen: &Ob
     }
 }
 
-fn has_outlived(decision: &Decision, group: &Group) -> bool {
+pub(super) fn lifetime(group: &Group) -> Duration {
     let draw = Hash::of(&[&group.id.0.to_le_bytes()]).short() as f64 / u64::MAX as f64;
-    let lifetime = group.spec.tasks.duration.0.as_secs_f64() * (1.0 - LIFETIME_JITTER * draw);
+    let duration = group.spec.tasks.duration.0;
+    duration - duration.mul_f64(LIFETIME_JITTER * draw)
+}
+
+fn has_outlived(decision: &Decision, group: &Group) -> bool {
     let now = decision.now();
     // One that was opened by a clock far ahead would otherwise never end.
-    let is_old = now.since(group.opened_at).as_secs_f64() >= lifetime
-        || group.opened_at.since(now) > group.spec.tasks.duration.0;
+    let is_old =
+        now.since(group.opened_at) >= lifetime(group) || group.opened_at.since(now) > group.spec.tasks.duration.0;
     !group.tasks.is_empty() && is_old
 }
 
@@ -136,7 +141,9 @@ pub(super) fn open(decision: &mut Decision, name: &str, flow: Flow, seen: &Obser
                 && !decision.is_steered(owner)
                 && !decision.is_stopping(owner)
         };
-        if !owners.iter().all(hands_over) || (!owners.is_empty() && !decision.state.has_spare_slot()) {
+        if !owners.iter().all(hands_over)
+            || (!owners.is_empty() && !decision.state.has_room(staff::share(&supervisor, flow)))
+        {
             continue;
         }
         for (partition, end) in owners.iter().flat_map(|owner| &owner.ends) {

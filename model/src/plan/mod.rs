@@ -3,14 +3,17 @@
 
 mod ends;
 mod groups;
+mod rest;
 mod skip;
+mod spread;
 mod staff;
 mod topic;
 mod upkeep;
 
-use groups::partition_sets;
+pub(crate) use groups::partition_sets;
 pub(crate) use skip::skip_by_hand;
-pub(crate) use staff::{has_better_worker, spread};
+pub(crate) use spread::spread;
+pub(crate) use staff::has_better_worker;
 pub(crate) use upkeep::{due_job, upkeep};
 
 use crate::decide::Decision;

@@ -1,31 +1,42 @@
 //! Places tasks on workers. Live work comes first, and takes a slot from other work if it must.
 
-use super::groups;
 use crate::decide::Decision;
 use crate::event::{AtEnd, Event, Flow, Outcome, Work};
-use crate::state::{State, Task, Worker};
+use crate::state::{SLOT, State, Supervisor, Task, Worker};
 use crate::{GroupId, TaskId};
 
-/// The live tasks that a worker will still have once the rollovers under way are over.
-fn load(state: &State, worker: &Worker) -> usize {
+/// What a task of this flow takes of a slot.
+pub(super) fn share(supervisor: &Supervisor, flow: Flow) -> u32 {
+    if flow == Flow::Live { supervisor.share() } else { SLOT }
+}
+
+/// The shares of the live tasks that a worker will still have once the rollovers under way are over.
+pub(super) fn load(state: &State, worker: &Worker) -> u32 {
     let stays = |task: &Task| state.group_of(task).is_some_and(|group| group.then != AtEnd::Finish);
-    state.tasks_of(&worker.tasks).filter(|task| task.is_live_reader() && stays(task)).count()
+    let staying = state.tasks_of(&worker.tasks).filter(|task| task.is_live_reader() && stays(task));
+    staying.map(|task| worker.share_of(task.id)).sum()
 }
 
-/// The least busy worker that has a free slot and is not one of `taken`. Those that the supervisor avoids come last.
+/// The least busy worker that has room and is not one of `taken`. Those that the supervisor avoids come last.
 fn free_worker(state: &State, supervisor: &str, taken: &[&String], live: bool) -> Option<String> {
-    let free = state.serving().filter(|(name, worker)| worker.has_free_slot() && !taken.contains(name));
-    let busy = |worker: &Worker| (if live { load(state, worker) } else { 0 }, worker.tasks.len());
     let supervisor = &state.supervisors[supervisor];
-    free.min_by_key(|(name, worker)| (supervisor.avoids(name, worker), busy(worker))).map(|(name, _)| name.clone())
+    let share = if live { supervisor.share() } else { SLOT };
+    let free: Vec<_> =
+        state.serving().filter(|(name, worker)| worker.has_room(share) && !taken.contains(name)).collect();
+    // Working out a load looks at every task of the worker.
+    let goes_by_load = live && free.len() > 1;
+    let busy = |worker: &Worker| (if goes_by_load { load(state, worker) } else { 0 }, worker.taken());
+    let best = free.into_iter().min_by_key(|(name, worker)| (supervisor.avoids(name, worker), busy(worker)));
+    best.map(|(name, _)| name.clone())
 }
 
-/// Whether a worker with a free slot has yet to fail at this task's work, and runs no replica of it.
+/// Whether a worker with room has yet to fail at this task's work, and runs no replica of it.
 pub(crate) fn has_better_worker(state: &State, task: &Task) -> bool {
     let supervisor = &state.supervisors[&task.supervisor];
+    let share = state.workers.get(&task.worker).map_or(SLOT, |worker| worker.share_of(task.id));
     let replicas = || state.group_of(task).into_iter().flat_map(|group| state.tasks_of(&group.tasks));
     let is_taken = |name: &String| *name == task.worker || replicas().any(|replica| replica.worker == *name);
-    state.serving().any(|(name, worker)| worker.has_free_slot() && !is_taken(name) && !supervisor.avoids(name, worker))
+    state.serving().any(|(name, worker)| worker.has_room(share) && !is_taken(name) && !supervisor.avoids(name, worker))
 }
 
 /// Assigns work that may wait, if a slot is free.
@@ -64,7 +75,8 @@ pub(super) fn staff_group(decision: &mut Decision, name: &str, id: GroupId, repl
         }
         let replicas = decision.replicas(&group);
         let taken: Vec<_> = replicas.iter().map(|task| &task.worker).collect();
-        let Some(worker) = free_worker(&decision.state, name, &taken, true).or_else(|| take_slot(decision, &taken))
+        let Some(worker) = free_worker(&decision.state, name, &taken, true)
+            .or_else(|| take_slot(decision, &taken, supervisor.share()))
         else {
             return;
         };
@@ -73,13 +85,15 @@ pub(super) fn staff_group(decision: &mut Decision, name: &str, id: GroupId, repl
 }
 
 /// Frees a slot by stopping upkeep, else a backfill, else, for a group with no task, another group's spare replica.
-fn take_slot(decision: &mut Decision, taken: &[&String]) -> Option<String> {
+fn take_slot(decision: &mut Decision, taken: &[&String], share: u32) -> Option<String> {
     let state = &decision.state;
     let rank = |task: &Task| match &task.work {
         Work::Compact { .. } | Work::Retry { .. } => Some(0),
         Work::Read { flow: Flow::Backfill, .. } => Some(1),
         Work::Read { .. } => {
-            (taken.is_empty() && state.group_of(task)?.tasks.len() > 1 && task.pause.is_none()).then_some(2)
+            let is_spare = state.group_of(task)?.tasks.len() > 1 && task.pause.is_none();
+            let frees_enough = state.workers[&task.worker].share_of(task.id) >= share;
+            (taken.is_empty() && is_spare && frees_enough).then_some(2)
         }
     };
     let tasks =
@@ -88,23 +102,4 @@ fn take_slot(decision: &mut Decision, taken: &[&String]) -> Option<String> {
         tasks.filter_map(|task| Some((rank(task)?, task.clone()))).min_by_key(|(rank, task)| (*rank, !task.id.0))?;
     decision.end_task(victim.id, Outcome::Stopped, "live work needed its slot");
     Some(victim.worker.clone())
-}
-
-/// Rolls over one group from the busiest worker, if the idlest has two tasks fewer and room for it.
-pub(crate) fn spread(decision: &mut Decision) {
-    let state = &decision.state;
-    let mut workers: Vec<_> = state.serving().map(|(name, worker)| (load(state, worker), name, worker)).collect();
-    workers.sort_by_key(|(load, ..)| *load);
-    let Some(&(least, idlest, worker)) = workers.iter().find(|(.., worker)| worker.has_free_slot()) else { return };
-    let busy = workers.iter().rev().take_while(|(load, ..)| *load >= least + 2);
-    let movable = busy.flat_map(|(.., worker)| state.tasks_of(&worker.tasks)).find_map(|task| {
-        let group = state.group_of(task).filter(|_| task.is_live_reader())?;
-        let gains = state.tasks_of(&group.tasks).all(|replica| replica.worker != *idlest)
-            && !state.supervisors[&task.supervisor].avoids(idlest, worker);
-        let free_to_go = !decision.is_steered(group) && groups::can_finish(decision, &task.supervisor, group);
-        (gains && free_to_go).then(|| (task.supervisor.clone(), group.clone()))
-    });
-    if let Some((name, group)) = movable {
-        groups::finish(decision, &name, &group);
-    }
 }

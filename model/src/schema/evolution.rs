@@ -8,7 +8,7 @@ use super::names::{Claim, candidates, folded, same_name, untangle};
 use super::{
     FIELDS_MAX, Field, NAME_BYTES_MAX, NESTING_MAX, Origin, PartitionBy, RESERVED_NAMES, Schema, Type, excerpt,
 };
-use crate::spec::{Format, Include, OnNewField, Spec, Tombstones};
+use crate::spec::{Format, Include, Mapping, OnNewField, Spec, Tombstones};
 
 pub(super) fn number(field: &mut Field, last: &mut i32) {
     *last += 1;
@@ -182,6 +182,7 @@ fn wanted_columns(spec: &Spec, current: &Schema) -> Vec<Field> {
     }
     fields.extend(Field::coordinates(spec.partition_column()));
     let optional = [
+        (spec.mapping() == Mapping::FanIn, Field::topic()),
         (table.include.contains(&Include::Key), Field::key()),
         (table.include.contains(&Include::Headers), Field::headers()),
         (table.tombstones == Tombstones::Row, Field::system("_tombstone", Type::Boolean, Origin::Tombstone)),

@@ -5,6 +5,7 @@ mod evolution;
 mod layout;
 mod names;
 mod spelling;
+mod topic;
 mod warnings;
 
 use std::collections::BTreeSet;
@@ -13,6 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use layout::{Layout, LayoutField, PartitionBy, Transform};
+pub use topic::TOPIC_COLUMN;
 pub use warnings::partition_warnings;
 
 use crate::format::is_default;
@@ -84,6 +86,8 @@ pub enum Origin {
     Reason,
     /// The record's value, undecoded.
     Raw,
+    /// The record's topic, in a table that several feed.
+    Topic,
     /// Nothing any more: the spec no longer asks for it.
     Retired,
 }

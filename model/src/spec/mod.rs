@@ -1,4 +1,4 @@
-//! The supervisor spec: one topic into one table.
+//! The supervisor spec: what to read, and the table to put it in.
 
 mod catalog;
 mod column;
@@ -7,6 +7,7 @@ mod source;
 mod stored;
 mod table;
 mod tasks;
+mod topics;
 mod validate;
 
 use schemars::JsonSchema;
@@ -19,6 +20,7 @@ pub use source::{Compression, Envelope, Format, KeyFormat, OnDataLoss, Source};
 pub use stored::StoredSpec;
 pub use table::{Include, OnBadRecord, OnNewField, Table, Tombstones};
 pub use tasks::{Backfill, Tasks};
+pub use topics::{Mapping, Selector, TOPICS_MAX};
 pub use validate::check_name;
 
 use crate::event::Flow;

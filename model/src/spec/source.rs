@@ -22,7 +22,15 @@ pub struct Source {
     pub brokers: Option<String>,
     /// A connection from the nodes' config files, in place of `brokers`.
     pub connection: Option<String>,
+    /// Empty with `topics` or `pattern`.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub topic: String,
+    /// Several topics, in place of `topic`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub topics: Vec<String>,
+    /// A regular expression for the whole names of several topics, in place of `topic`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pattern: Option<String>,
     #[serde(default)]
     pub format: Format,
     #[serde(default)]

@@ -10,13 +10,13 @@ use super::{Format, OnNewField, Position, Source, Spec, StoredSpec};
 use crate::Period;
 use crate::schema::{FIELDS_MAX, NAME_BYTES_MAX, NESTING_MAX, PARTITION_COLUMN, RESERVED_NAMES, Schema, Type};
 
-const SUPERVISOR_NAME_BYTES_MAX: usize = 128;
+pub(super) const SUPERVISOR_NAME_BYTES_MAX: usize = 128;
 const TOPIC_BYTES_MAX: usize = 249;
 const BROKERS_BYTES_MAX: usize = 16 << 10;
 /// Of a consumer group, a connection, a property's value, a URL or a message's name.
 const SETTING_BYTES_MAX: usize = 1_024;
 const PARTITION_FIELDS_MAX: usize = 64;
-const TASK_COUNT_MAX: u64 = 1_024;
+pub(super) const TASK_COUNT_MAX: u64 = 1_024;
 const REPLICAS_MAX: u64 = 8;
 const PERIOD_MIN: Duration = Duration::from_millis(10);
 
@@ -58,10 +58,17 @@ pub fn check_name(name: &str) -> Result<(), String> {
     })
 }
 
+pub(super) fn check_topic(topic: &str) -> Result<(), String> {
+    require(is_plain(topic) && (1..=TOPIC_BYTES_MAX).contains(&topic.len()), || {
+        format!("{topic:?} must be 1 to {TOPIC_BYTES_MAX} letters, digits, `.`, `_` and `-`")
+    })
+}
+
 impl Spec {
     pub fn validate(&self) -> Result<(), String> {
         check_name(&self.name)?;
         self.source.validate()?;
+        self.validate_topics()?;
         self.validate_partition_column()?;
         self.validate_columns()?;
         self.validate_table()?;
@@ -165,8 +172,9 @@ impl Spec {
 
     fn validate_numbers(&self) -> Result<(), String> {
         let (tasks, backfill) = (&self.tasks, &self.backfill);
-        let numbers: [(&str, Option<u64>, RangeInclusive<u64>); 7] = [
-            ("tasks.count", Some(tasks.count.into()), 1..=TASK_COUNT_MAX),
+        let numbers: [(&str, Option<u64>, RangeInclusive<u64>); 8] = [
+            ("tasks.count", (!tasks.is_auto()).then_some(tasks.count.into()), 1..=TASK_COUNT_MAX),
+            ("tasks.max_count", tasks.max_count.map(u64::from), 1..=TASK_COUNT_MAX),
             ("tasks.replicas", Some(tasks.replicas.into()), 1..=REPLICAS_MAX),
             ("tasks.max_rows_per_second", tasks.max_rows_per_second, 1..=1 << 40),
             ("backfill.count", Some(backfill.count.into()), 1..=TASK_COUNT_MAX),
@@ -179,6 +187,9 @@ impl Spec {
                 format!("{key}: must be from {} to {}", range.start(), range.end())
             })?;
         }
+        require(tasks.max_count.is_none() || tasks.is_auto(), || {
+            "tasks.max_count: it needs `count = \"auto\"`".into()
+        })?;
         let periods =
             [("publish_every", tasks.publish_every), ("duration", tasks.duration), ("stall_after", tasks.stall_after)];
         for (key, period) in periods {
@@ -237,9 +248,6 @@ impl Source {
             self.brokers.as_ref().is_none_or(|brokers| !brokers.trim().is_empty() && !brokers.contains(['@', '\0'])),
             || "source.brokers: write them as `host:port,host:port`; credentials belong in a named connection".into(),
         )?;
-        require(is_plain(&self.topic) && (1..=TOPIC_BYTES_MAX).contains(&self.topic.len()), || {
-            format!("source.topic: {:?} must be 1 to {TOPIC_BYTES_MAX} letters, digits, `.`, `_` and `-`", self.topic)
-        })?;
         require(self.consumer_group.as_ref().is_none_or(|group| !group.is_empty() && !group.contains('\0')), || {
             "source.consumer_group: must be a name".into()
         })?;

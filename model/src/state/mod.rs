@@ -1,8 +1,10 @@
 //! What replaying the events gives. Its maps are persistent, so a copy is cheap and a change costs only what
 //! it touches.
 
+mod family;
 mod group;
 mod leap;
+mod slots;
 mod source;
 mod supervisor;
 mod table;
@@ -13,8 +15,10 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet, Vector};
 use serde::{Deserialize, Serialize};
 
+pub use family::{Child, Children, Parent};
 pub use group::{Failures, Group};
 pub use leap::Leap;
+pub use slots::{SLOT, Scale};
 pub use source::{Backfill, Gap, Halt, Source, SourceCounts};
 pub use supervisor::Supervisor;
 pub use table::{Condemned, Files, StoredSegment, Table, TableCounts};
@@ -70,6 +74,9 @@ pub struct Worker {
     /// As it was stated; see [`split_worker_version`].
     pub version: String,
     pub tasks: OrdSet<TaskId>,
+    /// Those of its tasks that take less than a [`SLOT`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shares: OrdMap<TaskId, u32>,
     /// Why it takes no tasks.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fault: Option<String>,
@@ -83,10 +90,6 @@ impl Worker {
     /// The newest format that it supports.
     pub fn format(&self) -> Format {
         split_worker_version(&self.version).1
-    }
-
-    pub fn has_free_slot(&self) -> bool {
-        self.tasks.len() < self.slots as usize
     }
 }
 
@@ -110,10 +113,6 @@ impl State {
     /// The workers that take tasks.
     pub fn serving(&self) -> impl Iterator<Item = (&String, &Worker)> {
         self.workers.iter().filter(|(name, worker)| !self.drained.contains(*name) && worker.fault.is_none())
-    }
-
-    pub fn has_spare_slot(&self) -> bool {
-        self.serving().any(|(_, worker)| worker.has_free_slot())
     }
 
     pub fn task(&self, id: TaskId) -> Result<&Arc<Task>, Refusal> {

@@ -7,7 +7,7 @@ use imbl::{OrdMap, Vector};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Group;
+use super::{Group, Scale};
 use crate::event::{AtEnd, Breaker, Flow, GapCause, HaltCause};
 use crate::format::is_default;
 use crate::span::{Landmarks, reaches};
@@ -36,6 +36,11 @@ pub struct Source {
     /// The open breakers.
     pub breakers: Vec<Breaker>,
     pub counts: SourceCounts,
+    /// How many of its live tasks make a slot; one until its load is measured.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tasks_per_slot: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scale: Option<Scale>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Source, Table, Worker};
+use super::{Children, Parent, Source, Table, Worker};
 use crate::format::is_default;
 use crate::spec::StoredSpec;
 use crate::{Incarnation, Seq, Time};
@@ -29,6 +29,10 @@ pub struct Supervisor {
     /// Its consumer group was named in format 2, so offsets there that lack Stoplog's mark are someone else's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spares_foreign_offsets: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parent: Option<Parent>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub children: Children,
 }
 
 impl Supervisor {

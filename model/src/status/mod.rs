@@ -1,5 +1,6 @@
 //! Works out a supervisor's status from the state and from what the leader has lately seen and heard.
 
+mod family;
 mod problems;
 mod warnings;
 
@@ -17,6 +18,7 @@ use crate::observation::Observation;
 use crate::observation::is_about_start;
 use crate::protocol::{Progress, Wait};
 use crate::segment::TableKind;
+use crate::spec::Mapping;
 use crate::state::{State, Supervisor, Task};
 use crate::{Offset, Partition, Span, TaskId, Time};
 
@@ -41,6 +43,10 @@ pub struct Soft {
     pub leader: Option<String>,
     /// What only the leader knows to warn of.
     pub warnings: Vec<String>,
+    /// Of a parent: each matching topic that existed then has a child, or is refused.
+    pub matched_through: Option<Time>,
+    /// Of a parent: the topics that can have no child, each with the cause.
+    pub refused_topics: Vec<(String, String)>,
 }
 
 impl State {
@@ -68,10 +74,16 @@ impl SupervisorStatus {
         Self {
             name: supervisor.name().into(),
             id: supervisor.id,
-            topic: supervisor.spec.source.topic.clone(),
+            topic: supervisor.spec.topics_in_words(),
+            topics: Vec::new(),
+            several_topics: supervisor.is_parent(),
+            template: supervisor.spec.mapping() == Mapping::Template,
+            parent: supervisor.parent.as_ref().map(|parent| parent.name.clone()),
+            task_count: supervisor.task_count(),
+            tasks_per_slot: supervisor.source.tasks_per_slot.unwrap_or(1),
             state: condition,
             error,
-            waiting_on: waiting_on(supervisor, &partitions, &troubles, soft),
+            waiting_on: waiting_on(supervisor, &partitions, &troubles, &problems, soft),
             problems: problems.into_list(),
             warnings: warnings::of(state, supervisor, soft),
             spec_version: supervisor.spec_version,
@@ -96,7 +108,7 @@ impl SupervisorStatus {
                 .complete_through
                 .max(table.complete_through.filter(|time| !time.is_far_after(soft.now))),
             tasks: state.tasks_of(supervisor.source.task_ids()).map(status).collect(),
-            jobs: state.tasks_of(&supervisor.table.job).map(status).collect(),
+            jobs: state.tasks_of(&supervisor.table.job).filter(|_| supervisor.has_table()).map(status).collect(),
             retrying_dead_letters: supervisor.table.retry_through.is_some(),
             backfills: backfill(supervisor, soft.now).into_iter().collect(),
             backfill_paused: supervisor.source.backfill_paused,
@@ -175,6 +187,7 @@ fn waiting_on(
     supervisor: &Supervisor,
     partitions: &[PartitionStatus],
     troubles: &[&(Wait, String)],
+    problems: &Problems,
     soft: &Soft,
 ) -> Vec<Wait> {
     let mut waits: Vec<_> =
@@ -193,7 +206,8 @@ fn waiting_on(
         .groups
         .values()
         .any(|group| group.tasks.len() < wanted(group.flow, group.then) && group.failures.allow_retry(soft.now));
-    if short || (supervisor.table.retry_through.is_some() && supervisor.table.job.is_none()) {
+    let awaits_retry = supervisor.table.retry_through.is_some() && supervisor.table.job.is_none();
+    if short || problems.has_job_without_slot || (awaits_retry && supervisor.has_table()) {
         waits.push(Wait::Slot);
     }
     waits.sort();
@@ -208,6 +222,7 @@ fn backfill(supervisor: &Supervisor, now: Time) -> Option<BackfillStatus> {
     let seconds_each =
         (remaining < total).then(|| now.since(backfill.since).as_secs_f64() / (total - remaining) as f64);
     Some(BackfillStatus {
+        topic: None,
         state: if running { BackfillState::Running } else { BackfillState::Waiting },
         since: backfill.since,
         owed: supervisor.source.owed().collect(),

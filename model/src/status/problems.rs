@@ -30,6 +30,7 @@ pub(super) struct Problems {
     /// Those that keep rows from the table, or tasks from finishing. They make the supervisor unhealthy.
     grave: Vec<Problem>,
     others: Vec<Problem>,
+    pub has_job_without_slot: bool,
 }
 
 fn problem(node: Option<&String>, cause: impl Into<String>, help: impl Into<String>) -> Problem {
@@ -52,8 +53,10 @@ impl Problems {
         if grave.is_empty() {
             grave.extend(finder.standstill(others.first()));
         }
-        others.extend(finder.job_without_slot());
-        Self { grave, others }
+        let job_without_slot = finder.job_without_slot();
+        let has_job_without_slot = job_without_slot.is_some();
+        others.extend(job_without_slot);
+        Self { grave, others, has_job_without_slot }
     }
 
     /// As a status's `error`.
@@ -109,7 +112,7 @@ impl Finder<'_> {
         let table = &self.supervisor.table;
         let of_groups = self.supervisor.source.groups.values().map(|group| ("tasks", &group.failures));
         let jobs = if table.retry_through.is_some() { "retries of dead letters" } else { "compactions" };
-        let all = of_groups.chain([(jobs, &table.job_failures)]);
+        let all = of_groups.chain(self.supervisor.has_table().then_some((jobs, &table.job_failures)));
         let lasting = all.filter(|(_, failures)| failures.count >= FAILURES_UNHEALTHY);
         let (what, Failures { count, reason, at }) = lasting.max_by_key(|(_, failures)| failures.count)?;
         let mut ended_then =
@@ -186,7 +189,7 @@ impl Finder<'_> {
         }
         match (tasks().next(), delay) {
             (None, _) if self.state.workers.is_empty() => problem(None, "no worker is running", "start a worker"),
-            (None, _) if !self.state.has_spare_slot() => {
+            (None, _) if !self.state.has_room(self.supervisor.share()) => {
                 problem(None, "no worker has a free slot", way_past(Wait::Slot))
             }
             (None, _) => problem(None, "its tasks keep ending", see_events),
@@ -199,7 +202,7 @@ impl Finder<'_> {
     }
 
     fn job_without_slot(&self) -> Option<Problem> {
-        if self.supervisor.table.job.is_some() || self.state.has_spare_slot() {
+        if !self.supervisor.has_table() || self.supervisor.table.job.is_some() || self.state.has_spare_slot() {
             return None;
         }
         let what = match plan::due_job(self.supervisor, self.soft.now)? {

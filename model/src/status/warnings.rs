@@ -14,10 +14,12 @@ const RESCUED_WARNING_LASTS: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(super) fn of(state: &State, supervisor: &Supervisor, soft: &Soft) -> Vec<String> {
     let mut warnings = soft.warnings.clone();
-    if supervisor.table.last_rescued.is_some_and(|last| soft.now.since(last) < RESCUED_WARNING_LASTS) {
-        warnings.extend(rescued(&supervisor.table));
+    if supervisor.has_table() {
+        if supervisor.table.last_rescued.is_some_and(|last| soft.now.since(last) < RESCUED_WARNING_LASTS) {
+            warnings.extend(rescued(&supervisor.table));
+        }
+        warnings.extend(supervisor.table.partition_warnings(&supervisor.spec, state.format));
     }
-    warnings.extend(supervisor.table.partition_warnings(&supervisor.spec, state.format));
     if soft.seen.as_ref().is_some_and(|seen| seen.topic_id.is_empty()) {
         warnings.push(
             "the broker gives no topic ids, so a topic that is deleted and made again is noticed only if its offsets or \

@@ -5,10 +5,12 @@ mod exports;
 mod formats;
 mod golden;
 mod invariants;
+mod load;
 mod odd_specs;
 mod partitions;
 mod script;
 mod specs;
+mod topics;
 mod world;
 
 use std::path::Path;

@@ -11,13 +11,16 @@ use stoplog_model::command::{
     Command, FilesCommand, Projected, Reply, SourceCommand, SupervisorCommand, TableCommand, TaskCommand, WorkerCommand,
 };
 use stoplog_model::format::{FORMAT, Format};
+use stoplog_model::load::Adjustment;
 use stoplog_model::observation::Watermarks;
 use stoplog_model::protocol::{Assignment, Duty, Ending, Offer, Report, TaskAsk};
 use stoplog_model::schema::Field;
 use stoplog_model::segment::{Segment, TableKind, Writer};
 use stoplog_model::span::Landmark;
 use stoplog_model::spec::Position;
+use stoplog_model::state::Supervisor;
 use stoplog_model::status::Soft;
+use stoplog_model::wording::list;
 use stoplog_model::{ClusterId, Hash, Offsets, Partition, Period, Record, RequestKey, Span, TaskId};
 
 use crate::world::{CLUSTER, Outcome, World};
@@ -144,6 +147,18 @@ impl Script {
         let (table, directory) = (&supervisor.table.rows, supervisor.table.directory(TableKind::Rows));
         let name = self.name.clone();
         match words {
+            ["match", topics @ ..] => {
+                let topics = topics.iter().map(ToString::to_string).collect();
+                Command::Match { parent: name, subject: supervisor.subject(), topics }
+            }
+            ["share", tasks] => {
+                let share = Adjustment::Share { tasks_per_slot: parse(tasks), reason: "why".into() };
+                Command::Source(name, SourceCommand::Adjust(share))
+            }
+            ["scale", count] => {
+                let scale = Adjustment::Scale { count: parse(count), offsets_per_second: 1_000, reason: "why".into() };
+                Command::Source(name, SourceCommand::Adjust(scale))
+            }
             ["suspend"] => Command::Supervisor(name, SupervisorCommand::Suspend),
             ["resume"] => Command::Supervisor(name, SupervisorCommand::Resume),
             ["delete"] => Command::Supervisor(name, SupervisorCommand::Delete),
@@ -290,8 +305,9 @@ impl Script {
         let (state, supervisor) = (&self.world.state, &self.world.state.supervisors[&self.name]);
         let still = |partition: &Partition| Some((*partition, parse::<Period>(still_for?).0));
         let standstill = supervisor.source.cursor.keys().filter_map(still).collect();
-        let soft = Soft { now: self.world.now, seen: Some(self.world.look(&self.name)), standstill, ..Soft::default() };
-        let status = SupervisorStatus::of(state, supervisor, &soft);
+        let soft = Soft { now: self.world.now, standstill, ..Soft::default() };
+        let mut soft_of = |one: &Supervisor| Soft { seen: Some(self.world.look(one.name())), ..soft.clone() };
+        let status = SupervisorStatus::with_children(state, supervisor, &mut soft_of);
         let (json, keys) = (
             serde_json::json!(status),
             ["state", "error", "waiting_on", "breakers", "cursor", "lag", "rows", "dead_letters"],
@@ -336,11 +352,15 @@ fn show(key: &str, value: &Value) -> Option<String> {
     Some(format!("{key}({})", shown.replace(&CLUSTER.to_string(), "*").replace(['"', '[', ']', '\\'], "").trim()))
 }
 
-fn describe(record: &Record) -> String {
+/// `name` is the supervisor that the script is using. An event of its parent or its child says whose it is.
+fn describe(record: &Record, name: &str) -> String {
     let json = record.to_json();
     let about_group = json.get("group").is_some();
     let keys = json.as_object().into_iter().flatten().filter(|(key, _)| !(about_group && *key == "task"));
-    keys.filter_map(|(key, value)| show(key, value)).collect::<Vec<_>>().join(" ")
+    let is_child = |child: &str, parent: &str| child.starts_with(&format!("{parent}."));
+    let relative = record.supervisor.iter().filter(|other| is_child(other, name) || is_child(name, other));
+    let words = relative.map(|other| format!("{other}:")).chain(keys.filter_map(|(key, value)| show(key, value)));
+    words.collect::<Vec<_>>().join(" ")
 }
 
 /// Runs the script of a transcript, and returns the whole transcript as it should be.
@@ -356,6 +376,9 @@ pub fn play(path: &Path, format: Format) -> (Script, String) {
             Err(None) => Some(script.status(words.get(1))),
             Err(Some(refusal)) => Some(format!("refused {}: {}", refusal.code, refusal.message)),
             Ok(Reply::Verdict(verdict)) => Some(verdict.to_string()),
+            Ok(Reply::Matched(matched)) => {
+                list(matched.refused.iter().map(|(topic, cause)| format!("refused {topic}: {cause}")))
+            }
             Ok(Reply::Repeated) => Some("repeated".into()),
             Ok(Reply::Applied(applied)) if !line.starts_with('.') && !applied.warnings.is_empty() => {
                 Some(format!("warning: {}", applied.warnings.join("\n  warning: ")))
@@ -371,7 +394,7 @@ pub fn play(path: &Path, format: Format) -> (Script, String) {
             continue;
         }
         writeln!(out, "> {line}").expect("a string takes text");
-        for happened in script.world.log[before..].iter().map(describe).chain(ending) {
+        for happened in script.world.log[before..].iter().map(|record| describe(record, &script.name)).chain(ending) {
             writeln!(out, "  {happened}").expect("a string takes text");
         }
     }

@@ -58,7 +58,11 @@ impl World {
 
     /// `settings` are lines of TOML with dotted keys.
     pub fn apply(&mut self, name: &str, settings: &str) -> Outcome {
-        let topic = if settings.contains("source.topic") { "" } else { "source.topic = 't'" };
+        let topic = if settings.contains("source.topic") || settings.contains("source.pattern") {
+            ""
+        } else {
+            "source.topic = 't'"
+        };
         let spec = Spec::parse(&format!("name = '{name}'\nsource.brokers = 'k:1'\n{topic}\n{settings}"))
             .expect("a valid spec");
         self.run(Command::Apply { spec: Box::new(spec), dry_run: false })

@@ -16,7 +16,9 @@ use crate::client::{Client, SILENCE_MAX, refused};
 use crate::feed::BrokerFeed;
 use crate::request::text;
 use crate::searches::Searches;
-use crate::{Feed, GroupOffsets, Kafka, Read, Retention, Snapshot, SpanReader, Topic, groups, locked, watermarks};
+use crate::{
+    Feed, GroupOffsets, Kafka, Read, Retention, Snapshot, SpanReader, Topic, groups, locked, survey, watermarks,
+};
 
 /// Reading records for their timestamps takes a thread and a client, so only this many topics do it at once.
 const SAMPLINGS_MAX: usize = 16;
@@ -40,6 +42,7 @@ type Kept = (Arc<Client>, Instant);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Purpose {
     Looks,
+    Surveys,
     Searches,
     Groups,
 }
@@ -60,8 +63,8 @@ impl Brokers {
         Ok(self.settings(topic).await?.get("cleanup.policy").is_some_and(|policy| policy.contains("compact")))
     }
 
-    fn client(&self, topic: &Topic, purpose: Purpose) -> Result<Arc<Client>, String> {
-        let (mut clients, key) = (locked(&self.clients), (topic.connection.clone(), purpose));
+    fn client(&self, connection: &Connection, purpose: Purpose) -> Result<Arc<Client>, String> {
+        let (mut clients, key) = (locked(&self.clients), (connection.clone(), purpose));
         if let Some((client, used)) = clients.get_mut(&key) {
             *used = Instant::now();
             return Ok(client.clone());
@@ -70,7 +73,7 @@ impl Brokers {
         // Closing a client waits for its threads.
         tokio::task::spawn_blocking(move || drop(idle));
         locked(&self.searches).retain(|connection, _| clients.contains_key(&(connection.clone(), Purpose::Searches)));
-        let client = Arc::new(Client::new(&topic.connection)?);
+        let client = Arc::new(Client::new(connection)?);
         clients.insert(key, (client.clone(), Instant::now()));
         Ok(client)
     }
@@ -80,7 +83,7 @@ impl Brokers {
             .with_resource_type(TOPIC_RESOURCE)
             .with_resource_name(text(&topic.name))
             .with_configuration_keys(None);
-        let client = self.client(topic, Purpose::Looks)?;
+        let client = self.client(&topic.connection, Purpose::Looks)?;
         let answer = client.ask_any(DescribeConfigsRequest::default().with_resources(vec![resource])).await?;
         let mut settings = BTreeMap::new();
         for described in answer.response.results {
@@ -120,15 +123,28 @@ fn first_times(topic: &Topic, offsets: &Offsets) -> Result<BTreeMap<Partition, T
 #[async_trait]
 impl Kafka for Brokers {
     async fn topic_id(&self, topic: &Topic) -> Result<String, String> {
-        Ok(self.client(topic, Purpose::Looks)?.describe(&topic.name).await?.id)
+        Ok(self.client(&topic.connection, Purpose::Looks)?.describe(&topic.name).await?.id)
     }
 
     async fn look(&self, topic: &Topic) -> Result<Snapshot, String> {
-        watermarks::look(&*self.client(topic, Purpose::Looks)?, &topic.name).await
+        watermarks::look(&*self.client(&topic.connection, Purpose::Looks)?, &topic.name).await
+    }
+
+    async fn topics(&self, connection: &Connection) -> Result<Vec<String>, String> {
+        survey::topics(&*self.client(connection, Purpose::Surveys)?).await
+    }
+
+    async fn look_at_all(
+        &self,
+        connection: &Connection,
+        topics: &[String],
+    ) -> Result<BTreeMap<String, Snapshot>, String> {
+        survey::look_at_all(&*self.client(connection, Purpose::Surveys)?, topics).await
     }
 
     async fn offsets_at(&self, topic: &Topic, seen: &Snapshot, time: Time) -> Result<Offsets, String> {
-        let (describer, searcher) = (self.client(topic, Purpose::Looks)?, self.client(topic, Purpose::Searches)?);
+        let (describer, searcher) =
+            (self.client(&topic.connection, Purpose::Looks)?, self.client(&topic.connection, Purpose::Searches)?);
         let searches = locked(&self.searches).entry(topic.connection.clone()).or_default().clone();
         searches.offsets_at((&describer, &searcher), &topic.name, seen, time).await
     }
@@ -152,11 +168,11 @@ impl Kafka for Brokers {
     }
 
     async fn commit(&self, topic: &Topic, group: &str, offsets: &Offsets) -> Result<(), String> {
-        groups::commit(&*self.client(topic, Purpose::Groups)?, &topic.name, group, offsets).await
+        groups::commit(&*self.client(&topic.connection, Purpose::Groups)?, &topic.name, group, offsets).await
     }
 
     async fn committed(&self, topic: &Topic, group: &str) -> Result<GroupOffsets, String> {
-        groups::committed(&*self.client(topic, Purpose::Groups)?, &topic.name, group).await
+        groups::committed(&*self.client(&topic.connection, Purpose::Groups)?, &topic.name, group).await
     }
 
     fn feed(&self, topic: &Topic, partitions: usize, memory: usize) -> Box<dyn Feed> {

@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 use stoplog_model::Partition;
 
@@ -39,6 +40,11 @@ pub(crate) fn addresses(response: &MetadataResponse) -> BTreeMap<i32, String> {
     response.brokers.iter().map(|broker| (broker.node_id.0, format!("{}:{}", broker.host, broker.port))).collect()
 }
 
+/// As Kafka's own tools print it. Empty where the broker has no topic ids.
+pub(crate) fn topic_id(topic: &MetadataResponseTopic) -> String {
+    if topic.topic_id.is_nil() { String::new() } else { BASE64_URL_SAFE_NO_PAD.encode(topic.topic_id) }
+}
+
 pub(crate) fn leaderless(topic: &str, partition: Partition) -> String {
     format!("partition {partition} of {topic} has no leader")
 }
@@ -63,9 +69,7 @@ impl Layout {
                 addresses.get(&partition.leader_id.0).map(|address| Leader { address: address.clone(), epoch });
             (partition.partition_index, leader)
         });
-        // As Kafka's own tools print it.
-        let id = Some(described.topic_id).filter(|id| !id.is_nil()).map(|id| BASE64_URL_SAFE_NO_PAD.encode(id));
-        Ok(Self { id: id.unwrap_or_default(), leaders: leaders.collect(), addresses })
+        Ok(Self { id: topic_id(described), leaders: leaders.collect(), addresses })
     }
 
     pub fn leader(&self, partition: Partition) -> Option<&Leader> {

@@ -14,6 +14,7 @@ mod native;
 mod reader;
 mod request;
 mod searches;
+mod survey;
 mod watermarks;
 
 use std::collections::BTreeMap;
@@ -79,6 +80,16 @@ pub trait Kafka: Send + Sync {
 
     /// Fails only if no broker describes the topic.
     async fn look(&self, topic: &Topic) -> Result<Snapshot, String>;
+
+    /// The names of the topics, in order, without Kafka's own.
+    async fn topics(&self, connection: &Connection) -> Result<Vec<String>, String>;
+
+    /// A look at each of `topics`, in a few requests for all. One that does not answer in whole is left out.
+    async fn look_at_all(
+        &self,
+        connection: &Connection,
+        topics: &[String],
+    ) -> Result<BTreeMap<String, Snapshot>, String>;
 
     /// For each partition of `seen`, the first record at or after `time`, or else its last stable offset. A partition
     /// that fails or is slow is left out; a later call for the same time may have it.

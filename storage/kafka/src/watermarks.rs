@@ -16,8 +16,8 @@ use crate::layout::{Layout, leaderless};
 use crate::request::{CONSUMER, Outcome, READ_COMMITTED, READ_UNCOMMITTED, topic_name};
 
 /// Times that stand for the two ends of a log.
-const EARLIEST: i64 = -2;
-const LATEST: i64 = -1;
+pub(crate) const EARLIEST: i64 = -2;
+pub(crate) const LATEST: i64 = -1;
 
 /// A broker that has just gained or lost a partition refuses for a moment, so a look is taken again after this long.
 const SETTLE: Duration = Duration::from_millis(100);

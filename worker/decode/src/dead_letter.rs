@@ -6,6 +6,7 @@ use arrow_array::{
 };
 use stoplog_model::Epoch;
 use stoplog_model::message::{Header, Message};
+use stoplog_model::schema::TOPIC_COLUMN;
 
 use crate::RECORD_BYTES_MAX;
 
@@ -19,6 +20,8 @@ const CUT_REASON: &str = "the record is too large to keep whole: its value has "
 #[derive(Clone, Debug)]
 pub struct DeadLetter<'a> {
     pub message: Message<'a>,
+    /// In a table of several topics.
+    pub topic: Option<&'a str>,
     pub epoch: Epoch,
     pub reason: &'a str,
     /// The size of the record's value in Kafka.
@@ -73,6 +76,7 @@ pub fn dead_letters(batch: &RecordBatch) -> Result<Vec<DeadLetter<'_>>, String> 
     let reasons: &StringArray = column(batch, "reason")?;
     let (keys, values): (&BinaryArray, &BinaryArray) = (column(batch, "_key")?, column(batch, "value")?);
     let headers: &ListArray = column(batch, "_headers")?;
+    let topics: Option<&StringArray> = column(batch, TOPIC_COLUMN).ok();
     let pairs: &StructArray = typed(Some(headers.values()), "_headers")?;
     let header_keys: &StringArray = typed(pairs.column_by_name("key"), "_headers.key")?;
     let header_values: &BinaryArray = typed(pairs.column_by_name("value"), "_headers.value")?;
@@ -93,7 +97,8 @@ pub fn dead_letters(batch: &RecordBatch) -> Result<Vec<DeadLetter<'_>>, String> 
         };
         let (reason, kept) = (reasons.value(row), message.value.map_or(0, <[u8]>::len));
         let (epoch, size) = (epochs.value(row).cast_unsigned(), size_in(reason));
-        DeadLetter { message, epoch, reason, bytes: size.unwrap_or(kept), is_cut: size.is_some() }
+        let topic = topics.map(|topics| topics.value(row));
+        DeadLetter { message, topic, epoch, reason, bytes: size.unwrap_or(kept), is_cut: size.is_some() }
     };
     Ok((0..batch.num_rows()).map(letter).collect())
 }

@@ -118,7 +118,7 @@ impl Decoder {
             tombstones: spec.table.tombstones,
             growth: Growth::new(schema),
             rows: Rows::new(schema, policy),
-            dead_letters: Rows::new(&Schema::dead_letters(), policy),
+            dead_letters: Rows::new(&schema.of_dead_letters(), policy),
         })
     }
 
@@ -264,10 +264,12 @@ impl Decoder {
 
     /// Buffers a dead letter. Of a record that is too large it keeps only the start, whatever the reason was.
     pub fn reject(&mut self, message: &Message, reason: &str) {
+        // A dead letter's only such column is the topic, which always fits.
+        let beside = self.dead_letters.fill_envelope(message, &self.topic).unwrap_or_default();
         if is_too_large(message, true) {
-            self.dead_letters.commit(&cut(message), self.epoch, 0, &cut_reason(message));
+            self.dead_letters.commit(&cut(message), self.epoch, beside, &cut_reason(message));
         } else {
-            self.dead_letters.commit(message, self.epoch, 0, reason);
+            self.dead_letters.commit(message, self.epoch, beside, reason);
         }
     }
 

@@ -1,7 +1,7 @@
 //! Declared columns that come from beside the record's value, by a path like `["[kafka]", "header", "trace"]`.
 
 use stoplog_model::message::Message;
-use stoplog_model::schema::{Field, TimeUnit};
+use stoplog_model::schema::{Field, Origin, TimeUnit};
 
 use crate::input::{Counted, Scalar};
 
@@ -19,7 +19,7 @@ pub enum Part {
 
 impl Part {
     pub fn of(field: &Field) -> Option<Self> {
-        Self::at(field.path()?)
+        if field.origin == Origin::Topic { Some(Self::Topic) } else { Self::at(field.path()?) }
     }
 
     pub fn at(path: &[String]) -> Option<Self> {

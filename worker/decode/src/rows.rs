@@ -122,7 +122,7 @@ impl Rows {
                         put_rescued(column, row, rescued, self.policy.rules, &mut self.tally);
                     }
                 }
-                Origin::Value { .. } | Origin::Retired => {}
+                Origin::Value { .. } | Origin::Topic | Origin::Retired => {}
             }
         }
         self.len += 1;

@@ -10,6 +10,7 @@ use stoplog_model::event::Rescued;
 use stoplog_model::message::Message;
 use stoplog_model::protocol::{Assignment, SEGMENTS_PER_PUBLISH_MAX};
 use stoplog_model::schema::{Field, Layout, Schema};
+use stoplog_model::spec::Spec;
 use stoplog_model::{Epoch, TaskId};
 use stoplog_warehouse::{Error, LocalSegment, SegmentWriter, WriterLimits};
 
@@ -87,6 +88,20 @@ impl BlockBuilder {
         self.decoder.set_epoch(epoch);
     }
 
+    /// Goes on with the records of another of its table's topics, whose schemas may be in another registry subject.
+    pub fn switch_topic(
+        &mut self,
+        assignment: &Assignment,
+        registry: Option<&Registry>,
+        topic: &str,
+    ) -> Result<(), String> {
+        self.flush()?;
+        let mut spec = Spec::clone(&assignment.spec);
+        spec.source.topic = topic.into();
+        self.decoder = Decoder::new(&spec, &self.schema, assignment.epoch, registry)?;
+        Ok(())
+    }
+
     /// Goes on under the schema that the leader committed. Rows so far stay in files of the former one.
     pub fn switch_schema(&mut self, assignment: &Assignment) -> Result<(), String> {
         self.flush()?;
@@ -153,7 +168,7 @@ impl BlockBuilder {
             None => {
                 let stem = self.next_file_stem();
                 let limits = WriterLimits { memory: self.limits.memory / DEAD_LETTER_MEMORY_DIVISOR, ..self.limits };
-                SegmentWriter::new(&self.directory, &stem, &Schema::dead_letters(), &Layout::default(), limits)?
+                SegmentWriter::new(&self.directory, &stem, &self.schema.of_dead_letters(), &Layout::default(), limits)?
             }
         };
         self.dead_letter_writer.insert(writer).write(batch)

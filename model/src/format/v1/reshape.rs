@@ -159,5 +159,7 @@ fn supervisor_from_format_1(old: v1::Supervisor) -> Result<Supervisor, FormatErr
         table: Arc::new(table),
         avoided_workers: <_>::default(),
         spares_foreign_offsets: false,
+        parent: None,
+        children: <_>::default(),
     })
 }

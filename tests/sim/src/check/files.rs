@@ -111,7 +111,7 @@ impl Files {
             Event::Compacted { merges, .. } => {
                 merges.iter().for_each(|merge| swap(&merge.inputs, &[std::slice::from_ref(&merge.output)]));
             }
-            Event::SupervisorCreated { id, spec } => {
+            Event::SupervisorCreated { id, spec, .. } => {
                 TableKind::ALL
                     .iter()
                     .for_each(|kind| self.table(&kind.directory(&spec.name, *id)).changed = record.seq);

@@ -37,7 +37,7 @@ impl Ledger {
     pub fn enter(&mut self, record: &Record) {
         let by_operator = record.actor == "anonymous";
         match &record.event {
-            Event::SupervisorCreated { id, spec } => {
+            Event::SupervisorCreated { id, spec, .. } => {
                 (self.directory, self.now.spec_version) = (format!("{}-{id}", spec.name), 1);
             }
             Event::SpecChanged { .. } => self.now.spec_version += 1,

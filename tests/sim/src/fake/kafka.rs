@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
+use stoplog_config::connection::Connection;
 use stoplog_kafka::{Cursor, Cursors, Fault, Feed, Fetched, GroupOffsets, Kafka, Retention, Run, Snapshot, Topic};
 use stoplog_model::message::Message;
 use stoplog_model::{Offset, Offsets, Partition, Time};
@@ -42,6 +43,19 @@ impl Kafka for Broker {
             }
         })
         .await
+    }
+
+    async fn topics(&self, _: &Connection) -> Result<Vec<String>, String> {
+        self.ask(|_| vec![TOPIC_ID.into()]).await
+    }
+
+    async fn look_at_all(
+        &self,
+        connection: &Connection,
+        topics: &[String],
+    ) -> Result<BTreeMap<String, Snapshot>, String> {
+        let whole = self.look(&Topic { connection: connection.clone(), name: TOPIC_ID.into() }).await?.whole();
+        Ok(topics.iter().filter_map(|topic| Some((topic.clone(), whole.clone().ok()?))).collect())
     }
 
     async fn offsets_at(&self, _: &Topic, seen: &Snapshot, time: Time) -> Result<Offsets, String> {

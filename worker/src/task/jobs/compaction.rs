@@ -22,7 +22,7 @@ impl Task {
     ) -> Result<Signal, String> {
         let schema = match table {
             TableKind::Rows => self.assignment().schema.clone(),
-            TableKind::DeadLetters => Arc::new(Schema::dead_letters()),
+            TableKind::DeadLetters => Arc::new(self.assignment().schema.of_dead_letters()),
         };
         let mut outputs = Vec::new();
         for segments in merges {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use stoplog_decode::{DeadLetter, Pushed};
 use stoplog_model::protocol::{TaskAsk, Wait};
-use stoplog_model::schema::Schema;
 use stoplog_model::segment::{Segment, TableKind};
 use stoplog_warehouse::read_segment;
 
@@ -37,6 +36,8 @@ struct DeadLetterRetry {
     unfinished_batch: Option<RecordBatch>,
     /// It has proposed fields, and has yet to take the schema that the leader answers with.
     expects_schema: bool,
+    /// The one that it is decoding, in a table of several topics.
+    topic: Option<String>,
 }
 
 impl Job for DeadLetterRetry {
@@ -57,7 +58,7 @@ impl Job for DeadLetterRetry {
             return Ok(JobStep::Unfinished(step));
         }
         if let Some(file) = self.unopened_files.pop() {
-            self.open(&file)?;
+            self.open(task, &file)?;
             return Ok(JobStep::Unfinished(Step::Again));
         }
         self.builder.finish_files().map(JobStep::Finished)
@@ -72,11 +73,13 @@ impl DeadLetterRetry {
             batches: Box::new(std::iter::empty()),
             unfinished_batch: None,
             expects_schema: false,
+            topic: None,
         }
     }
 
-    fn open(&mut self, file: &Path) -> Result<(), String> {
-        let batches = read_segment(file, &Schema::dead_letters(), None).map_err(|error| error.to_string())?;
+    fn open(&mut self, task: &Task, file: &Path) -> Result<(), String> {
+        let schema = task.assignment().schema.of_dead_letters();
+        let batches = read_segment(file, &schema, None).map_err(|error| error.to_string())?;
         self.batches = Box::new(batches);
         Ok(())
     }
@@ -91,6 +94,7 @@ impl DeadLetterRetry {
     fn decode_batch(&mut self, task: &Task, batch: &RecordBatch) -> Result<Step, String> {
         let letters = stoplog_decode::dead_letters(batch)?;
         for index in 0..letters.len() {
+            self.follow_topic(task, &letters[index])?;
             if let Some(wait) = self.decode_first(task, &letters[index..]) {
                 self.unfinished_batch = Some(batch.slice(index, batch.num_rows() - index));
                 return Ok(wait);
@@ -99,6 +103,13 @@ impl DeadLetterRetry {
         task.status.count_step();
         task.status.clear_obstacle(Wait::Registry);
         Ok(Step::Again)
+    }
+
+    fn follow_topic(&mut self, task: &Task, letter: &DeadLetter) -> Result<(), String> {
+        let Some(topic) = letter.topic.filter(|topic| self.topic.as_deref() != Some(topic)) else { return Ok(()) };
+        self.topic = Some(topic.into());
+        let registry = task.topic()?.connection.schema_registry;
+        self.builder.switch_topic(&task.assignment(), registry.as_ref(), topic)
     }
 
     /// Stores the first of `letters`, or else returns how to wait before trying it again.
