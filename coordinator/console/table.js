@@ -43,42 +43,75 @@ export function deadLetters({ name, dead_letters, retrying_dead_letters }, lette
   return card("Dead letters", aside, rows);
 }
 
-/** The same settings as `stoplog status NAME` prints. @param {SupervisorStatus} supervisor */
-function snippets({ name, table: { location: directory, s3_endpoint, s3_region } }) {
-  const uri = new URL("iceberg", location.href).href;
-  const [secured, s3] = [store.session?.secured, directory.startsWith("s3://")];
+/**
+ * What each engine needs in order to open the files in a table's store.
+ * @param {SupervisorStatus["table"]} table
+ * @returns {{ duckdb?: string, extra?: string, bundle?: string, pyiceberg: object, spark: object, trino: object }}
+ */
+function readerStore({ location: directory, s3_endpoint, s3_region }) {
+  const account = directory.match(/^(?:abfs|wasb)s?:\/\/[^@/]+@([^./]+)/)?.[1];
+  if (account) {
+    return {
+      duckdb: `TYPE azure, PROVIDER credential_chain, ACCOUNT_NAME '${account}'`,
+      extra: "adlfs",
+      bundle: "iceberg-azure-bundle",
+      pyiceberg: { "adls.account-name": account },
+      spark: { "io-impl": "org.apache.iceberg.azure.adlsv2.ADLSFileIO" },
+      trino: { "fs.native-azure.enabled": true },
+    };
+  }
+  if (directory.startsWith("gs://")) {
+    return {
+      duckdb: "TYPE gcs, KEY_ID 'HMAC_KEY_ID', SECRET 'HMAC_SECRET'",
+      bundle: "iceberg-gcp-bundle",
+      pyiceberg: {},
+      spark: { "io-impl": "org.apache.iceberg.gcp.gcs.GCSFileIO" },
+      trino: { "fs.native-gcs.enabled": true },
+    };
+  }
+  if (!/^s3[an]?:/.test(directory)) return { pyiceberg: {}, spark: {}, trino: { "fs.hadoop.enabled": true } };
   const region = s3_region ?? "us-east-1";
-  const endpoint = s3 ? s3_endpoint?.replace(/\/+$/, "") : undefined;
+  const endpoint = s3_endpoint?.replace(/\/+$/, "");
   const [scheme, host] = endpoint?.split("://") ?? [];
   const duckdbEndpoint = endpoint ? `, ENDPOINT '${host}', URL_STYLE 'path', USE_SSL ${scheme === "https"}` : "";
+  const byPath = endpoint ? { "s3.endpoint": endpoint, "s3.path-style-access": true } : {};
+  return {
+    duckdb: `TYPE s3, PROVIDER credential_chain, REGION '${region}'${duckdbEndpoint}`,
+    bundle: "iceberg-aws-bundle",
+    pyiceberg: { "s3.region": region, ...(endpoint ? { "s3.endpoint": endpoint } : {}) },
+    spark: { "io-impl": "org.apache.iceberg.aws.s3.S3FileIO", "client.region": region, ...byPath },
+    trino: { "fs.native-s3.enabled": true, "s3.region": region, ...byPath },
+  };
+}
+
+/** The same settings as `stoplog status NAME` prints. @param {SupervisorStatus} supervisor */
+function snippets({ name, table }) {
+  const uri = new URL("iceberg", location.href).href;
+  const [secured, directory, files] = [store.session?.secured, table.location, readerStore(table)];
   const pythonProperties = [
     `"uri": "${uri}"`,
     secured && `"token": "${TOKEN}"`,
-    s3 && `"s3.region": "${region}"`,
-    endpoint && `"s3.endpoint": "${endpoint}"`,
+    ...Object.entries(files.pyiceberg).map(([key, value]) => `"${key}": "${value}"`),
   ];
   return {
     DuckDB: [
-      s3 && `CREATE SECRET (TYPE s3, PROVIDER credential_chain, REGION '${region}'${duckdbEndpoint});`,
+      files.duckdb && `CREATE SECRET (${files.duckdb});`,
       `ATTACH '' AS lake (TYPE iceberg, ENDPOINT '${uri}', ${secured ? `TOKEN '${TOKEN}'` : "AUTHORIZATION_TYPE 'none'"});`,
       `SELECT * FROM lake.stoplog."${name}";  -- dead letters: lake.stoplog_dead_letters."${name}"`,
       `SELECT * FROM iceberg_scan('${directory.replaceAll("'", "''")}');  -- also while Stoplog is down`,
     ],
     PyIceberg: [
-      "from pyiceberg.catalog import load_catalog",
+      `from pyiceberg.catalog import load_catalog${files.extra ? `  # needs pyiceberg[${files.extra}]` : ""}`,
       `catalog = load_catalog("lake", **{${pythonProperties.filter(Boolean).join(", ")}})`,
       `table = catalog.load_table(("stoplog", "${name}"))`,
     ],
     "Spark, in spark-defaults.conf": [
-      `# spark.jars.packages needs org.apache.iceberg's iceberg-spark-runtime${s3 ? " and iceberg-aws-bundle" : ""}`,
+      `# spark.jars.packages needs org.apache.iceberg's iceberg-spark-runtime${files.bundle ? ` and ${files.bundle}` : ""}`,
       "spark.sql.catalog.lake=org.apache.iceberg.spark.SparkCatalog",
       "spark.sql.catalog.lake.type=rest",
       `spark.sql.catalog.lake.uri=${uri}/spark`,
       secured && `spark.sql.catalog.lake.token=${TOKEN}`,
-      s3 && "spark.sql.catalog.lake.io-impl=org.apache.iceberg.aws.s3.S3FileIO",
-      s3 && `spark.sql.catalog.lake.client.region=${region}`,
-      endpoint && `spark.sql.catalog.lake.s3.endpoint=${endpoint}`,
-      endpoint && "spark.sql.catalog.lake.s3.path-style-access=true",
+      ...Object.entries(files.spark).map(([key, value]) => `spark.sql.catalog.lake.${key}=${value}`),
       `# SELECT * FROM lake.stoplog.\`${name}\``,
     ],
     "Trino, in etc/catalog/lake.properties": [
@@ -87,10 +120,7 @@ function snippets({ name, table: { location: directory, s3_endpoint, s3_region }
       `iceberg.rest-catalog.uri=${uri}`,
       secured && "iceberg.rest-catalog.security=OAUTH2",
       secured && `iceberg.rest-catalog.oauth2.token=${TOKEN}`,
-      s3 ? "fs.native-s3.enabled=true" : "fs.hadoop.enabled=true",
-      s3 && `s3.region=${region}`,
-      endpoint && `s3.endpoint=${endpoint}`,
-      endpoint && "s3.path-style-access=true",
+      ...Object.entries(files.trino).map(([key, value]) => `${key}=${value}`),
       `# SELECT * FROM lake.stoplog."${name}"`,
     ],
   };

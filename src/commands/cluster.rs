@@ -59,7 +59,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Founding {
-    /// A directory that every node can reach, or s3://bucket/prefix
+    /// A directory that every node can reach, or an s3://, gs:// or abfss:// URL
     #[arg(long, value_name = "URL")]
     pub warehouse: String,
     /// Every founding coordinator

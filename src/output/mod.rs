@@ -4,6 +4,7 @@
 
 pub mod failure;
 pub mod progress;
+mod reader_store;
 pub mod readers;
 
 use std::fmt::Display;

@@ -7,12 +7,10 @@ use stoplog_model::segment::TableKind;
 
 use crate::commands::api::Api;
 use crate::output::Page;
+use crate::output::reader_store::{Store, sql};
 
 /// Stands for a token with the `read` role. The caller's own is never printed.
 const TOKEN: &str = "READ_TOKEN";
-
-/// What the nodes' own client assumes.
-const DEFAULT_REGION: &str = "us-east-1";
 
 /// What an engine has to know to reach a table.
 struct Access<'a> {
@@ -21,15 +19,7 @@ struct Access<'a> {
     has_token: bool,
     /// The PEM file of the authority behind the catalog's certificate.
     authority: Option<String>,
-    bucket: Option<Bucket>,
-}
-
-struct Bucket {
-    /// The bucket's name, and the table's directory in it.
-    path: String,
-    /// Of a service other than Amazon's. Those are addressed by path.
-    endpoint: Option<String>,
-    region: String,
+    store: Store,
 }
 
 pub fn settings(page: &mut Page, status: &SupervisorStatus, api: &Api) {
@@ -38,7 +28,7 @@ pub fn settings(page: &mut Page, status: &SupervisorStatus, api: &Api) {
         catalog: format!("{}/iceberg", api.url()),
         has_token: api.has_token,
         authority: api.ca.as_deref().map(absolute),
-        bucket: Bucket::of(status),
+        store: Store::of(&status.table),
     };
     let engines = [
         ("DuckDB", duckdb(&access)),
@@ -61,36 +51,12 @@ pub fn scan(status: &SupervisorStatus) -> String {
     format!("SELECT * FROM iceberg_scan({});", sql(&status.table.location))
 }
 
-impl Bucket {
-    /// The caller's own variables come first, since the nodes may know the store by a name that only they resolve.
-    fn of(status: &SupervisorStatus) -> Option<Self> {
-        let table = &status.table;
-        let own = |name| std::env::var(name).ok().filter(|value| !value.is_empty() && !value.contains('@'));
-        let endpoint = own("AWS_ENDPOINT_URL").or(table.s3_endpoint.clone());
-        Some(Self {
-            path: table.location.strip_prefix("s3://")?.into(),
-            endpoint: endpoint.map(|url| url.trim_end_matches('/').into()),
-            region: table.s3_region.clone().or(own("AWS_REGION")).unwrap_or(DEFAULT_REGION.into()),
-        })
-    }
-
-    fn service_url(&self) -> String {
-        self.endpoint.clone().unwrap_or(format!("https://s3.{}.amazonaws.com", self.region))
-    }
-}
-
 fn duckdb(access: &Access) -> Vec<String> {
     let mut lines = Vec::new();
     if let Some(authority) = &access.authority {
         lines.push(format!("SET ca_cert_file = {};", sql(authority)));
     }
-    if let Some(bucket) = &access.bucket {
-        let mut secret = format!("TYPE s3, PROVIDER credential_chain, REGION {}", sql(&bucket.region));
-        if let Some((scheme, host)) = bucket.endpoint.as_ref().and_then(|url| url.split_once("://")) {
-            secret += &format!(", ENDPOINT {}, URL_STYLE 'path', USE_SSL {}", sql(host), scheme == "https");
-        }
-        lines.push(format!("CREATE SECRET ({secret});"));
-    }
+    lines.extend(access.store.duckdb_secret().map(|secret| format!("CREATE SECRET ({secret});")));
     let login = if access.has_token { format!("TOKEN '{TOKEN}'") } else { "AUTHORIZATION_TYPE 'none'".into() };
     let [rows, letters] = TableKind::ALL.map(|kind| format!("lake.{}.\"{}\"", kind.namespace(), access.status.name));
     lines.push(format!("ATTACH '' AS lake (TYPE iceberg, ENDPOINT {}, {login});", sql(&access.catalog)));
@@ -107,12 +73,11 @@ fn pyiceberg(access: &Access) -> Vec<String> {
     if let Some(authority) = &access.authority {
         properties.push(format!("\"ssl\": {{\"cabundle\": {}}}", python(authority)));
     }
-    if let Some(bucket) = &access.bucket {
-        properties.push(format!("\"s3.region\": {}", python(&bucket.region)));
-        properties.extend(bucket.endpoint.iter().map(|url| format!("\"s3.endpoint\": {}", python(url))));
-    }
+    properties
+        .extend(access.store.pyiceberg().iter().map(|(key, value)| format!("{}: {}", python(key), python(value))));
+    let needs = access.store.pyiceberg_extra().map_or(String::new(), |extra| format!("  # needs pyiceberg[{extra}]"));
     vec![
-        "from pyiceberg.catalog import load_catalog".into(),
+        format!("from pyiceberg.catalog import load_catalog{needs}"),
         format!("catalog = load_catalog(\"lake\", **{{{}}})", properties.join(", ")),
         format!("table = catalog.load_table((\"{}\", \"{}\"))", TableKind::Rows.namespace(), access.status.name),
     ]
@@ -127,21 +92,17 @@ fn clickhouse(access: &Access) -> Vec<String> {
     if let Some(authority) = &access.authority {
         lines.push(format!("-- The server's config needs {authority} as openSSL.client.caConfig"));
     }
-    if access.bucket.is_none() {
+    if access.store.is_directory() {
         lines.push("-- The warehouse must lie under the server's user_files_path".into());
     }
     let mut settings = String::from("catalog_type = 'rest', warehouse = 'lake', vended_credentials = false");
     if access.has_token {
         settings += &format!(", auth_header = 'Authorization: Bearer {TOKEN}'");
     }
-    let by_path = match &access.bucket {
-        Some(bucket) => {
-            let name = bucket.path.split('/').next().unwrap_or_default();
-            settings += &format!(", storage_endpoint = {}", sql(&format!("{}/{name}", bucket.service_url())));
-            format!("icebergS3({})", sql(&format!("{}/{}", bucket.service_url(), bucket.path)))
-        }
-        None => format!("icebergLocal({})", sql(&access.status.table.location)),
-    };
+    if let Some(endpoint) = access.store.clickhouse_endpoint() {
+        settings += &format!(", storage_endpoint = {}", sql(&endpoint));
+    }
+    let by_path = access.store.clickhouse_by_path();
     lines.push("SET allow_experimental_database_iceberg = 1;".into());
     lines.push(format!("CREATE DATABASE lake ENGINE = DataLakeCatalog({}) SETTINGS {settings};", sql(&access.catalog)));
     lines.push(format!("SELECT * FROM lake.`{}.{}`;", TableKind::Rows.namespace(), access.status.name));
@@ -150,7 +111,7 @@ fn clickhouse(access: &Access) -> Vec<String> {
 }
 
 fn spark(access: &Access) -> Vec<String> {
-    let for_bucket = if access.bucket.is_some() { " and iceberg-aws-bundle" } else { "" };
+    let for_bucket = access.store.spark_bundle().map_or(String::new(), |bundle| format!(" and {bundle}"));
     let mut lines = vec![format!("# spark.jars.packages needs org.apache.iceberg's iceberg-spark-runtime{for_bucket}")];
     lines.extend(trust_store_note(access));
     lines.push("spark.sql.catalog.lake=org.apache.iceberg.spark.SparkCatalog".into());
@@ -160,13 +121,8 @@ fn spark(access: &Access) -> Vec<String> {
     if access.has_token {
         set("token", TOKEN);
     }
-    if let Some(bucket) = &access.bucket {
-        set("io-impl", "org.apache.iceberg.aws.s3.S3FileIO");
-        set("client.region", &bucket.region);
-        if let Some(endpoint) = &bucket.endpoint {
-            set("s3.endpoint", endpoint);
-            set("s3.path-style-access", "true");
-        }
+    for (key, value) in access.store.spark() {
+        set(&key, &value);
     }
     lines.push(format!("# SELECT * FROM lake.{}.`{}`", TableKind::Rows.namespace(), access.status.name));
     lines
@@ -182,16 +138,8 @@ fn trino(access: &Access) -> Vec<String> {
         set("iceberg.rest-catalog.security", "OAUTH2");
         set("iceberg.rest-catalog.oauth2.token", TOKEN);
     }
-    match &access.bucket {
-        Some(bucket) => {
-            set("fs.native-s3.enabled", "true");
-            set("s3.region", &bucket.region);
-            if let Some(endpoint) = &bucket.endpoint {
-                set("s3.endpoint", endpoint);
-                set("s3.path-style-access", "true");
-            }
-        }
-        None => set("fs.hadoop.enabled", "true"),
+    for (key, value) in access.store.trino() {
+        set(&key, &value);
     }
     lines.push(format!("# SELECT * FROM lake.{}.\"{}\"", TableKind::Rows.namespace(), access.status.name));
     lines
@@ -205,10 +153,6 @@ fn trust_store_note(access: &Access) -> Option<String> {
 /// The engine may run in another directory.
 fn absolute(path: &Path) -> String {
     std::path::absolute(path).unwrap_or(path.into()).display().to_string()
-}
-
-fn sql(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }
 
 /// Python reads a JSON string.

@@ -32,7 +32,7 @@ pub struct Standalone {
     /// Where to serve the API and the console [default: 127.0.0.1:7411]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
-    /// A directory or an s3:// URL for the tables [default: `warehouse` in the data directory]
+    /// A directory, or an s3://, gs:// or abfss:// URL, for the tables [default: `warehouse` in the data directory]
     #[arg(long, value_name = "URL")]
     warehouse: Option<String>,
     /// A file with any of a coordinator's and a worker's keys, and `warehouse`
@@ -61,7 +61,7 @@ impl Standalone {
         settings.keys.insert("coordinators".into(), json!(["this process"]));
         let warehouse = match settings.keys.remove("warehouse") {
             Some(Value::String(url)) => Some(Warehouse::normalize(&url)?),
-            Some(_) => bail!("warehouse: expected a directory or an s3:// URL, in quotes"),
+            Some(_) => bail!("warehouse: expected a directory or a bucket's URL, in quotes"),
             None => None,
         };
         let only = |these: &[&'static str], not: &[&str]| {

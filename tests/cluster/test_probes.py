@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from harness import eventually
 from harness.minio import MinioServer
 
 NOT_THE_SAME = "is not the same place on every node"
@@ -87,3 +88,20 @@ def test_a_store_that_ignores_conditional_puts_is_refused(cluster, bucket, s3_pr
     s3_proxy.ignores_conditions = False
     cluster.init()
     assert cluster.leader() is node
+
+
+def test_a_node_whose_way_to_the_store_loses_the_condition_is_kept_out(cluster, bucket, s3_proxy):
+    cluster.use_bucket(bucket)
+    leader = cluster.start(workers=0).leader()
+    s3_proxy.ignores_conditions = True
+    careless = bucket.env(through=s3_proxy.address)
+
+    cluster.add_worker(env=careless)
+    assert "ignores conditional puts" in cluster.api.get("/v1/cluster")["workers"][0]["fault"]
+    stranger = cluster.add_coordinator(env=careless)
+    refusal = cluster.cli("cluster", "add", stranger.address, server=leader.address, status=1).stderr
+    assert "ignores conditional puts" in refusal and stranger.name in refusal
+
+    s3_proxy.ignores_conditions = False
+    cluster.cli("cluster", "add", stranger.address, server=leader.address)
+    eventually(lambda: not cluster.api.get("/v1/cluster")["workers"][0].get("fault"), "the worker to recover")

@@ -124,12 +124,13 @@ impl Health {
         let name = format!("{:016x}", self.host.random());
         let path = probe_path(&name);
         warehouse.create(&path, <_>::default()).await.map_err(|error| Fault::Warehouse(error.to_string()))?;
+        let is_conditional = warehouse.check_not_overwritten(&path).await;
         let answer = link.hello(Some(name)).await;
         // A worker never needs to delete anything else, so it may well not be allowed to.
         let _ = warehouse.delete(&[path]).await;
         match answer {
             Err(error) if error.code() == Some(Code::WrongCluster) => Err(Fault::OtherWarehouse(error.to_string())),
-            _ => Ok(()),
+            _ => is_conditional.map_err(|error| Fault::Warehouse(error.to_string())),
         }
     }
 }

@@ -47,7 +47,7 @@ async fn claim(State(node): Shared, frame: Bytes) -> Result<Vec<u8>, Failure> {
 }
 
 async fn probe(State(node): Shared, frame: Bytes) -> Result<(), Failure> {
-    Ok(node.members.look_for(&codec::decode(1, &frame).map_err(unreadable_call)?).await?)
+    Ok(node.members.check_as_newcomer(&codec::decode(1, &frame).map_err(unreadable_call)?).await?)
 }
 
 async fn worker(State(node): Shared, frame: Bytes) -> Result<Vec<u8>, Failure> {

@@ -1,4 +1,5 @@
 //! Checks that two nodes mean the same warehouse by its URL: one writes a file there, and the other looks for it.
+//! A new coordinator also tries to create that file, which the store must refuse.
 
 use std::time::Duration;
 
@@ -50,6 +51,13 @@ impl Members {
             }
             _ => Ok(()),
         }
+    }
+
+    /// As a coordinator that is to become a member. It may reach the store in another way than the others do.
+    pub async fn check_as_newcomer(&self, probe: &Probe) -> Result<(), Refusal> {
+        self.look_for(probe).await?;
+        let (warehouse, path) = (self.store.open(&probe.warehouse)?, probe_path(&probe.name));
+        warehouse.check_not_overwritten(&path).await.map_err(warehouse_unavailable)
     }
 
     /// Refuses with `WrongCluster` if the file is not there.

@@ -1,110 +1,148 @@
-//! From a warehouse's URL to the object store behind it.
+//! What the URL of a warehouse, or the location of a table in another catalog, stands for.
 
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
 
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
-use object_store::local::LocalFileSystem;
-use object_store::prefix::PrefixStore;
-use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, RetryConfig};
 use url::Url;
 
 use crate::error::{Cause, Error};
 
-/// Callers retry for ever and report why, so a request gives up soon.
-const RETRIES_MAX: usize = 3;
-const RETRY_TIME_MAX: Duration = Duration::from_secs(5);
-
-/// The client's timeout cannot be turned off without dropping the other settings from the environment.
-const NO_TIMEOUT: &str = "365days";
+/// A request to Azure carries the node's token, so its host must be one of Microsoft's.
+const AZURE_DOMAINS: [&str; 5] = [
+    ".core.windows.net",
+    ".core.chinacloudapi.cn",
+    ".core.usgovcloudapi.net",
+    ".storage.azure.net",
+    ".fabric.microsoft.com",
+];
 
 pub(crate) enum Address {
     /// An absolute path.
     Directory(String),
     Bucket {
-        name: String,
+        bucket: Bucket,
         prefix: String,
     },
 }
 
-/// One store, with and without a limit on how long a request takes.
-pub(crate) struct Stores {
-    pub timed: Arc<dyn ObjectStore>,
-    pub untimed: Arc<dyn ObjectStore>,
-    pub service: Service,
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Bucket {
+    S3(String),
+    Gcs(String),
+    Azure(Container),
 }
 
-/// Where a bucket is, as far as the environment says. It holds no secret.
-#[derive(Clone, Debug, Default)]
-pub struct Service {
-    pub endpoint: Option<String>,
-    pub region: Option<String>,
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Container {
+    pub name: String,
+    /// The account's host for Data Lake Storage, such as `account.dfs.core.windows.net`.
+    pub host: String,
+}
+
+impl Container {
+    pub fn account(&self) -> &str {
+        self.host.split('.').next().unwrap_or_default()
+    }
+
+    /// The account's host for Blob Storage, which serves the same files.
+    pub fn blob_host(&self) -> String {
+        self.host.replacen(".dfs.", ".blob.", 1)
+    }
 }
 
 impl Address {
+    /// The URL of a cluster's warehouse, as an operator gives it.
     pub fn parse(url: &str) -> Result<Self, Error> {
         let parsed = match url.split_once("://") {
             None => directory(Path::new(url)),
-            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("s3") => bucket(rest),
-            Some((scheme, _)) if scheme.eq_ignore_ascii_case("file") => file_url(url),
-            Some(_) => Err("a warehouse is a directory or an s3://bucket/prefix URL".into()),
+            Some((scheme, _)) => match scheme.to_ascii_lowercase().as_str() {
+                "file" => file_url(url),
+                // Readers take a location for a URL, and disagree on what these characters mean in one.
+                "s3" | "gs" | "abfss" => in_bucket(url, "?#%\\"),
+                _ => Err("a warehouse is a directory, or an s3://, gs:// or abfss:// URL".into()),
+            },
         };
         parsed.map_err(|cause| Error::new("use the warehouse", format!("`{}`", without_secrets(url)), cause))
     }
 
+    /// A table's location, as its catalog gives it. As in all of Iceberg, its path is not escaped.
+    pub fn parse_table(location: &str) -> Result<Self, Error> {
+        let parsed = split(location).and_then(|(bucket, path)| match bucket {
+            Some(_) => in_bucket(location, "?"),
+            None => directory(Path::new(path)),
+        });
+        parsed.map_err(|cause| Error::new("use the location", format!("`{}`", without_secrets(location)), cause))
+    }
+
     pub fn url(&self) -> String {
-        match self {
-            Self::Directory(path) => path.clone(),
-            Self::Bucket { name, prefix } if prefix.is_empty() => format!("s3://{name}"),
-            Self::Bucket { name, prefix } => format!("s3://{name}/{prefix}"),
-        }
-    }
-
-    pub fn connect(&self) -> Result<Stores, Cause> {
-        match self {
-            Self::Directory(path) => {
-                std::fs::create_dir_all(path)?;
-                let store = Arc::new(LocalFileSystem::new_with_prefix(path)?.with_fsync(true));
-                Ok(Stores { timed: store.clone(), untimed: store, service: Service::default() })
-            }
-            Self::Bucket { name, prefix } => {
-                // This fails only when the process has a provider already.
-                #[allow(deprecated, reason = "the other provider needs aws-lc to be built")]
-                let _ = rustls::crypto::ring::default_provider().install_default();
-                let builder = configured(AmazonS3Builder::from_env())?.with_bucket_name(name);
-                let region = builder.get_config_value(&AmazonS3ConfigKey::Region);
-                let service = Service { endpoint: endpoint(&builder), region };
-                let timed = builder.clone().build()?;
-                let untimed = builder
-                    .with_credentials(timed.credentials().clone())
-                    .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), NO_TIMEOUT)
-                    .build()?;
-                let prefix = object_store::path::Path::parse(prefix)?;
-                let within = |bucket| Arc::new(PrefixStore::new(bucket, prefix.clone()));
-                Ok(Stores { timed: within(timed), untimed: within(untimed), service })
-            }
-        }
+        let (bucket, prefix) = match self {
+            Self::Directory(path) => return path.clone(),
+            Self::Bucket { bucket, prefix } => (bucket, prefix),
+        };
+        let root = match bucket {
+            Bucket::S3(name) => format!("s3://{name}"),
+            Bucket::Gcs(name) => format!("gs://{name}"),
+            Bucket::Azure(Container { name, host }) => format!("abfss://{name}@{host}"),
+        };
+        if prefix.is_empty() { root } else { format!("{root}/{prefix}") }
     }
 }
 
-fn endpoint(builder: &AmazonS3Builder) -> Option<String> {
-    [AmazonS3ConfigKey::S3Endpoint, AmazonS3ConfigKey::Endpoint].iter().find_map(|key| builder.get_config_value(key))
+/// The path of `location` below `directory`, however the two spell their store.
+pub(crate) fn path_below<'a>(directory: &str, location: &'a str) -> Option<&'a str> {
+    let ((home, prefix), (bucket, path)) = (split(directory).ok()?, split(location).ok()?);
+    let rest = path.strip_prefix(prefix.trim_end_matches('/'))?.strip_prefix('/');
+    rest.filter(|_| bucket == home)
 }
 
-fn configured(mut builder: AmazonS3Builder) -> Result<AmazonS3Builder, Cause> {
-    if let Some(endpoint) = endpoint(&builder) {
-        let endpoint = Url::parse(&endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let endpoint = endpoint.ok_or("AWS_ENDPOINT_URL must be a URL that starts with http:// or https://")?;
-        if !endpoint.username().is_empty() || endpoint.password().is_some() {
-            return Err("AWS_ENDPOINT_URL holds credentials; use AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY".into());
-        }
-        if endpoint.scheme() == "http" {
-            builder = builder.with_allow_http(true);
-        }
+/// A location's bucket, or None for the disk, and the path in it. That is empty or starts with a slash.
+fn split(location: &str) -> Result<(Option<Bucket>, &str), Cause> {
+    if location.starts_with('/') {
+        return Ok((None, location));
     }
-    let backoff = BackoffConfig { max_backoff: Duration::from_secs(1), ..BackoffConfig::default() };
-    Ok(builder.with_retry(RetryConfig { backoff, max_retries: RETRIES_MAX, retry_timeout: RETRY_TIME_MAX }))
+    let (scheme, rest) = location.split_once(':').unwrap_or(("", location));
+    let (authority, path) = match rest.strip_prefix("//") {
+        Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
+        None => ("", rest),
+    };
+    let bucket = match scheme.to_ascii_lowercase().as_str() {
+        "file" if matches!(authority, "" | "localhost") && path.starts_with('/') => None,
+        "s3" | "s3a" | "s3n" if is_name(authority) => Some(Bucket::S3(authority.into())),
+        "s3" | "s3a" | "s3n" => {
+            return Err("write it as s3://bucket/prefix; the endpoint and credentials come from AWS_* variables".into());
+        }
+        "gs" if is_name(authority) => Some(Bucket::Gcs(authority.into())),
+        "gs" => return Err("write it as gs://bucket/prefix; the credentials come from GOOGLE_* variables".into()),
+        "abfss" | "abfs" | "wasbs" | "wasb" => Some(Bucket::Azure(container(authority)?)),
+        _ => return Err("Stoplog writes to an absolute path, or to a file:, s3://, gs:// or abfss:// URL".into()),
+    };
+    Ok((bucket, path))
+}
+
+fn is_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+}
+
+fn container(authority: &str) -> Result<Container, Cause> {
+    let authority = authority.to_ascii_lowercase();
+    let (name, host) = authority.split_once('@').unwrap_or_default();
+    let host = host.replacen(".blob.", ".dfs.", 1);
+    let is_azure = host.contains(".dfs.") && AZURE_DOMAINS.iter().any(|domain| host.ends_with(domain));
+    if !is_name(name) || !is_name(&host) || host.starts_with('.') || !is_azure {
+        return Err("write it as abfss://container@account.dfs.core.windows.net/prefix; the credentials and any \
+            other endpoint come from AZURE_* variables"
+            .into());
+    }
+    Ok(Container { name: name.into(), host })
+}
+
+fn in_bucket(url: &str, forbidden: &str) -> Result<Address, Cause> {
+    let (bucket, path) = split(url)?;
+    let prefix = path.strip_prefix('/').unwrap_or(path).trim_end_matches('/');
+    let odd_part = !prefix.is_empty() && prefix.split('/').any(|part| matches!(part, "" | "." | ".."));
+    if odd_part || prefix.contains(|c: char| c.is_control() || forbidden.contains(c)) {
+        return Err(format!("the prefix may not hold an empty part, `.`, `..` or any of `{forbidden}`").into());
+    }
+    Ok(Address::Bucket { bucket: bucket.ok_or("it names no bucket")?, prefix: prefix.into() })
 }
 
 fn file_url(url: &str) -> Result<Address, Cause> {
@@ -123,25 +161,14 @@ fn directory(path: &Path) -> Result<Address, Cause> {
     Ok(Address::Directory(absolute.to_str().ok_or("the path is not UTF-8")?.into()))
 }
 
-fn bucket(rest: &str) -> Result<Address, Cause> {
-    let (name, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) {
-        return Err("write it as s3://bucket/prefix; the endpoint and credentials come from AWS_* variables".into());
-    }
-    let prefix = prefix.trim_end_matches('/');
-    let odd_part = !prefix.is_empty() && prefix.split('/').any(|part| matches!(part, "" | "." | ".."));
-    // Readers take a location for a URL, and disagree on what these characters mean in one.
-    if odd_part || prefix.contains(|c: char| c.is_control() || "?#%\\".contains(c)) {
-        return Err("the prefix may not hold an empty part, `.`, `..`, `?`, `#`, `%` or `\\`".into());
-    }
-    Ok(Address::Bucket { name: name.into(), prefix: prefix.into() })
-}
-
 /// A refused URL is echoed, and may have been given with a password or a signed query.
 fn without_secrets(url: &str) -> String {
     let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
     let rest = rest.split_once('?').map_or(rest, |(before, _)| before);
-    format!("{scheme}://{}", rest.rsplit_once('@').map_or(rest, |(_, after)| after))
+    match rest.rsplit_once('@') {
+        Some((_, after)) => format!("{scheme}://…@{after}"),
+        None => format!("{scheme}://{rest}"),
+    }
 }
 
 #[cfg(test)]
@@ -149,10 +176,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_endpoint_must_be_a_url_without_credentials() {
-        let check = |endpoint: &str| configured(AmazonS3Builder::new().with_endpoint(endpoint)).map(drop);
-        assert!(check("http://127.0.0.1:9000").is_ok());
-        assert!(check("localhost:9000").is_err());
-        assert!(check("http://me:sesame@127.0.0.1:9000").is_err_and(|error| !error.to_string().contains("sesame")));
+    fn a_file_is_found_below_a_directory_in_any_spelling_of_its_store() {
+        let same = [
+            ("file:/srv/t", "/srv/t/data/a"),
+            ("/srv/t/", "file:///srv/t/data/a"),
+            ("s3://lake/t", "s3a://lake/t/data/a"),
+            ("gs://lake", "gs://lake/data/a"),
+            ("abfss://c@me.dfs.core.windows.net/t", "wasbs://c@me.blob.core.windows.net/t/data/a"),
+        ];
+        for (directory, location) in same {
+            assert_eq!(path_below(directory, location), Some("data/a"), "{location}");
+        }
+        for location in ["s3://lake/t2/a", "s3://lake2/t/a", "gs://lake/t/a", "/t/a", "s3://lake/t"] {
+            assert_eq!(path_below("s3://lake/t", location), None, "{location}");
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod address;
 mod archive;
+mod cloud;
 mod error;
 mod patience;
 mod segment;
@@ -9,8 +10,8 @@ mod store;
 mod table;
 mod transfer;
 
-pub use address::Service;
 pub use archive::Archive;
+pub use cloud::{FileIoProperties, Service};
 pub use error::Error;
 pub use patience::Transfer;
 pub use segment::{LocalSegment, SegmentWriter, WriterLimits, merge_segments, read_segment};

@@ -6,10 +6,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use object_store::local::LocalFileSystem;
 use object_store::path::Path;
+use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 
-use crate::address::{Address, Service, Stores};
+use crate::address::{Address, path_below};
+use crate::cloud::{self, FileIoProperties, Overrides, Service, Stores};
 use crate::error::{Cause, Error};
 use crate::table::Cache;
 
@@ -30,6 +33,7 @@ pub struct Warehouse {
     pub(crate) cache: Arc<Cache>,
     url: Arc<str>,
     service: Arc<Service>,
+    overrides: Arc<Overrides>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,22 +45,52 @@ pub(crate) enum Backing {
 }
 
 impl Warehouse {
-    /// The one spelling of a warehouse: an absolute path, or `s3://bucket/prefix`.
+    /// The one spelling of a warehouse: an absolute path, or a bucket's URL without a slash at its end.
     pub fn normalize(url: &str) -> Result<String, Error> {
         Ok(Address::parse(url)?.url())
     }
 
-    /// Creates the directory, or sets up an S3 client from the `AWS_*` variables. Sends no request.
+    /// Creates the directory, or sets up a client from the `AWS_*`, `GOOGLE_*` or `AZURE_*` variables. Sends no request.
     pub fn open(url: &str) -> Result<Warehouse, Error> {
         let address = Address::parse(url)?;
         let url = address.url();
-        let Stores { timed, untimed, service } =
-            address.connect().map_err(|cause| Error::new("open the warehouse", &url, cause))?;
-        let backing = match address {
-            Address::Directory(_) => Backing::Directory,
-            Address::Bucket { .. } => Backing::Bucket,
+        let open = || {
+            if let Address::Directory(path) = &address {
+                std::fs::create_dir_all(path)?;
+            }
+            Self::connect(&address, &url, Overrides::default())
         };
-        Ok(Self { backing, untimed, service: service.into(), ..Self::over(timed, &url) })
+        open().map_err(|cause| Error::new("open the warehouse", &url, cause))
+    }
+
+    /// The files at a table's location in another catalog, whose `properties` override the node's variables.
+    ///
+    /// Locations keep the catalog's spelling. It sends no request and creates no directory.
+    pub fn open_table(location: &str, properties: &FileIoProperties) -> Result<Warehouse, Error> {
+        let address = Address::parse_table(location)?;
+        let url = location.trim_end_matches('/');
+        let open = || Self::connect(&address, url, Overrides::read(&address, properties)?);
+        open().map_err(|cause| Error::new("open the location", url, cause))
+    }
+
+    /// Gives the credentials in `properties` to a table's warehouse, its clones and their transfers under way.
+    ///
+    /// If more than the credentials differs from what it was opened with, it changes nothing and returns false.
+    pub fn renew(&self, properties: &FileIoProperties) -> Result<bool, Error> {
+        let newer = Overrides::read(&Address::parse_table(&self.location(""))?, properties);
+        let newer = newer.map_err(|cause| Error::new("renew the credentials for", &self.url, cause))?;
+        Ok(self.overrides.renew(&newer))
+    }
+
+    fn connect(address: &Address, url: &str, overrides: Overrides) -> Result<Warehouse, Cause> {
+        let (backing, Stores { timed, untimed, service }) = match address {
+            Address::Bucket { bucket, prefix } => (Backing::Bucket, cloud::connect(bucket, prefix, &overrides)?),
+            Address::Directory(path) => {
+                let store = directory_store(path)?;
+                (Backing::Directory, Stores { timed: store.clone(), untimed: store, service: Service::default() })
+            }
+        };
+        Ok(Self { backing, untimed, service: service.into(), overrides: overrides.into(), ..Self::over(timed, url) })
     }
 
     /// A warehouse in `store`, which must support conditional puts. It suits a deterministic simulation.
@@ -68,6 +102,7 @@ impl Warehouse {
             cache: Arc::default(),
             url: url.into(),
             service: Arc::default(),
+            overrides: Arc::default(),
         }
     }
 
@@ -75,12 +110,12 @@ impl Warehouse {
         &self.url
     }
 
-    /// Empty for a directory.
+    /// Empty unless the warehouse is on S3.
     pub fn service(&self) -> &Service {
         &self.service
     }
 
-    /// What a reader can open: an absolute path or an `s3://` URL.
+    /// What a reader can open: an absolute path or a URL.
     pub fn location(&self, path: &str) -> String {
         format!("{}/{path}", self.url.strip_suffix('/').unwrap_or(&self.url))
     }
@@ -88,14 +123,15 @@ impl Warehouse {
     /// The location with a scheme, which some engines need in order to choose a file system. As in Iceberg's own
     /// writers, the path is not escaped.
     pub fn uri(&self, path: &str) -> String {
-        let scheme = if self.backing == Backing::Directory { "file://" } else { "" };
+        let scheme = if self.backing == Backing::Directory && self.url.starts_with('/') { "file://" } else { "" };
         format!("{scheme}{}", self.location(path))
     }
 
-    /// The reverse of [`Self::location`].
+    /// The reverse of [`Self::location`], for any spelling of the store: `s3a://` for `s3://`, or `file:` for none.
     pub(crate) fn path_of<'a>(&self, location: &'a str) -> Result<&'a str, Cause> {
         let moved = || format!("it refers to {location}, outside the warehouse; Iceberg tables cannot be moved").into();
-        location.strip_prefix(&self.location("")).ok_or_else(moved)
+        let own = self.location("");
+        location.strip_prefix(&own).or_else(|| path_below(&own, location)).ok_or_else(moved)
     }
 
     pub async fn get(&self, path: &str) -> Result<Bytes, Error> {
@@ -131,12 +167,21 @@ impl Warehouse {
             is_honoured = is_honoured || !self.create(PROBE, Bytes::new()).await?;
         }
         self.delete(&[PROBE.into()]).await?;
-        if is_honoured {
-            return Ok(());
-        }
-        let cause = "it ignores conditional puts (`If-None-Match: *`), so one leader could overwrite another's \
-            files; use a store or a version that supports them";
-        Err(Error::new("use the warehouse", &self.url, cause))
+        if is_honoured { Ok(()) } else { Err(self.ignores_conditions()) }
+    }
+
+    /// The same check, on an empty file that is known to exist and that nothing else deletes meanwhile.
+    pub async fn check_not_overwritten(&self, probe: &str) -> Result<(), Error> {
+        if self.create(probe, Bytes::new()).await? { Err(self.ignores_conditions()) } else { Ok(()) }
+    }
+
+    fn ignores_conditions(&self) -> Error {
+        let header = if self.url.starts_with("gs:") { "x-goog-if-generation-match: 0" } else { "If-None-Match: *" };
+        let cause = format!(
+            "it ignores conditional puts (`{header}`), so one leader could overwrite another's files; use a store or \
+             a version that supports them, and no proxy that drops the header"
+        );
+        Error::new("use the warehouse", &self.url, cause)
     }
 
     /// The files under `directory` at any depth, sorted; with `after`, only those that sort after that path.
@@ -148,6 +193,8 @@ impl Warehouse {
                 None => self.store.list(Some(&prefix)),
             };
             let mut paths: Vec<String> = listing.map_ok(|file| file.location.into()).try_collect().await?;
+            // Some services, such as Azure's emulator, ignore where a listing is to start.
+            paths.retain(|path| after.is_none_or(|after| path.as_str() > after));
             paths.sort_unstable();
             Ok(paths)
         })
@@ -177,6 +224,14 @@ impl Warehouse {
     ) -> Result<T, Error> {
         work.await.map_err(|cause| self.error(action, path, cause))
     }
+}
+
+/// A directory that is missing is created by the first write.
+fn directory_store(path: &str) -> Result<Arc<dyn ObjectStore>, Cause> {
+    if std::path::Path::new(path).exists() {
+        return Ok(Arc::new(LocalFileSystem::new_with_prefix(path)?.with_fsync(true)));
+    }
+    Ok(Arc::new(PrefixStore::new(LocalFileSystem::new().with_fsync(true), Path::parse(path)?)))
 }
 
 impl fmt::Debug for Warehouse {

@@ -9,13 +9,15 @@ from pathlib import Path
 from harness.locations import binary
 from harness.waiting import PATIENCE, eventually
 
+OWN_SETTINGS = ("STOPLOG_", "AWS_", "MINIO_", "GOOGLE_", "SERVICE_ACCOUNT", "AZURE_", "IDENTITY_")
+
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """This process's environment, without the developer's own settings and cloud credentials."""
     kept = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("STOPLOG_", "AWS_", "MINIO_")) and not name.lower().endswith("_proxy")
+        if not name.startswith(OWN_SETTINGS) and not name.lower().endswith("_proxy")
     }
     return {**kept, "AWS_EC2_METADATA_DISABLED": "true", "NO_COLOR": "1", "RUST_BACKTRACE": "1", **(extra or {})}
 

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod expiry;
+mod locations;
 mod pointer;
 mod rows;
 mod schemas;

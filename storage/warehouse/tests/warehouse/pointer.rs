@@ -4,7 +4,7 @@ use stoplog_model::segment::Writer;
 use stoplog_warehouse::{Projection, Warehouse};
 use tempfile::tempdir;
 
-use crate::store::both;
+use crate::store::each_kind;
 use crate::table::{DIRECTORY, HOUR, Table, swap};
 
 async fn hint(warehouse: &Warehouse) -> bytes::Bytes {
@@ -18,7 +18,7 @@ fn copy(version: u64) -> String {
 #[tokio::test]
 async fn the_hint_only_rises() {
     let directory = tempdir().unwrap();
-    for warehouse in both(&directory) {
+    for warehouse in each_kind(&directory) {
         assert_eq!(warehouse.highest_pointed(DIRECTORY).await.unwrap(), 0);
         warehouse.create("one", "1".into()).await.unwrap();
         warehouse.create("other", "2".into()).await.unwrap();
@@ -36,7 +36,7 @@ async fn the_hint_only_rises() {
 #[tokio::test(flavor = "multi_thread")]
 async fn racing_leaders_leave_the_highest_version() {
     let directory = tempdir().unwrap();
-    for warehouse in both(&directory) {
+    for warehouse in each_kind(&directory) {
         warehouse.create("one", "1".into()).await.unwrap();
         for base in (0..100).step_by(10) {
             let racers = [3, 6, 1, 6, 2].map(|version| warehouse.point(DIRECTORY, base + version, "one"));
@@ -49,7 +49,7 @@ async fn racing_leaders_leave_the_highest_version() {
 #[tokio::test]
 async fn a_file_is_unreferenced_once_no_snapshot_uses_it() {
     let directory = tempdir().unwrap();
-    for warehouse in both(&directory) {
+    for warehouse in each_kind(&directory) {
         let mut table = Table::within(warehouse.clone(), "n:long");
         let small = [table.publish(0..5).await, table.publish(5..10).await].concat();
         let large = table.upload(0..10).await;
@@ -94,7 +94,7 @@ async fn a_sweep_that_cannot_read_a_manifest_names_nothing() {
 #[tokio::test]
 async fn only_committed_versions_lie_where_engines_list_them() {
     let directory = tempdir().unwrap();
-    for warehouse in both(&directory) {
+    for warehouse in each_kind(&directory) {
         let mut table = Table::within(warehouse.clone(), "n:long");
         table.publish(0..5).await;
         let attempt = warehouse.project(&table.next).await.unwrap().metadata;

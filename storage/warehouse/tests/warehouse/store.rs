@@ -1,5 +1,6 @@
 //! The warehouse as a set of files.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::sync::Arc;
 
@@ -14,13 +15,20 @@ use object_store::{
     PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
 use stoplog_model::Hash;
-use stoplog_warehouse::Warehouse;
+use stoplog_warehouse::{FileIoProperties, Warehouse};
 use tempfile::{TempDir, tempdir};
 
-/// One warehouse in a directory and one in memory, which behaves like a bucket.
-pub fn both(directory: &TempDir) -> [Warehouse; 2] {
+/// A warehouse in a directory, one in memory, which behaves like a bucket, and those that `make test-stores` serves.
+pub fn each_kind(directory: &TempDir) -> Vec<Warehouse> {
     let local = Warehouse::open(directory.path().join("new ware#house").to_str().unwrap()).unwrap();
-    [local, Warehouse::over(Arc::new(InMemory::new()), "s3://lake/w")]
+    let mut warehouses = vec![local, Warehouse::over(Arc::new(InMemory::new()), "s3://lake/w")];
+    let served = std::env::var("STOPLOG_TEST_STORES").unwrap_or("{}".into());
+    let unique = directory.path().file_name().unwrap().display();
+    for (url, vended) in serde_json::from_str::<BTreeMap<String, FileIoProperties>>(&served).unwrap() {
+        warehouses.push(Warehouse::open(&format!("{url}/own{unique}")).unwrap());
+        warehouses.push(Warehouse::open_table(&format!("{url}/vended{unique}"), &vended).unwrap());
+    }
+    warehouses
 }
 
 #[test]
@@ -30,12 +38,28 @@ fn a_warehouse_has_one_spelling() {
     assert_eq!(Warehouse::normalize("file:///srv/my%20lake/").unwrap(), "/srv/my lake");
     assert_eq!(Warehouse::normalize("S3://lake/a/b/").unwrap(), "s3://lake/a/b");
     assert_eq!(Warehouse::normalize("s3://lake/").unwrap(), "s3://lake");
+    assert_eq!(Warehouse::normalize("GS://lake/a/").unwrap(), "gs://lake/a");
+    let azure = Warehouse::normalize("ABFSS://Lake@Me.blob.core.windows.net/A/").unwrap();
+    assert_eq!(azure, "abfss://lake@me.dfs.core.windows.net/A");
 }
 
 #[test]
 fn any_other_url_is_refused_without_its_secrets() {
-    let wrong =
-        ["", "gs://lake", "s3://", "s3://me:sesame@lake", "s3://lake/a//b", "s3://lake/a?key=sesame", "file://host/a"];
+    let wrong = [
+        "",
+        "hdfs://lake",
+        "gs://",
+        "gs://lake/a#b",
+        "abfss://lake/a",
+        "abfss://lake@me.dfs.example.invalid/a",
+        "abfss://lake:sesame@me.dfs.core.windows.net",
+        "abfss://lake@me.dfs.core.windows.net/a?sig=sesame",
+        "s3://",
+        "s3://me:sesame@lake",
+        "s3://lake/a//b",
+        "s3://lake/a?key=sesame",
+        "file://host/a",
+    ];
     for url in wrong {
         assert!(Warehouse::normalize(url).is_err_and(|error| !error.to_string().contains("sesame")), "{url}");
     }
@@ -44,7 +68,7 @@ fn any_other_url_is_refused_without_its_secrets() {
 #[tokio::test]
 async fn files_are_created_once_listed_in_order_and_deleted() {
     let directory = tempdir().unwrap();
-    for warehouse in both(&directory) {
+    for warehouse in each_kind(&directory) {
         for path in ["t/b/2", "t/c", "t/a", "t2/a"] {
             assert!(warehouse.create(path, "first".into()).await.unwrap());
         }
@@ -70,7 +94,7 @@ async fn a_file_of_any_size_goes_up_twice_and_comes_down() {
     for repeats in [0, 1, 2_500_000] {
         let bytes = b"stoplog".repeat(repeats);
         fs::write(&up, &bytes).unwrap();
-        for warehouse in both(&directory) {
+        for warehouse in each_kind(&directory) {
             warehouse.upload(&up, "t/data/a").await.unwrap();
             warehouse.upload(&up, "t/data/a").await.unwrap();
             assert_eq!(warehouse.download("t/data/a", &down).await.unwrap(), Hash::of(&[&bytes]));

@@ -22,7 +22,7 @@ use tempfile::tempdir;
 use tokio::time::Instant;
 
 use crate::rows::{LIMITS, batch, schema};
-use crate::store::both;
+use crate::store::each_kind;
 
 fn taking_for_each_put(wait: Duration) -> Warehouse {
     let config = ThrottleConfig { wait_put_per_call: wait, ..ThrottleConfig::default() };
@@ -72,7 +72,7 @@ async fn a_full_disk_is_told_from_other_failures() {
     let directory = tempdir().unwrap();
     let full = directory.path().join("block-0.parquet");
     symlink("/dev/full", &full).unwrap();
-    let [warehouse, _] = both(&directory);
+    let warehouse = each_kind(&directory).remove(0);
     warehouse.create("a", "rows".into()).await.unwrap();
     assert!(warehouse.download("a", &full).await.unwrap_err().is_disk_full());
     assert!(!warehouse.download("a", directory.path()).await.unwrap_err().is_disk_full());
@@ -88,14 +88,18 @@ async fn a_full_disk_is_told_from_other_failures() {
 #[tokio::test]
 async fn a_store_that_ignores_a_conditional_put_is_found_out() {
     let directory = tempdir().unwrap();
-    for warehouse in both(&directory) {
+    for warehouse in each_kind(&directory) {
         warehouse.check_conditional_create().await.unwrap();
         assert!(warehouse.list("", None).await.unwrap().is_empty());
+        warehouse.create("a.probe", "".into()).await.unwrap();
+        warehouse.check_not_overwritten("a.probe").await.unwrap();
     }
     let careless = Warehouse::over(Arc::new(Careless(InMemory::new())), "s3://lake");
     let error = careless.check_conditional_create().await.unwrap_err();
     assert!(error.to_string().starts_with("cannot use the warehouse s3://lake: it ignores conditional puts"));
     assert!(careless.list("", None).await.unwrap().is_empty());
+    careless.create("a.probe", "".into()).await.unwrap();
+    assert_eq!(careless.check_not_overwritten("a.probe").await.unwrap_err().to_string(), error.to_string());
 }
 
 /// A store that drops the condition of a put.
