@@ -1,6 +1,6 @@
 //! Shows a source's cursor to Kafka's lag tools, as a consumer group's offsets. Another pipeline's are left alone.
 
-use stoplog_kafka::{Committer, Kafka, Topic};
+use stoplog_kafka::{Committer, Kafka, Topic, lacks_group_acl};
 use stoplog_model::Offsets;
 use stoplog_model::format::{FORMAT, Format};
 use stoplog_model::spec::{Position, Spec};
@@ -19,8 +19,22 @@ impl ConsumerGroup {
         self.shown.is_some() && !self.is_behind
     }
 
-    /// Returns a warning if the group is someone else's.
+    /// Returns a warning if the group is someone else's, or the login may not use it.
     pub async fn show_cursor(
+        &mut self,
+        kafka: &dyn Kafka,
+        topic: &Topic,
+        supervisor: &Supervisor,
+    ) -> Result<Option<String>, String> {
+        match self.commit_cursor(kafka, topic, supervisor).await {
+            Err(error) if lacks_group_acl(&error, &supervisor.spec.consumer_group()) => {
+                Ok(Some(format!("lag tools cannot see the cursor: {error}")))
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn commit_cursor(
         &mut self,
         kafka: &dyn Kafka,
         topic: &Topic,

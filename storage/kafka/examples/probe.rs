@@ -14,7 +14,7 @@ use stoplog_model::{Offsets, Partition, Time};
 #[serde(rename_all = "snake_case")]
 enum Call {
     Connect {
-        connection: Connection,
+        connection: Box<Connection>,
         topic: String,
     },
     Look {},
@@ -26,6 +26,9 @@ enum Call {
         offsets: Offsets,
     },
     Committed {
+        group: String,
+    },
+    Permissions {
         group: String,
     },
     Open {
@@ -52,7 +55,7 @@ impl Probe {
         Ok(match call {
             Call::Connect { connection, topic } => {
                 stoplog_kafka::check_connection(&connection)?;
-                self.topic = Some(Topic { connection, name: topic });
+                self.topic = Some(Topic { connection: *connection, name: topic });
                 Value::Null
             }
             Call::Look {} => {
@@ -61,6 +64,10 @@ impl Probe {
                 json!({ "topic_id": seen.topic_id, "stable": stable, "unavailable": seen.unavailable })
             }
             Call::OffsetsAt { time } => json!(kafka.offsets_at(topic?, &kafka.look(topic?).await?, Time(time)).await?),
+            Call::Permissions { group } => {
+                let tried = kafka.permissions(topic?, &group).await?.into_iter();
+                tried.map(|permission| (permission.name, permission.outcome.err())).collect()
+            }
             Call::Commit { group, offsets } => json!(kafka.commit(topic?, &group, &offsets).await?),
             Call::Committed { group } => {
                 let found = kafka.committed(topic?, &group).await?;

@@ -1,59 +1,39 @@
 //! Look-ups on real brokers, through clients that all topics of a connection share.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::DescribeConfigsRequest;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::{DescribeConfigsRequest, MetadataRequest};
 use stoplog_config::connection::Connection;
 use stoplog_model::{Offset, Offsets, Partition, Time};
 use tokio::sync::Semaphore;
 
 use crate::client::{Client, SILENCE_MAX, refused};
 use crate::feed::BrokerFeed;
+use crate::permissions::{Acl, Permission, try_reading};
+use crate::pool::{Pool, Purpose};
 use crate::request::text;
-use crate::searches::Searches;
-use crate::{
-    Feed, GroupOffsets, Kafka, Read, Retention, Snapshot, SpanReader, Topic, groups, locked, survey, watermarks,
-};
+use crate::{Feed, GroupOffsets, Kafka, Read, Retention, Snapshot, SpanReader, Topic, groups, survey, watermarks};
 
 /// Reading records for their timestamps takes a thread and a client, so only this many topics do it at once.
 const SAMPLINGS_MAX: usize = 16;
 const SAMPLING_MEMORY: usize = 1 << 20;
 
-const IDLE_CLIENTS_KEPT: Duration = Duration::from_secs(120);
-
 /// Kafka's number for settings that belong to a topic.
 const TOPIC_RESOURCE: i8 = 2;
 
 pub struct Brokers {
-    clients: Mutex<BTreeMap<(Connection, Purpose), Kept>>,
-    searches: Mutex<BTreeMap<Connection, Arc<Searches>>>,
+    pool: Arc<Pool>,
     samplings: Arc<Semaphore>,
-}
-
-/// A client, and when it was last used.
-type Kept = (Arc<Client>, Instant);
-
-/// A broker answers a connection's requests in order, so those that can be slow have connections of their own.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Purpose {
-    Looks,
-    Surveys,
-    Searches,
-    Groups,
 }
 
 impl Default for Brokers {
     fn default() -> Self {
-        Self {
-            clients: Mutex::default(),
-            searches: Mutex::default(),
-            samplings: Arc::new(Semaphore::new(SAMPLINGS_MAX)),
-        }
+        Self { pool: Arc::default(), samplings: Arc::new(Semaphore::new(SAMPLINGS_MAX)) }
     }
 }
 
@@ -63,19 +43,26 @@ impl Brokers {
         Ok(self.settings(topic).await?.get("cleanup.policy").is_some_and(|policy| policy.contains("compact")))
     }
 
+    /// Connects and logs in, which needs no ACL. Returns how many brokers the cluster lists.
+    pub async fn log_in(&self, connection: &Connection) -> Result<usize, String> {
+        let client = self.client(connection, Purpose::Looks)?;
+        let no_topics = MetadataRequest::default().with_topics(Some(Vec::new()));
+        Ok(client.ask_any(no_topics).await?.response.brokers.len())
+    }
+
+    /// Tries each ACL that a supervisor of `topic` needs, and changes nothing. It fails if it cannot log in.
+    pub async fn permissions(&self, topic: &Topic, group: &str) -> Result<Vec<Permission>, String> {
+        self.log_in(&topic.connection).await?;
+        let (client, name) = (self.client(&topic.connection, Purpose::Looks)?, &topic.name);
+        Ok(vec![
+            Acl::ReadTopic(name).tried(try_reading(&client, name).await),
+            Acl::DescribeConfigs(name).tried(self.settings(topic).await.map(drop)),
+            Acl::ReadGroup(group).tried(groups::try_committing(&client, name, group).await),
+        ])
+    }
+
     fn client(&self, connection: &Connection, purpose: Purpose) -> Result<Arc<Client>, String> {
-        let (mut clients, key) = (locked(&self.clients), (connection.clone(), purpose));
-        if let Some((client, used)) = clients.get_mut(&key) {
-            *used = Instant::now();
-            return Ok(client.clone());
-        }
-        let idle: Vec<_> = clients.extract_if(.., |_, (_, used)| used.elapsed() > IDLE_CLIENTS_KEPT).collect();
-        // Closing a client waits for its threads.
-        tokio::task::spawn_blocking(move || drop(idle));
-        locked(&self.searches).retain(|connection, _| clients.contains_key(&(connection.clone(), Purpose::Searches)));
-        let client = Arc::new(Client::new(connection)?);
-        clients.insert(key, (client.clone(), Instant::now()));
-        Ok(client)
+        Ok(self.pool.clients(connection)?.shared(purpose))
     }
 
     async fn settings(&self, topic: &Topic) -> Result<BTreeMap<String, String>, String> {
@@ -88,7 +75,7 @@ impl Brokers {
         let mut settings = BTreeMap::new();
         for described in answer.response.results {
             if let Some(error) = ResponseError::try_from_code(described.error_code) {
-                return Err(refused(&client.brokers, &topic.name, error));
+                return Err(refused(&client.brokers, &topic.name, Acl::DescribeConfigs(&topic.name).explain(error)));
             }
             let entries = described.configs.into_iter();
             settings.extend(entries.filter_map(|entry| Some((entry.name.to_string(), entry.value?.to_string()))));
@@ -98,8 +85,8 @@ impl Brokers {
 }
 
 /// Reads one record of each partition.
-fn first_times(topic: &Topic, offsets: &Offsets) -> Result<BTreeMap<Partition, Time>, String> {
-    let mut reader = SpanReader::over(Box::new(BrokerFeed::new(topic, offsets.len(), SAMPLING_MEMORY)), offsets);
+fn first_times(feed: Box<dyn Feed>, offsets: &Offsets) -> Result<BTreeMap<Partition, Time>, String> {
+    let mut reader = SpanReader::over(feed, offsets);
     let mut ends: Offsets = offsets.keys().map(|partition| (*partition, Offset::MAX)).collect();
     let (began, mut times) = (Instant::now(), BTreeMap::new());
     while !ends.is_empty() && began.elapsed() < SILENCE_MAX {
@@ -143,10 +130,9 @@ impl Kafka for Brokers {
     }
 
     async fn offsets_at(&self, topic: &Topic, seen: &Snapshot, time: Time) -> Result<Offsets, String> {
-        let (describer, searcher) =
-            (self.client(&topic.connection, Purpose::Looks)?, self.client(&topic.connection, Purpose::Searches)?);
-        let searches = locked(&self.searches).entry(topic.connection.clone()).or_default().clone();
-        searches.offsets_at((&describer, &searcher), &topic.name, seen, time).await
+        let clients = self.pool.clients(&topic.connection)?;
+        let (describer, searcher) = (clients.shared(Purpose::Looks), clients.shared(Purpose::Searches));
+        clients.searches.offsets_at((&describer, &searcher), &topic.name, seen, time).await
     }
 
     async fn retention(&self, topic: &Topic) -> Result<Retention, String> {
@@ -158,11 +144,11 @@ impl Kafka for Brokers {
     }
 
     async fn times_at(&self, topic: &Topic, offsets: &Offsets) -> Result<BTreeMap<Partition, Time>, String> {
-        let (topic, offsets) = (topic.clone(), offsets.clone());
+        let (feed, offsets) = (self.feed(topic, offsets.len(), SAMPLING_MEMORY), offsets.clone());
         let turn = self.samplings.clone().acquire_owned().await;
         let sampling = tokio::task::spawn_blocking(move || {
             let _turn = turn;
-            first_times(&topic, &offsets)
+            first_times(feed, &offsets)
         });
         sampling.await.map_err(|cause| cause.to_string())?
     }
@@ -176,6 +162,6 @@ impl Kafka for Brokers {
     }
 
     fn feed(&self, topic: &Topic, partitions: usize, memory: usize) -> Box<dyn Feed> {
-        Box::new(BrokerFeed::new(topic, partitions, memory))
+        Box::new(BrokerFeed::new(self.pool.clone(), topic, partitions, memory))
     }
 }

@@ -9,11 +9,12 @@ use futures::stream::FuturesUnordered;
 use kafka_protocol::messages::MetadataResponse;
 use stoplog_config::connection::Connection;
 
-use crate::config::{bootstrap, describe, dialer_config};
+use crate::config::bootstrap;
 use crate::layout::{self, Layout};
 use crate::locked;
+use crate::login::Login;
 use crate::native::{Channel, Dialer};
-use crate::request::{self, Answer, Bell, Health, Outcome, Pending, Question, failure};
+use crate::request::{self, Answer, Bell, Health, Outcome, Pending, Question, cause_of_silence, failure};
 
 /// A look-up gives up on a broker that has answered nothing for this long.
 pub(crate) const SILENCE_MAX: Duration = Duration::from_secs(3);
@@ -41,6 +42,7 @@ pub(crate) struct Client {
     advertised: Mutex<Vec<String>>,
     links: Mutex<BTreeMap<String, Link>>,
     dialer: Arc<Dialer>,
+    login: Option<Arc<Login>>,
 }
 
 struct Link {
@@ -62,15 +64,30 @@ impl Link {
 }
 
 impl Client {
-    pub fn new(connection: &Connection) -> Result<Self, String> {
-        Ok(Self {
+    pub fn new(connection: &Connection, dialer: Arc<Dialer>, login: Option<Arc<Login>>) -> Self {
+        Self {
             brokers: connection.brokers.clone(),
             bell: Arc::default(),
             bootstrap: bootstrap(connection),
             advertised: Mutex::default(),
             links: Mutex::default(),
-            dialer: Dialer::new(&dialer_config(connection)).map_err(describe)?,
-        })
+            dialer,
+            login,
+        }
+    }
+
+    fn new_health(&self) -> Arc<Mutex<Health>> {
+        Arc::new(Mutex::new(Health { login: self.login.clone(), ..Health::default() }))
+    }
+
+    /// Whether any request has yet to be answered.
+    pub fn is_waiting(&self) -> bool {
+        locked(&self.links).values().any(|link| locked(&link.health).unanswered > 0)
+    }
+
+    /// What to say when no broker has answered.
+    pub fn silence(&self) -> String {
+        unreachable(&self.brokers, &cause_of_silence(self.login.as_deref()))
     }
 
     /// Without a timeout, `socket.timeout.ms` applies.
@@ -80,10 +97,10 @@ impl Client {
             let idle = links.extract_if(.., |_, link| link.is_idle_for(IDLE_LINK_KEPT)).next();
             let channel = idle.map_or_else(|| Channel::new(self.dialer.clone()), |(_, link)| link.channel);
             channel.point(address);
-            Link { channel, health: Arc::default(), used: Instant::now(), described: None }
+            Link { channel, health: self.new_health(), used: Instant::now(), described: None }
         });
         if link.is_idle_for(HEALTH_KEPT) {
-            link.health = Arc::default();
+            link.health = self.new_health();
         }
         link.used = Instant::now();
         let (sent, pending) = request::begin(question, address, link.health.clone(), self.bell.clone());

@@ -7,6 +7,8 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 use stoplog_config::connection::{Connection, Connections};
 
+use crate::login::tokens_of;
+
 /// What a connection may change.
 const DEFAULTS: [(&str, &str); 8] = [
     ("client.id", "stoplog"),
@@ -37,15 +39,39 @@ const FIXED: [(&str, &str); 7] = [
 const BOOTSTRAP_KEYS: [&str; 2] = ["bootstrap.servers", "metadata.broker.list"];
 const PARTITION_BYTES_KEYS: [&str; 2] = ["max.partition.fetch.bytes", "fetch.message.max.bytes"];
 
+const MECHANISM_KEYS: [&str; 2] = ["sasl.mechanism", "sasl.mechanisms"];
+
+/// The properties that name files which librdkafka reads as it starts.
+const TLS_FILE_KEYS: [&str; 5] =
+    ["ssl.ca.location", "ssl.certificate.location", "ssl.crl.location", "ssl.key.location", "ssl.keystore.location"];
+
+/// What a login with tokens implies.
+const TOKEN_MECHANISM: &str = "OAUTHBEARER";
+const TOKEN_PROTOCOL: &str = "SASL_SSL";
+
 const DEFAULT_PORT: u16 = 9092;
 
 fn client_config(connection: &Connection) -> ClientConfig {
     let mut config = ClientConfig::new();
     config.set_log_level(RDKafkaLogLevel::Critical);
     config.extend(DEFAULTS.map(|(key, value)| (key.into(), value.into())));
+    if uses_tokens(connection) {
+        config.set("security.protocol", TOKEN_PROTOCOL);
+    }
     config.extend(connection.properties.clone());
     config.extend(FIXED.map(|(key, value)| (key.into(), value.into())));
+    if uses_tokens(connection) {
+        config.extend(MECHANISM_KEYS.map(|key| (key.into(), TOKEN_MECHANISM.into())));
+    }
     config
+}
+
+fn uses_tokens(connection: &Connection) -> bool {
+    connection.oauth.is_some() || connection.aws_iam.is_some()
+}
+
+pub(crate) fn tls_files(connection: &Connection) -> impl Iterator<Item = &String> {
+    TLS_FILE_KEYS.iter().filter_map(|key| connection.properties.get(*key))
 }
 
 /// For a client that only connects and logs in. Given brokers or a group it would go looking for them, and it refuses
@@ -112,14 +138,48 @@ pub fn check_connection(connection: &Connection) -> Result<(), String> {
     {
         return Err(format!("the Kafka property `{key}` cannot be changed from `{value}`"));
     }
+    if uses_tokens(connection) {
+        check_token_properties(connection)?;
+    }
     client_config(connection).create_native_config().map(drop).map_err(describe)
+}
+
+/// Refuses properties under which the tokens would go unused.
+fn check_token_properties(connection: &Connection) -> Result<(), String> {
+    let conflicts = |(key, value): &(&String, &String)| match key.as_str() {
+        "security.protocol" => !value.to_uppercase().starts_with("SASL_"),
+        "sasl.username" | "sasl.password" | "enable.sasl.oauthbearer.unsecure.jwt" => true,
+        key => MECHANISM_KEYS.contains(&key) && !value.eq_ignore_ascii_case(TOKEN_MECHANISM),
+    };
+    match connection.properties.iter().find(conflicts) {
+        Some((key, _)) => Err(format!(
+            "the Kafka property `{key}` does not go with `oauth` or `aws_iam`, which log in by {TOKEN_MECHANISM} over \
+             {TOKEN_PROTOCOL}; remove it"
+        )),
+        None => Ok(()),
+    }
+}
+
+/// What no spec can change, and so is checked only as a node starts.
+fn check_credentials(connection: &Connection) -> Result<(), String> {
+    tokens_of(connection)?;
+    let Some(registry) = &connection.schema_registry else { return Ok(()) };
+    let Some(token) = &registry.token else { return Ok(()) };
+    if registry.username.is_some() || registry.password.is_some() {
+        return Err("`schema_registry` has both a `token` and a `username` or `password`; keep one".into());
+    }
+    if token.reveal().is_empty() || !token.reveal().bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err("`schema_registry.token` must be printable ASCII, with no space and no leading \"Bearer\"".into());
+    }
+    Ok(())
 }
 
 /// Checks the connections of a config file.
 pub fn check_connections(connections: &Connections) -> Result<(), String> {
     let mut named = connections.0.iter();
     named.try_for_each(|(name, connection)| {
-        check_connection(connection).map_err(|problem| format!("connections.{name}: {problem}"))
+        let checked = check_connection(connection).and_then(|()| check_credentials(connection));
+        checked.map_err(|problem| format!("connections.{name}: {problem}"))
     })
 }
 

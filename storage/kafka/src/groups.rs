@@ -9,6 +9,7 @@ use kafka_protocol::messages::{FindCoordinatorRequest, GroupId, OffsetCommitRequ
 use stoplog_model::Offsets;
 
 use crate::client::{Client, SILENCE_MAX, refused, unreachable};
+use crate::permissions::{ABSENT_PARTITION, Acl};
 use crate::request::{Question, text, topic_name};
 
 /// The metadata of every offset that Stoplog commits.
@@ -36,6 +37,22 @@ pub enum Committer {
 }
 
 pub(crate) async fn commit(client: &Client, topic: &str, group: &str, offsets: &Offsets) -> Result<(), String> {
+    commit_ignoring(client, topic, group, offsets, None).await
+}
+
+/// Fails as a commit would, and changes nothing.
+pub(crate) async fn try_committing(client: &Client, topic: &str, group: &str) -> Result<(), String> {
+    let nowhere = Offsets::from([(ABSENT_PARTITION, 0)]);
+    commit_ignoring(client, topic, group, &nowhere, Some(ResponseError::UnknownTopicOrPartition)).await
+}
+
+async fn commit_ignoring(
+    client: &Client,
+    topic: &str,
+    group: &str,
+    offsets: &Offsets,
+    ignored: Option<ResponseError>,
+) -> Result<(), String> {
     // It tells the client of brokers besides those that the connection lists.
     client.describe(topic).await?;
     let partitions = offsets.iter().map(|(partition, offset)| {
@@ -44,20 +61,21 @@ pub(crate) async fn commit(client: &Client, topic: &str, group: &str, offsets: &
             .with_committed_offset(*offset)
             .with_committed_metadata(Some(text(MARK)))
     });
-    let topic = OffsetCommitRequestTopic::default().with_name(topic_name(topic)).with_partitions(partitions.collect());
-    let question = OffsetCommitRequest::default().with_group_id(GroupId(text(group))).with_topics(vec![topic]);
-    let answer = ask_coordinator(client, group, question, |response| {
+    let asked = OffsetCommitRequestTopic::default().with_name(topic_name(topic)).with_partitions(partitions.collect());
+    let question = OffsetCommitRequest::default().with_group_id(GroupId(text(group))).with_topics(vec![asked]);
+    let answer = ask_coordinator(client, topic, group, question, |response| {
         let mut partitions = response.topics.iter().flat_map(|topic| &topic.partitions);
-        partitions.find_map(|partition| ResponseError::try_from_code(partition.error_code))
+        let error = partitions.find_map(|partition| ResponseError::try_from_code(partition.error_code));
+        error.filter(|error| Some(*error) != ignored)
     });
     answer.await.map(drop)
 }
 
 pub(crate) async fn committed(client: &Client, topic: &str, group: &str) -> Result<GroupOffsets, String> {
     let partitions = client.describe(topic).await?.leaders.into_keys().collect();
-    let topic = OffsetFetchRequestTopic::default().with_name(topic_name(topic)).with_partition_indexes(partitions);
-    let question = OffsetFetchRequest::default().with_group_id(GroupId(text(group))).with_topics(Some(vec![topic]));
-    let answer = ask_coordinator(client, group, question, |response| {
+    let asked = OffsetFetchRequestTopic::default().with_name(topic_name(topic)).with_partition_indexes(partitions);
+    let question = OffsetFetchRequest::default().with_group_id(GroupId(text(group))).with_topics(Some(vec![asked]));
+    let answer = ask_coordinator(client, topic, group, question, |response| {
         let partitions = response.topics.iter().flat_map(|topic| &topic.partitions);
         partitions
             .map(|partition| partition.error_code)
@@ -79,6 +97,7 @@ pub(crate) async fn committed(client: &Client, topic: &str, group: &str) -> Resu
 
 async fn ask_coordinator<Q: Question + Clone>(
     client: &Client,
+    topic: &str,
     group: &str,
     question: Q,
     error_in: impl Fn(&Q::Response) -> Option<ResponseError>,
@@ -97,7 +116,9 @@ async fn ask_coordinator<Q: Question + Clone>(
             }
         };
         if !error.is_retriable() || began.elapsed() > SILENCE_MAX {
-            return Err(refused(&client.brokers, &format!("the consumer group {group}"), error));
+            let is_about_topic = error == ResponseError::TopicAuthorizationFailed;
+            let acl = if is_about_topic { Acl::ReadTopic(topic) } else { Acl::ReadGroup(group) };
+            return Err(refused(&client.brokers, &format!("the consumer group {group}"), acl.explain(error)));
         }
         tokio::time::sleep(RETRY_EVERY).await;
     }

@@ -11,6 +11,7 @@ use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 use stoplog_model::Partition;
 
 use crate::client::refused;
+use crate::permissions::Acl;
 use crate::request::{Answer, topic_name};
 
 /// Earlier answers may give a wrong leader epoch while a partition is being moved.
@@ -57,7 +58,7 @@ impl Layout {
             Some(ResponseError::UnknownTopicOrPartition) => {
                 return Err(format!("the topic {topic} does not exist on {brokers}"));
             }
-            Some(error) => return Err(refused(brokers, topic, error)),
+            Some(error) => return Err(refused(brokers, topic, Acl::ReadTopic(topic).explain(error))),
             None if described.partitions.is_empty() => return Err(no_partitions()),
             None => {}
         }

@@ -10,7 +10,10 @@ mod config;
 mod feed;
 mod groups;
 mod layout;
+mod login;
 mod native;
+mod permissions;
+mod pool;
 mod reader;
 mod request;
 mod searches;
@@ -31,6 +34,7 @@ use stoplog_model::{Offset, Offsets, Partition, Time};
 pub use brokers::Brokers;
 pub use config::{check_connection, check_connections};
 pub use groups::{Committer, GroupOffsets};
+pub use permissions::{Permission, lacks_group_acl};
 pub use reader::{Read, SpanReader};
 
 /// A topic, and how to reach it.

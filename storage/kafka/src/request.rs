@@ -10,6 +10,7 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes};
 use tokio::sync::oneshot;
 
 use crate::locked;
+use crate::login::Login;
 use crate::native::{Exchange, Failure, Reply};
 
 pub(crate) const READ_UNCOMMITTED: i8 = 0;
@@ -77,6 +78,8 @@ pub(crate) struct Health {
     pub silent_since: Option<Instant>,
     /// Why the latest request failed, if it did.
     pub failure: Option<String>,
+    /// Where its tokens come from. While that has none, it is the likeliest cause of any failure or silence.
+    pub login: Option<Arc<Login>>,
 }
 
 /// Wakes a thread that waits for any of several answers.
@@ -157,6 +160,7 @@ impl<Q: Question> Exchange for Sent<Q> {
     }
 
     fn finish(self, outcome: Result<Reply, Failure>) {
+        let outcome = outcome.map_err(|failure| locked(&self.health).tell_login(failure));
         let outcome = outcome.and_then(|reply| self.decode(reply));
         {
             let mut health = locked(&self.health);
@@ -174,7 +178,7 @@ impl<Q: Question> Exchange for Sent<Q> {
 }
 
 pub(crate) fn failure(reason: String) -> Failure {
-    Failure { unsupported: false, reason }
+    Failure { unsupported: false, unauthenticated: false, reason }
 }
 
 /// Even a broker that has long been silent gets this long, in case it is back.
@@ -209,6 +213,23 @@ impl Health {
     /// The reason, if the broker has answered nothing for that long.
     pub fn silent_for(&self, silence: Duration) -> Option<String> {
         self.silent_since.filter(|since| since.elapsed() >= silence)?;
-        Some(self.failure.clone().unwrap_or_else(|| "it does not answer".into()))
+        Some(self.failure.clone().unwrap_or_else(|| cause_of_silence(self.login.as_deref())))
     }
+
+    /// Returns the failure, with the login's own if it has one.
+    fn tell_login(&self, failure: Failure) -> Failure {
+        let Some(login) = &self.login else { return failure };
+        if failure.unauthenticated {
+            login.note_refusal();
+        }
+        match login.failure() {
+            Some(cause) => Failure { reason: format!("{}; {cause}", failure.reason), ..failure },
+            None => failure,
+        }
+    }
+}
+
+/// librdkafka does not even connect until it has a token.
+pub(crate) fn cause_of_silence(login: Option<&Login>) -> String {
+    login.and_then(Login::failure).unwrap_or_else(|| "it does not answer".into())
 }

@@ -13,6 +13,7 @@ use stoplog_model::{Offset, Partition};
 use crate::Snapshot;
 use crate::client::{Client, refused, unreachable};
 use crate::layout::{Layout, leaderless};
+use crate::permissions::Acl;
 use crate::request::{CONSUMER, Outcome, READ_COMMITTED, READ_UNCOMMITTED, topic_name};
 
 /// Times that stand for the two ends of a log.
@@ -61,7 +62,7 @@ impl Listed {
             self.offsets.as_ref().map_err(|reason| format!("{}: {}", subject(), unreachable(&self.address, reason)))?;
         match offsets.get(&partition) {
             Some(Ok(offset)) => Ok(Some(*offset).filter(|offset| *offset >= 0)),
-            Some(Err(error)) => Err(refused(&self.address, &subject(), error)),
+            Some(Err(error)) => Err(refused(&self.address, &subject(), Acl::ReadTopic(&self.topic).explain(*error))),
             None => Err(format!("the Kafka broker at {} left out {}", self.address, subject())),
         }
     }

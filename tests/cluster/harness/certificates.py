@@ -25,17 +25,17 @@ def _name(text: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, text)])
 
 
-def issue(directory: Path) -> Certificates:
+def issue(directory: Path, name: str = "localhost") -> Certificates:
     ca_key, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
-    now = datetime.now(UTC)
+    now, authority = datetime.now(UTC), _name(f"Stoplog test CA for {name}")
     issued = (
         x509.CertificateBuilder()
-        .issuer_name(_name("Stoplog test CA"))
+        .issuer_name(authority)
         .not_valid_before(now - timedelta(hours=1))
         .not_valid_after(now + timedelta(days=30))
     )
     ca = (
-        issued.subject_name(_name("Stoplog test CA"))
+        issued.subject_name(authority)
         .serial_number(x509.random_serial_number())
         .public_key(ca_key.public_key())
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
@@ -43,7 +43,7 @@ def issue(directory: Path) -> Certificates:
     )
     hosts = [x509.DNSName("localhost"), x509.IPAddress(ip_address(HOST))]
     certificate = (
-        issued.subject_name(_name("localhost"))
+        issued.subject_name(_name(name))
         .serial_number(x509.random_serial_number())
         .public_key(key.public_key())
         .add_extension(x509.SubjectAlternativeName(hosts), critical=False)

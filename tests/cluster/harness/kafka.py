@@ -4,7 +4,7 @@ import json
 import subprocess
 import uuid
 from base64 import urlsafe_b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ from harness.process import Process
 from harness.waiting import PATIENCE
 
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 USERNAME = "stoplog"
 PASSWORD = "test-password"
 
@@ -113,18 +114,38 @@ def new_id() -> str:
     return urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
 
 
+@dataclass(frozen=True)
+class Listener:
+    """It is named after its protocol."""
+
+    protocol: str
+    address: str
+    advertised: str
+
+
 class KafkaServer:
     """A broker of one's own. It keeps its data and addresses across `stop` and `start`."""
 
     VARIABLE = "STOPLOG_TEST_KAFKA"
 
-    def __init__(self, directory: Path, settings: Mapping[str, object] | None = None, heap_mib: int = 512) -> None:
+    def __init__(
+        self,
+        directory: Path,
+        settings: Mapping[str, object] | None = None,
+        heap_mib: int = 512,
+        listeners: Sequence[Listener] = (),
+    ) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         tls = certificates.issue(directory)
         keystore = directory / "keystore.pem"
         keystore.write_bytes(tls.key.read_bytes() + tls.certificate.read_bytes())
         self.kafka = Kafka(free_address(), free_address(), str(tls.ca), data=str(directory / "data"))
         properties = {**_properties(self.kafka, keystore), **(settings or {})}
+        for each in listeners:
+            properties["listeners"] = f"{properties['listeners']},{each.protocol}://{each.address}"
+            properties["advertised.listeners"] = (
+                f"{properties['advertised.listeners']},{each.protocol}://{each.advertised}"
+            )
         self._process = KafkaNode("kafka", directory, properties, heap_mib)
 
     def describe(self) -> str:
@@ -163,7 +184,7 @@ def _properties(kafka: Kafka, keystore: Path) -> dict[str, object]:
         "log.dirs": kafka.data,
         "listeners": listeners,
         "advertised.listeners": listeners,
-        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
+        "listener.security.protocol.map": ",".join([*(f"{name}:{name}" for name in PROTOCOLS), "CONTROLLER:PLAINTEXT"]),
         "controller.listener.names": "CONTROLLER",
         "controller.quorum.bootstrap.servers": controller,
         "auto.create.topics.enable": "false",

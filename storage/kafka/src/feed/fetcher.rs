@@ -17,9 +17,11 @@ use super::Lanes;
 use super::lane::Lane;
 use super::leaders::Leaders;
 use super::trail::{Piece, Step};
-use crate::client::{ASK_ANOTHER_AFTER, Client, REQUEST_TIMEOUT, SILENCE_MAX, refused, unreachable};
+use crate::client::{ASK_ANOTHER_AFTER, REQUEST_TIMEOUT, SILENCE_MAX, refused, unreachable};
 use crate::config::Tuning;
 use crate::layout::leaderless;
+use crate::permissions::Acl;
+use crate::pool::Loan;
 use crate::request::{Answer, CONSUMER, Outcome, Pending, READ_COMMITTED, text, topic_name};
 use crate::{Fault, Topic};
 
@@ -49,7 +51,7 @@ const REPLICAS_SHUNNED: Duration = Duration::from_secs(60);
 const UNKNOWN_EPOCH: i32 = -1;
 
 pub(super) struct Fetcher {
-    client: Client,
+    pub client: Loan,
     topic: String,
     tuning: Tuning,
     fetch_bytes: usize,
@@ -70,13 +72,13 @@ enum Flight {
 }
 
 impl Fetcher {
-    pub fn new(topic: &Topic, partitions: usize, memory: usize) -> Result<Self, String> {
+    pub fn new(client: Loan, topic: &Topic, partitions: usize, memory: usize) -> Result<Self, String> {
         let tuning = Tuning::of(&topic.connection)?;
         let by_memory = (memory / FETCHES_IN_MEMORY).clamp(FETCH_BYTES_MIN, FETCH_BYTES_MAX);
         let fetch_bytes = tuning.fetch_bytes.unwrap_or(by_memory).max(1);
         let share_bytes = (fetch_bytes / partitions.clamp(1, SHARES_MAX)).max(SHARE_BYTES_MIN);
         Ok(Self {
-            client: Client::new(&topic.connection)?,
+            client,
             topic: topic.name.clone(),
             fetch_bytes,
             share_bytes: tuning.partition_bytes.unwrap_or(share_bytes),
@@ -127,7 +129,7 @@ impl Fetcher {
                 self.leaders.refresh(&self.client, &self.topic);
             }
             let Some(layout) = &self.leaders.layout else {
-                let silence = || unreachable(&self.client.brokers, "it does not answer");
+                let silence = || self.client.silence();
                 lane.trouble = self.leaders.trouble.clone().or_else(|| (waited > STARVED_MAX).then(silence));
                 continue;
             };
@@ -338,6 +340,7 @@ impl Fetcher {
             Some(ResponseError::CorruptMessage | ResponseError::InvalidRecord) => lane.attempt.trail.meet_unreadable(),
             Some(ResponseError::UnknownServerError) if lane.attempt.trail.meet_failure() => Ok(()),
             Some(error) => {
+                let error = Acl::ReadTopic(&self.topic).explain(error);
                 self.fail(lane, refused(address, &self.subject(data.partition_index), error));
                 Ok(())
             }

@@ -8,9 +8,12 @@ mod leaders;
 mod trail;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
 
 use stoplog_model::{Offsets, Partition};
 
+use crate::pool::{CHECK_EVERY, Pool};
 use crate::{Cursors, Fault, Feed, Fetched, Topic};
 use chunk::Chunk;
 use fetcher::Fetcher;
@@ -19,18 +22,41 @@ use lane::Lane;
 type Lanes = BTreeMap<Partition, Lane>;
 
 pub(crate) struct BrokerFeed {
+    pool: Arc<Pool>,
     topic: Topic,
     partitions: usize,
     memory: usize,
     lanes: Lanes,
     chunk: Chunk,
-    /// A client costs threads, so there is none until something is to be fetched.
+    /// It borrows a client, so there is none until something is to be fetched.
     fetcher: Option<Fetcher>,
+    client_checked_at: Instant,
 }
 
 impl BrokerFeed {
-    pub fn new(topic: &Topic, partitions: usize, memory: usize) -> Self {
-        Self { topic: topic.clone(), partitions, memory, lanes: Lanes::new(), chunk: Chunk::default(), fetcher: None }
+    pub fn new(pool: Arc<Pool>, topic: &Topic, partitions: usize, memory: usize) -> Self {
+        Self {
+            pool,
+            topic: topic.clone(),
+            partitions,
+            memory,
+            lanes: Lanes::new(),
+            chunk: Chunk::default(),
+            fetcher: None,
+            client_checked_at: Instant::now(),
+        }
+    }
+
+    /// Once the connection has newer clients, starts over from the cursors, as after any lost connection.
+    fn leave_replaced_client(&mut self) {
+        let Some(fetcher) = &self.fetcher else { return };
+        if self.client_checked_at.elapsed() < CHECK_EVERY {
+            return;
+        }
+        self.client_checked_at = Instant::now();
+        if self.pool.clients(&self.topic.connection).is_ok_and(|current| !fetcher.client.is_from(&current)) {
+            (self.fetcher, self.lanes, self.chunk) = (None, Lanes::new(), Chunk::default());
+        }
     }
 
     /// The partition to read from. Changing in the middle of a batch would mean inflating its start again.
@@ -68,10 +94,14 @@ impl Feed for BrokerFeed {
     fn poll(&mut self, cursors: &Cursors, ends: &Offsets) -> Result<Fetched<'_>, String> {
         let end_of = |partition: &Partition| ends.get(partition).copied().unwrap_or(0);
         let is_wanted = cursors.iter().any(|(partition, cursor)| cursor.offset < end_of(partition));
+        self.leave_replaced_client();
         let fetcher = match &mut self.fetcher {
             Some(fetcher) => fetcher,
             None if !is_wanted => return Ok(Fetched::Nothing),
-            none => none.insert(Fetcher::new(&self.topic, self.partitions, self.memory)?),
+            none => {
+                let client = self.pool.clients(&self.topic.connection)?.lend();
+                none.insert(Fetcher::new(client, &self.topic, self.partitions, self.memory)?)
+            }
         };
         self.lanes.retain(|partition, _| cursors.contains_key(partition));
         for (partition, cursor) in cursors {

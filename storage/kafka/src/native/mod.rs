@@ -1,13 +1,14 @@
 //! Connections by librdkafka, which does TLS and logins, for requests of our own. All of the crate's `unsafe` is here.
 #![allow(unsafe_code)]
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext};
 use rdkafka_sys::{rd_kafka_resp_err_t, rd_kafka_t};
 
@@ -42,8 +43,13 @@ pub(crate) struct Reply {
 pub(crate) struct Failure {
     /// The broker does not know the request.
     pub unsupported: bool,
+    /// The broker refused the login.
+    pub unauthenticated: bool,
     pub reason: String,
 }
+
+/// The end of the year 9999, in milliseconds since 1970.
+const NEVER_MILLIS: i64 = 253_402_300_799_999;
 
 /// A librdkafka client that connects only where it is told to.
 pub(crate) struct Dialer(BaseConsumer<Quiet>);
@@ -66,7 +72,34 @@ impl Dialer {
         Ok(Arc::new(Self(client)))
     }
 
-    /// Serves the main queue, where errors would pile up and token refreshes wait.
+    /// Sets what later logins present. librdkafka is told that it never expires, since its renewal is not librdkafka's job.
+    pub fn set_token(&self, token: &str, extensions: &BTreeMap<String, String>) -> Result<(), RDKafkaErrorCode> {
+        let c_string = |text: &str| CString::new(text).map_err(|_| RDKafkaErrorCode::InvalidArgument);
+        let token = c_string(token)?;
+        let extensions = extensions.iter().flat_map(|(name, value)| [c_string(name), c_string(value)]);
+        let extensions = extensions.collect::<Result<Vec<_>, _>>()?;
+        let mut pointers: Vec<_> = extensions.iter().map(|text| text.as_ptr()).collect();
+        // SAFETY: the handle is valid, and the strings are copied. No room is given for a message, which could quote the
+        // token, so none is written.
+        let error = unsafe {
+            rdkafka_sys::rd_kafka_oauthbearer_set_token(
+                self.0.client().native_ptr(),
+                token.as_ptr(),
+                NEVER_MILLIS,
+                c"stoplog".as_ptr(),
+                pointers.as_mut_ptr(),
+                pointers.len(),
+                std::ptr::null_mut(),
+                0,
+            )
+        };
+        match error.into() {
+            RDKafkaErrorCode::NoError => Ok(()),
+            error => Err(error),
+        }
+    }
+
+    /// Serves the main queue, where errors would pile up.
     fn serve(&self) {
         while self.0.poll(Duration::ZERO).is_some() {}
     }
@@ -153,6 +186,7 @@ unsafe extern "C" fn finish<E: Exchange>(
         let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy().into();
         Err(Failure {
             unsupported: error == rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE as c_int,
+            unauthenticated: error == rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR__AUTHENTICATION as c_int,
             reason,
         })
     };
