@@ -102,7 +102,7 @@ bench: ## Measure Stoplog and its peers; ARGS choose scenarios, and ARGS=--help 
 sim: ## Simulate faults: SEED=n replays one run, SEEDS=a..b runs a range
 	SEED="$(SEED)" SEEDS="$(SEEDS)" $(CARGO) test --workspace --locked --release --test sim
 
-sim-breaks: ## Break a copy of the product in eleven ways, and require the simulation to catch each
+sim-breaks: ## Break a copy of the product in many ways, and require the simulation to catch each
 	$(PYTHON) python tests/sim/breaks.py $(CARGO)
 
 kafka: ## Keep a test broker running, for many test runs to share

@@ -69,6 +69,9 @@ enum Command {
     /// List the records that did not decode, or decode them again
     #[command(subcommand)]
     DeadLetters(table::DeadLetters),
+    /// Act on a table in an outside catalog
+    #[command(subcommand)]
+    Table(commands::outside::Table),
     Events(events::Args),
     Replay(replay::Args),
     Explain(explain::Args),
@@ -97,6 +100,7 @@ async fn run(cli: Cli) -> Result<()> {
         Command::Backfill(command) => command.run(&api()?).await,
         Command::Segments(args) => args.run(&api()?).await,
         Command::DeadLetters(command) => command.run(&api()?).await,
+        Command::Table(command) => command.run(&api()?).await,
         Command::Events(args) => args.run(&api()?).await,
         Command::Replay(args) => args.run(&api()?).await,
         Command::Explain(args) => args.run(&api()?).await,

@@ -7,8 +7,8 @@ use arrow_array::RecordBatch;
 use stoplog_model::api::DeadLetter;
 use stoplog_model::state::Supervisor;
 use stoplog_model::{Refusal, Time};
-use stoplog_warehouse::Warehouse;
 
+use crate::TableFiles;
 use crate::segments::{Columns, SegmentCopies};
 
 const VALUE_BYTES_SHOWN: usize = 1_024;
@@ -16,7 +16,7 @@ const VALUE_BYTES_SHOWN: usize = 1_024;
 /// Up to `limit` from the newest files, in the order of their offsets. A fan-in's child has those of its topic.
 pub async fn dead_letters(
     copies: &SegmentCopies,
-    warehouse: &Warehouse,
+    files: &TableFiles,
     supervisor: &Supervisor,
     limit: usize,
 ) -> Result<Vec<DeadLetter>, Refusal> {
@@ -34,8 +34,8 @@ pub async fn dead_letters(
             kept.drain(..kept.len().saturating_sub(room));
             Ok(())
         };
-        let (path, schema) = (&stored.segment.path, schema.clone());
-        letters.extend(copies.fold(warehouse, path, schema, Columns::All, VecDeque::new(), keep_last).await?);
+        let ((store, path), schema) = (files.find(&stored.segment.path), schema.clone());
+        letters.extend(copies.fold(&store, &path, schema, Columns::All, VecDeque::new(), keep_last).await?);
     }
     letters.sort_by_key(|letter| (letter.topic.clone(), letter.epoch, letter.partition, letter.offset));
     Ok(letters)

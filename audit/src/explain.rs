@@ -2,17 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use arrow_array::RecordBatch;
-use arrow_array::cast::AsArray;
-use arrow_array::types::{Int32Type, Int64Type};
 use stoplog_model::api::{Explanation, Fate};
 use stoplog_model::event::{Event, Work};
 use stoplog_model::segment::{Segment, TableKind};
 use stoplog_model::state::{Supervisor, Table};
 use stoplog_model::{Code, Epoch, GroupId, Offset, Partition, Record, Refusal, Seq, Span, TaskId};
-use stoplog_warehouse::Warehouse;
 
-use crate::segments::{Columns, SegmentCopies};
+use crate::TableFiles;
+use crate::search::{Found, Place, Search};
+use crate::segments::SegmentCopies;
 
 /// Follows one offset through a supervisor's events.
 pub struct Trail {
@@ -204,40 +202,50 @@ impl Trail {
         mut self,
         table: &Table,
         copies: &SegmentCopies,
-        warehouse: &Warehouse,
+        files: &TableFiles,
     ) -> Result<Explanation, Refusal> {
         if self.answer.fate == Fate::NoRecord {
-            self.locate(table, copies, warehouse).await?;
+            self.locate(table, copies, files).await?;
         }
         Ok(self.answer)
     }
 
-    async fn locate(&mut self, table: &Table, copies: &SegmentCopies, warehouse: &Warehouse) -> Result<(), Refusal> {
+    async fn locate(&mut self, table: &Table, copies: &SegmentCopies, files: &TableFiles) -> Result<(), Refusal> {
         let answer = &mut self.answer;
-        let wanted = (answer.epoch.cast_signed(), answer.partition, answer.offset);
-        for (path, moves) in &self.files {
-            let is_row = path.starts_with(&table.directory(TableKind::Rows));
-            let schema = if is_row { table.schema.clone() } else { table.schema.of_dead_letters().into() };
-            let topic = self.topic.clone();
-            let search = move |found: &mut bool, batch: &RecordBatch| {
-                let (epochs, partitions) =
-                    (batch.column(0).as_primitive::<Int32Type>(), batch.column(1).as_primitive::<Int32Type>());
-                let offsets = batch.column(2).as_primitive::<Int64Type>();
-                let is_of_topic =
-                    |row| topic.as_ref().is_none_or(|topic| batch.column(3).as_string::<i32>().value(row) == topic);
-                *found |= (0..batch.num_rows()).any(|row| {
-                    (epochs.value(row), partitions.value(row), offsets.value(row)) == wanted && is_of_topic(row)
-                });
-                Ok(())
-            };
-            if copies.fold(warehouse, path, schema, Columns::Coordinates, false, search).await? {
-                let (fate, what) = if is_row { (Fate::Row, "a row") } else { (Fate::DeadLetter, "a dead letter") };
-                (answer.fate, answer.summary) = (fate, format!("it is {what}"));
-                answer.file = Some(warehouse.location(path));
-                answer.events.extend(moves.iter().map(|seq| self.moves[seq].to_json()));
-                return Ok(());
+        let wanted = Place {
+            epoch: answer.epoch,
+            partition: answer.partition,
+            offset: answer.offset,
+            topic: self.topic.clone(),
+        };
+        let paths: Vec<_> = self.files.keys().collect();
+        match (Search { table, files, copies, wanted }).among(&paths).await? {
+            Found::InOwnFile(path) => {
+                (answer.fate, answer.summary) = fate_in(TableKind::of(&path));
+                answer.file = Some(files.location(&path));
+                answer.events.extend(self.files[&path].iter().map(|seq| self.moves[seq].to_json()));
             }
+            Found::InOtherFile { kind, location, may_be_hidden } => {
+                (answer.fate, answer.summary) = fate_in(kind);
+                answer.summary += if may_be_hidden {
+                    ", unless another writer's equality deletes hide it"
+                } else {
+                    ", in a file that another writer has written or changed"
+                };
+                answer.file = Some(location);
+            }
+            Found::Disturbed => {
+                answer.fate = Fate::Deleted;
+                answer.summary =
+                    "it was published, and is not in the table; another writer has removed rows of its span".into();
+            }
+            Found::Nowhere => self.explain_absence(),
         }
+        Ok(())
+    }
+
+    fn explain_absence(&mut self) {
+        let answer = &mut self.answer;
         let hole = "a transaction marker, or a record that was aborted or compacted away";
         (answer.fate, answer.summary) = match (self.dropped, self.tombstones) {
             (true, _) => (Fate::Expired, "it was published, and `retain` has since dropped files of its span".into()),
@@ -247,6 +255,12 @@ impl Trail {
             }
         };
         answer.events.extend(self.moves.values().filter(|_| self.dropped).map(Record::to_json));
-        Ok(())
+    }
+}
+
+fn fate_in(table: TableKind) -> (Fate, String) {
+    match table {
+        TableKind::Rows => (Fate::Row, "it is a row".into()),
+        TableKind::DeadLetters => (Fate::DeadLetter, "it is a dead letter".into()),
     }
 }

@@ -9,7 +9,9 @@ mod log;
 mod pages;
 mod replay;
 pub mod scan;
+mod search;
 mod segments;
+mod table_files;
 pub mod verify;
 
 pub use dead_letters::dead_letters;
@@ -19,6 +21,7 @@ pub use log::{Log, existing_warehouse};
 pub use pages::Pages;
 pub use replay::{Moment, Replayed, replay};
 pub use segments::SegmentCopies;
+pub use table_files::TableFiles;
 
 /// Evidence that the log, a file or the topic is not what it should be. Any other error only means that it could
 /// not be checked.

@@ -31,7 +31,7 @@ fn internal(error: impl ToString) -> Refusal {
     Code::Internal.because(error.to_string())
 }
 
-fn unavailable(error: stoplog_warehouse::Error) -> Refusal {
+pub(crate) fn unavailable(error: stoplog_warehouse::Error) -> Refusal {
     Code::WarehouseUnavailable.because(error.to_string())
 }
 

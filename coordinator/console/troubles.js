@@ -11,6 +11,7 @@ const WAITS = {
   slot: "No worker has a free slot for one of its tasks. Start a worker, or raise `slots`.",
   broker: "Kafka is not answering, and calls are being retried.",
   warehouse: "The warehouse is not answering, and calls are being retried.",
+  catalog: "The Iceberg catalog is failing, and calls are being retried.",
   registry: "The schema registry is not answering, and calls are being retried.",
 };
 

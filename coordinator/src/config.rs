@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use stoplog_config::Secret;
+use stoplog_config::catalog::Catalogs;
 use stoplog_config::connection::Connections;
 use stoplog_config::trust::{Tls, Tokens};
 use stoplog_model::Period;
@@ -47,6 +48,8 @@ pub struct Config {
     pub host_names: Vec<String>,
     #[serde(default)]
     pub connections: Connections,
+    #[serde(default)]
+    pub catalogs: Catalogs,
     /// Set by `standalone`, whose address may change while it is the only member.
     #[serde(skip)]
     pub standalone: bool,
@@ -93,6 +96,7 @@ impl Config {
             return Err("snapshot_every: must be 1 or more".into());
         }
         stoplog_kafka::check_connections(&self.connections)?;
+        self.catalogs.validate()?;
         self.tokens.validate()
     }
 

@@ -37,6 +37,7 @@ pub struct Parts {
     pub transport: Arc<dyn Transport>,
     pub kafka: Arc<dyn Kafka>,
     pub open_warehouse: Arc<OpenWarehouse>,
+    pub catalogs: stoplog_catalog::Parts,
 }
 
 pub type OpenWarehouse = dyn Fn(&str) -> Result<Warehouse, stoplog_warehouse::Error> + Send + Sync;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, bail};
 use openraft::async_runtime::WatchReceiver;
 use stoplog_audit::SegmentCopies;
+use stoplog_catalog::Catalogs;
 use stoplog_client::Client;
 use stoplog_host::Host;
 use stoplog_log::{Identity, Machine, RaftLog, Runtime};
@@ -33,6 +34,7 @@ pub struct Node {
     pub(crate) event_log: Arc<EventLog>,
     pub(crate) copies: SegmentCopies,
     pub(crate) topics: Arc<Topics>,
+    pub(crate) catalogs: Arc<Catalogs>,
     pub(crate) members: Arc<Members>,
     watchdog: Watchdog,
 }
@@ -41,7 +43,8 @@ impl Node {
     pub async fn start(config: Config, parts: Parts) -> anyhow::Result<Arc<Self>> {
         let config = Arc::new(config);
         let (consensus, peers) = start_raft(&config, &parts).await?;
-        let Parts { host, disk, transport, kafka, open_warehouse } = parts;
+        let Parts { host, disk, transport, kafka, open_warehouse, catalogs } = parts;
+        let catalogs = Arc::new(Catalogs::new(config.catalogs.clone(), catalogs));
         let (board, watchdog) = (SharedBoard::default(), Watchdog::default());
         let decider = Decider::start(&config.name, &consensus, &host, &board, &watchdog);
         let store = Arc::new(Store::new(consensus.identity.subscribe(), open_warehouse));
@@ -69,6 +72,7 @@ impl Node {
             store: store.clone(),
             event_log: event_log.clone(),
             topics: topics.clone(),
+            catalogs: catalogs.clone(),
             members: members.clone(),
             watchdog: watchdog.clone(),
         };
@@ -84,6 +88,7 @@ impl Node {
             event_log,
             copies,
             topics,
+            catalogs,
             members,
             watchdog,
         }))

@@ -9,8 +9,10 @@ use crate::format::Format;
 use crate::load::Adjustment;
 use crate::observation::{Observation, Subject};
 use crate::protocol::{TaskAsk, Verdict};
+use crate::schema::{Layout, Schema};
 use crate::segment::TableKind;
 use crate::spec::{Position, Spec};
+use crate::state::{Home, Watermark};
 use crate::{ClusterId, Epoch, Hash, Incarnation, Offsets, Seq, TaskId, Time};
 
 /// Everything that a decision needs from outside, besides the command.
@@ -132,6 +134,10 @@ pub enum SourceCommand {
 pub enum TableCommand {
     RetryDeadLetters,
     Rewrite,
+    /// Ends a halt by taking its tables as their outside catalog now has them.
+    Accept {
+        reason: String,
+    },
     /// Starts a compaction or a retry, and drops the partitions that have expired by `steady_now`.
     Upkeep {
         /// The time as far as the leader trusts its clock.
@@ -151,6 +157,45 @@ pub enum FilesCommand {
     },
     NoteDeleted {
         through: Seq,
+    },
+    Outside(OutsideCommand),
+}
+
+/// What the leader has found or done in a table's outside catalog.
+#[derive(Clone, Debug)]
+pub enum OutsideCommand {
+    Attach {
+        table: TableKind,
+        home: Home,
+        watermark: Option<Watermark>,
+    },
+    /// The catalog now has this schema and this partitioning, for this version of the spec.
+    Fit {
+        spec_version: u32,
+        schema: Schema,
+        layout: Layout,
+    },
+    NoteCommitted {
+        table: TableKind,
+        watermark: Watermark,
+        metadata: String,
+        /// Of this epoch of the source.
+        complete_through: Option<(Epoch, Time)>,
+    },
+    /// With its watermark at `through`, the table lacks these files or has deletes on them.
+    Release {
+        table: TableKind,
+        through: Seq,
+        paths: Vec<String>,
+    },
+    /// These files were removed before they could be committed.
+    Abandon {
+        table: TableKind,
+        paths: Vec<String>,
+    },
+    Halt {
+        spec_version: u32,
+        error: String,
     },
 }
 

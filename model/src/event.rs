@@ -10,6 +10,7 @@ use crate::schema::{Layout, Schema};
 use crate::segment::{Segment, TableKind};
 use crate::span::Landmarks;
 use crate::spec::StoredSpec;
+use crate::state::{Home, Watermark};
 use crate::{
     ClusterId, CountedSpan, Epoch, GroupId, Hash, Incarnation, Offset, Offsets, Partition, Seq, Span, TaskId, Time,
 };
@@ -269,6 +270,43 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         deleted_supervisor: Option<u64>,
     },
+
+    // Tables in an outside catalog.
+    /// From here on its files go to `home`. Those of a table with another UUID are forgotten, and those in Stoplog's own
+    /// catalog are to be committed anew.
+    TableAttached {
+        table: TableKind,
+        home: Home,
+        /// What the table came with.
+        watermark: Option<Watermark>,
+    },
+    /// The catalog has the columns and the partitioning that the spec asks for.
+    TableFitted {},
+    Committed {
+        table: TableKind,
+        watermark: Watermark,
+        metadata: String,
+        complete_through: Option<Time>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        deleted_supervisor: Option<u64>,
+    },
+    /// Stoplog no longer tracks these files, since another writer has removed some of them or deleted rows in them.
+    FilesReleased {
+        table: TableKind,
+        paths: Vec<String>,
+        /// Files that were never committed, and never will be.
+        unused: Vec<String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        deleted_supervisor: Option<u64>,
+    },
+    TableHalted {
+        error: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        deleted_supervisor: Option<u64>,
+    },
+    TableAccepted {
+        reason: String,
+    },
 }
 
 impl Event {
@@ -287,7 +325,10 @@ impl Event {
         match self {
             Self::Projected { deleted_supervisor, .. }
             | Self::FilesCondemned { deleted_supervisor, .. }
-            | Self::FilesDeleted { deleted_supervisor, .. } => *deleted_supervisor,
+            | Self::FilesDeleted { deleted_supervisor, .. }
+            | Self::Committed { deleted_supervisor, .. }
+            | Self::FilesReleased { deleted_supervisor, .. }
+            | Self::TableHalted { deleted_supervisor, .. } => *deleted_supervisor,
             _ => None,
         }
     }

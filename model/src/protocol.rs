@@ -10,8 +10,8 @@ use crate::format::is_default;
 use crate::schema::{Field, Layout, Schema};
 use crate::segment::{Segment, TableKind};
 use crate::span::Landmarks;
-use crate::spec::StoredSpec;
-use crate::state::{Parent, Phase, State};
+use crate::spec::{Identifier, StoredSpec};
+use crate::state::{Home, Parent, Phase, State, Supervisor};
 use crate::{ClusterId, Code, CountedSpan, Epoch, Incarnation, Offsets, Partition, Seq, TaskId};
 
 pub const WORKER_ROUTE: &str = "/internal/worker";
@@ -143,7 +143,7 @@ words!(
 
 words!(
     /// What a supervisor or a task is held up by.
-    Wait, "kebab-case", { Transaction, Slot, Broker, Warehouse, Registry }
+    Wait, "kebab-case", { Transaction, Slot, Broker, Warehouse, Registry, Catalog }
 );
 
 /// Soft state, sent with each poll.
@@ -198,6 +198,24 @@ pub struct Assignment {
     /// What the log says of the task.
     pub phase: Phase,
     pub duty: Duty,
+    /// Where the files go, for each of its tables that is in an outside catalog.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub homes: BTreeMap<TableKind, OutsideTable>,
+}
+
+/// A table in an outside catalog, as a worker needs to know it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OutsideTable {
+    pub catalog: String,
+    pub identifier: Identifier,
+    pub home: Home,
+}
+
+impl Supervisor {
+    pub fn outside_table(&self, kind: TableKind) -> Option<OutsideTable> {
+        let home = self.table.files(kind).home()?.clone();
+        Some(OutsideTable { catalog: self.spec.table.catalog.clone()?, identifier: self.spec.identifier(kind), home })
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -272,6 +290,10 @@ impl Assignment {
             layout: supervisor.table.current_layout().clone(),
             phase: task.phase,
             duty,
+            homes: TableKind::ALL
+                .into_iter()
+                .filter_map(|kind| Some((kind, supervisor.outside_table(kind)?)))
+                .collect(),
         })
     }
 

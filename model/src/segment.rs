@@ -26,6 +26,11 @@ impl TableKind {
         }
     }
 
+    /// The table that a segment belongs to, by its path in the log.
+    pub fn of(path: &str) -> Self {
+        if path.starts_with("dead-letters/") { Self::DeadLetters } else { Self::Rows }
+    }
+
     /// The table's namespace in the Iceberg catalog.
     pub fn namespace(self) -> &'static str {
         match self {
@@ -56,6 +61,11 @@ pub struct TablePartition {
     pub digest: u64,
     /// Every row's time is before this, going by the layout's first time transform.
     pub until: Option<Time>,
+}
+
+/// The last part of a path or a location. No two segments share it.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// Who wrote a warehouse file. A file's name starts with its writer and a dash, but see [`version_prefix`].

@@ -6,6 +6,7 @@ pub mod backfill;
 pub mod cluster;
 pub mod events;
 pub mod explain;
+pub mod outside;
 pub mod replay;
 pub mod status;
 pub mod supervisor;

@@ -89,6 +89,7 @@ pub fn waits(status: &SupervisorStatus) -> Option<String> {
         Wait::Broker => "the Kafka broker",
         Wait::Warehouse => "the warehouse",
         Wait::Registry => "the schema registry",
+        Wait::Catalog => "the catalog",
     }))
 }
 
@@ -149,6 +150,7 @@ fn detail(status: &SupervisorStatus) -> Page {
         ("Topic", (!status.several_topics).then(|| format!("{}, epoch {}", status.topic, status.epoch))),
         ("Topics", status.several_topics.then(|| several_topics(status))),
         ("Slots", (status.tasks_per_slot > 1).then(|| format!("1/{} for each task", status.tasks_per_slot))),
+        ("Table", table.catalog.as_ref().map(|catalog| format!("{}, in catalog {}", table.identifier, catalog.name))),
         ("Lag", lag),
         ("Complete through", Some(or_dash(status.complete_through))),
         ("Last published", status.published_at.map(|time| time.to_string())),

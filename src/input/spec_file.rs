@@ -2,10 +2,12 @@
 
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Error, Result, anyhow};
 use serde::Deserialize;
 use serde_json::Value;
+use stoplog_catalog::{Catalogs, Parts};
 use stoplog_config::connection::Connections;
 use stoplog_config::{document, text};
 use stoplog_model::spec::Spec;
@@ -13,6 +15,7 @@ use stoplog_model::spec::Spec;
 use crate::druid;
 use crate::output::failure::InSpec;
 use crate::output::{counted, note};
+use crate::process::host::System;
 
 pub const STDIN: &str = "-";
 
@@ -51,14 +54,26 @@ fn untranslatable(path: &Path, refusals: &[String]) -> Error {
     anyhow!("this Druid spec has {} that cannot be translated", counted(refusals.len() as u64, "setting"))
 }
 
+/// What a command takes from a node's config file.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Named {
+    connections: Connections,
+    catalogs: stoplog_config::catalog::Catalogs,
+}
+
+fn named_in(config: Option<&Path>) -> Result<Named> {
+    let Some(path) = config else { return Ok(Named::default()) };
+    let read = |config| document::read::<Named>(config).and_then(|named| named.catalogs.validate().map(|()| named));
+    parse(path).and_then(|config| read(config).map_err(Error::msg)).with_context(|| place(path))
+}
+
 /// The named connections in a node's config file, or none without one.
 pub fn connections(config: Option<&Path>) -> Result<Connections> {
-    #[derive(Deserialize)]
-    struct Config {
-        #[serde(default)]
-        connections: Connections,
-    }
-    let Some(path) = config else { return Ok(Connections::default()) };
-    let config = parse(path).and_then(|config| document::read::<Config>(config).map_err(Error::msg));
-    Ok(config.with_context(|| place(path))?.connections)
+    Ok(named_in(config)?.connections)
+}
+
+/// The same for its catalogs.
+pub fn catalogs(config: Option<&Path>) -> Result<Catalogs> {
+    Ok(Catalogs::new(named_in(config)?.catalogs, Parts::real(Arc::new(System))))
 }

@@ -103,6 +103,7 @@ async fn start_coordinator(mut config: stoplog_coordinator::Config) -> Result<(A
         transport: transport(config.tls.as_ref())?,
         kafka: Arc::new(Brokers::default()),
         open_warehouse: Arc::new(Warehouse::open),
+        catalogs: stoplog_catalog::Parts::real(Arc::new(System)),
     };
     Ok((Node::start(config, parts).await?, listener))
 }
@@ -114,6 +115,7 @@ fn new_worker(config: stoplog_worker::Config, transport: Arc<dyn Transport>) -> 
         kafka: Arc::new(Brokers::default()),
         runner: Arc::new(Threads),
         open_warehouse: Arc::new(Warehouse::open),
+        catalogs: stoplog_catalog::Parts::real(Arc::new(System)),
     };
     stoplog_worker::Worker::new(config, parts)
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use serde::Deserialize;
 use stoplog_config::Secret;
+use stoplog_config::catalog::Catalogs;
 use stoplog_config::connection::Connections;
 use stoplog_config::trust::{Tls, Tokens};
 use stoplog_model::spec::check_name;
@@ -37,6 +38,8 @@ pub struct Config {
     pub host_names: Vec<String>,
     #[serde(default)]
     pub connections: Connections,
+    #[serde(default)]
+    pub catalogs: Catalogs,
 }
 
 fn default_slots() -> u32 {
@@ -59,6 +62,7 @@ impl Config {
             ));
         }
         stoplog_kafka::check_connections(&self.connections)?;
+        self.catalogs.validate()?;
         self.tokens.validate()
     }
 

@@ -34,6 +34,7 @@ pub struct Parts {
     pub kafka: Arc<dyn Kafka>,
     pub runner: Arc<dyn Runner>,
     pub open_warehouse: Arc<OpenWarehouse>,
+    pub catalogs: stoplog_catalog::Parts,
 }
 
 pub type OpenWarehouse = dyn Fn(&str) -> Result<Warehouse, stoplog_warehouse::Error> + Send + Sync;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
+use stoplog_catalog::Catalogs;
 use stoplog_client::{Client, Error};
 use stoplog_model::format::worker_version;
 use stoplog_model::protocol::{Answer, Ask, Assignment};
@@ -165,6 +166,7 @@ impl Worker {
         Ok(Arc::new(WorkerContext {
             cluster,
             warehouse: (self.parts.open_warehouse)(&warehouse)?,
+            catalogs: Catalogs::new(self.config.catalogs.clone(), self.parts.catalogs.clone()),
             link: self.link.clone(),
             config: self.config.clone(),
             parts: self.parts.clone(),

@@ -49,6 +49,17 @@ impl Audit<'_> {
         }
     }
 
+    /// What other writers have done to the table of `name`, they may have done to the rows of any of its topics.
+    pub(super) fn tell_children_of_releases(&mut self, name: &str) {
+        let (Some(table), Some(parent)) = (self.ledgers.get(name), self.state.supervisors.get(name)) else { return };
+        let released = (table.last_release, table.shared.released_records);
+        for child in parent.children.by_topic.values() {
+            if let Some(ledger) = self.deleted.get_mut(&child.id).or_else(|| self.ledgers.get_mut(&child.name)) {
+                (ledger.last_release, ledger.shared.released_records) = released;
+            }
+        }
+    }
+
     fn hand_files_over(&mut self, child: &str, parent: &str) -> Result<(), String> {
         let files = self.ledgers.get_mut(child).map(|ledger| std::mem::take(&mut ledger.files)).unwrap_or_default();
         for (path, file) in files {

@@ -21,7 +21,7 @@ use super::fan_in::topic_runs;
 use super::ledger::{File, LaneId, Ledger, Run};
 use super::topic::Comparison;
 use super::{about, fingerprint};
-use crate::{Fault, Progress};
+use crate::{Fault, Progress, TableFiles};
 
 const DOWNLOADS_AHEAD: usize = 4;
 
@@ -72,20 +72,22 @@ pub type Tallies<'a> = BTreeMap<Option<String>, Tally<'a>>;
 
 /// `ledger` is the one that has the table's files.
 pub async fn check(
-    warehouse: &Warehouse,
+    tables: &TableFiles,
     ledger: &Ledger,
     schema: &Schema,
     tallies: &mut Tallies<'_>,
     progress: Progress,
 ) -> Result<()> {
-    let fetch = |file: &File| tokio::spawn(download(warehouse.clone(), file.segment.path.clone(), file.added));
-    let mut copies = stream::iter(ledger.files.values()).map(fetch).buffered(DOWNLOADS_AHEAD);
-    let mut meter = (progress.meter)("checking files", Some(ledger.files.len() as u64));
+    let fetch =
+        |file: &File| tokio::spawn(download(tables.find(&file.segment.path), file.segment.path.clone(), file.added));
+    let files = ledger.files_to_check();
+    let mut copies = stream::iter(files.clone()).map(fetch).buffered(DOWNLOADS_AHEAD);
+    let mut meter = (progress.meter)("checking files", Some(files.len() as u64));
     let (mut unpacked, letters) = (0, schema.of_dead_letters());
     let compares = tallies.values().any(|tally| tally.comparison.is_some());
-    for file in ledger.files.values() {
+    for file in files {
         let (copy, checksum) = copies.next().await.expect("there is a download for each file")??;
-        let location = warehouse.location(&file.segment.path);
+        let location = tables.location(&file.segment.path);
         let fault = |problem| Fault(format!("{location}, added by event {}, {problem}", file.added));
         check_bytes(&file.segment, copy.as_file().metadata()?.len(), checksum).map_err(fault)?;
         let schema = if file.table == TableKind::Rows { schema } else { &letters };
@@ -120,10 +122,10 @@ pub async fn check(
     Ok(())
 }
 
-async fn download(warehouse: Warehouse, path: String, added: Seq) -> Result<(NamedTempFile, Hash)> {
+async fn download((store, there): (Warehouse, String), path: String, added: Seq) -> Result<(NamedTempFile, Hash)> {
     let copy = NamedTempFile::with_prefix("stoplog-verify-")?;
-    match warehouse.download(&path, copy.path()).await {
-        Err(error) if error.is_not_found() => bail!(Missing { location: warehouse.location(&path), path, added }),
+    match store.download(&there, copy.path()).await {
+        Err(error) if error.is_not_found() => bail!(Missing { location: store.location(&there), path, added }),
         checksum => Ok((copy, checksum?)),
     }
 }
@@ -149,6 +151,19 @@ fn batches(
 }
 
 impl Holdings {
+    pub fn has(&self, lane: LaneId, table: TableKind, offset: Offset) -> bool {
+        let offsets =
+            self.0.get(&lane).map(|held| if table == TableKind::Rows { &held.rows } else { &held.dead_letters });
+        offsets.is_some_and(|offsets| offsets.contains(offset.cast_unsigned()))
+    }
+
+    /// Whether the offset is new.
+    pub fn insert(&mut self, lane: LaneId, table: TableKind, offset: Offset) -> bool {
+        let held = self.0.entry(lane).or_default();
+        let offsets = if table == TableKind::Rows { &mut held.rows } else { &mut held.dead_letters };
+        offsets.insert(offset.cast_unsigned())
+    }
+
     pub fn add(
         &mut self,
         batch: &RecordBatch,
@@ -185,6 +200,9 @@ impl Holdings {
             for run @ Run { counted, events: (published, _), .. } in &lane.runs {
                 let [rows, letters] =
                     [&held.rows, &held.dead_letters].map(|set| set.range_cardinality(bits(counted.span())));
+                if ledger.last_release > *published && rows + letters <= counted.rows + counted.dead_letters {
+                    continue;
+                }
                 let repaired =
                     counted.dead_letters.checked_sub(letters).filter(|n| *n == 0 || ledger.last_retry > *published);
                 let expired = repaired.and_then(|repaired| (counted.rows + repaired).checked_sub(rows));
@@ -207,7 +225,7 @@ impl Holdings {
         let expired = Some(ledger.expired_rows).filter(|rows| *rows > 0);
         format!(
             "{} intact, with {} and {}, each once{}",
-            counted(ledger.files.len() as u64, "file"),
+            counted(ledger.files_to_check().len() as u64, "file"),
             counted(lanes().map(|held| held.rows.len()).sum(), "row"),
             counted(lanes().map(|held| held.dead_letters.len()).sum(), "dead letter"),
             expired.map(|rows| format!("; `retain` has dropped {} more", count(rows))).unwrap_or_default(),

@@ -83,8 +83,6 @@ fn hash_value(array: &dyn Array, row: usize, to: &mut DefaultHasher) {
         DataType::Timestamp(..) => array.as_primitive::<TimestampMicrosecondType>().value(row).hash(to),
         DataType::Time64(_) => array.as_primitive::<Time64MicrosecondType>().value(row).hash(to),
         DataType::FixedSizeBinary(_) => array.as_fixed_size_binary().value(row).hash(to),
-        DataType::Time64(_) => array.as_primitive::<Time64MicrosecondType>().value(row).hash(to),
-        DataType::FixedSizeBinary(_) => array.as_fixed_size_binary().value(row).hash(to),
         DataType::Utf8 => array.as_string::<i32>().value(row).hash(to),
         DataType::Binary => array.as_binary::<i32>().value(row).hash(to),
         other => unreachable!("no column is {other}"),

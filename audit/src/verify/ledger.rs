@@ -9,6 +9,7 @@ use stoplog_model::state::Supervisor;
 use stoplog_model::wording::{count, counted};
 use stoplog_model::{Content, CountedSpan, Epoch, Offset, Offsets, Partition, Seq, Span};
 
+use super::outside::Shared;
 use super::readings::{Reading, Readings};
 
 /// Past this many, a lane's runs are joined in pairs. A fault is then placed less exactly, and memory stays bounded.
@@ -55,6 +56,9 @@ pub struct Ledger {
     /// The last events that dropped rows, and that turned dead letters into rows.
     pub last_expiry: Seq,
     pub last_retry: Seq,
+    /// The last event that left files to other writers.
+    pub last_release: Seq,
+    pub shared: Shared,
 }
 
 fn require(holds: bool, problem: impl FnOnce() -> String) -> Result<(), String> {
@@ -79,6 +83,8 @@ impl Ledger {
             expired_rows: 0,
             last_expiry: 0,
             last_retry: 0,
+            last_release: 0,
+            shared: Shared::default(),
         }
     }
 
@@ -127,12 +133,12 @@ impl Ledger {
             }
             Event::Compacted { table, merges, .. } => {
                 for merge in merges {
-                    let rows = self.remove_files(*table, &merge.inputs)?;
+                    let rows = self.remove_files(*table, &merge.inputs, seq)?;
                     self.add_files(*table, std::slice::from_ref(&merge.output), rows, seq)?;
                 }
             }
             Event::DeadLettersRetried { inputs, segments, dead_letters, .. } => {
-                let retried = self.remove_files(TableKind::DeadLetters, inputs)?;
+                let retried = self.remove_files(TableKind::DeadLetters, inputs, seq)?;
                 let repaired = rows_in(segments).min(retried);
                 self.add_files(TableKind::Rows, segments, repaired, seq)?;
                 self.add_files(TableKind::DeadLetters, dead_letters, retried - repaired, seq)?;
@@ -140,10 +146,12 @@ impl Ledger {
                 self.last_retry = seq;
             }
             Event::SegmentsExpired { paths } => {
-                let rows = self.remove_files(TableKind::Rows, paths)?;
+                let rows = self.remove_files(TableKind::Rows, paths, seq)?;
                 self.expired_rows = self.expired_rows.saturating_add(rows.try_into().unwrap_or(u64::MAX));
                 self.last_expiry = seq;
             }
+            Event::TableAttached { table, home, .. } => self.attach(*table, &home.uuid, seq),
+            Event::FilesReleased { paths, unused, .. } => self.release_files(&[&paths[..], unused].concat(), seq),
             Event::FilesCondemned { paths, .. } => paths
                 .iter()
                 .try_for_each(|path| require(!self.files.contains_key(path), || format!("{path} is in use")))?,
@@ -188,12 +196,50 @@ impl Ledger {
     }
 
     /// Returns the rows that they held.
-    fn remove_files(&mut self, table: TableKind, paths: &[String]) -> Result<u128, String> {
+    fn remove_files(&mut self, table: TableKind, paths: &[String], seq: Seq) -> Result<u128, String> {
+        self.shared.note_replaced(paths, seq);
         let remove = |path: &String| match self.files.remove(path) {
             Some(file) if file.table == table => Ok(u128::from(file.segment.rows)),
             _ => Err(format!("{path} is not in the table")),
         };
         paths.iter().map(remove).sum()
+    }
+
+    /// Another table has none of the files of the one before.
+    fn attach(&mut self, table: TableKind, uuid: &str, seq: Seq) {
+        let former = self.shared.uuids.insert(table, uuid.into());
+        if former.is_some_and(|former| former != uuid) {
+            let lost = self.files.iter().filter(|(_, file)| file.table == table).map(|(path, _)| path.clone());
+            self.release_files(&lost.collect::<Vec<_>>(), seq);
+        }
+    }
+
+    /// From here on, any record that was published before may be missing from the ledger's files.
+    fn release_files(&mut self, paths: &[String], seq: Seq) {
+        for path in paths {
+            let released = self.files.remove(path).filter(|_| !self.shared.disturbed.remove(path));
+            self.shared.released_records += released.map_or(0, |file| file.segment.rows);
+        }
+        self.last_release = self.last_release.max(seq);
+    }
+
+    /// Leaves out of the checks these files, which the log has yet to release.
+    pub fn excuse_files(&mut self, paths: Vec<String>) {
+        for path in paths {
+            let rows = self.files[&path].segment.rows;
+            if self.shared.disturbed.insert(path) {
+                self.shared.released_records += rows;
+                self.last_release = Seq::MAX;
+            }
+        }
+    }
+
+    pub fn has_published(&self, lane: LaneId, offset: Offset) -> bool {
+        self.lanes.get(&lane).is_some_and(|lane| lane.find(offset).is_some())
+    }
+
+    pub fn files_to_check(&self) -> Vec<&File> {
+        self.files.iter().filter(|(path, _)| !self.shared.disturbed.contains(*path)).map(|(_, file)| file).collect()
     }
 
     pub fn agrees_with(&self, supervisor: &Supervisor) -> Result<(), String> {

@@ -4,6 +4,7 @@ mod fan_in;
 mod files;
 mod fingerprint;
 mod ledger;
+mod outside;
 mod readings;
 mod scope;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, bail};
+use stoplog_catalog::Catalogs;
 use stoplog_config::connection::Connections;
 use stoplog_kafka::Brokers;
 use stoplog_model::event::Event;
@@ -26,8 +28,9 @@ use tokio::time::sleep;
 use self::fan_in::Feeder;
 use self::files::{Holdings, Missing, Tallies, Tally};
 use self::ledger::Ledger;
+use self::outside::Untracked;
 use self::topic::Comparison;
-use crate::{Advised, Fault, Log, Progress, existing_warehouse, replay};
+use crate::{Advised, Fault, Log, Progress, TableFiles, existing_warehouse, replay};
 
 /// How long a live cluster gets to bring its Iceberg tables up to the events that were checked.
 const PROJECTION_PATIENCE: Duration = Duration::from_secs(15);
@@ -46,6 +49,7 @@ pub struct Checks {
     /// Where the files are, if not where the log says.
     pub warehouse: Option<String>,
     pub connections: Connections,
+    pub catalogs: Catalogs,
 }
 
 impl Checks {
@@ -219,8 +223,26 @@ impl Audit<'_> {
         }
     }
 
+    /// For a supervisor whose tables are in an outside catalog, loads them and reads the log up to them.
+    async fn load_outside_tables(&mut self, name: &str) -> Result<Option<(TableFiles, Untracked)>> {
+        let Some(supervisor) = self.state.supervisors.get(name).filter(|_| self.checks.files) else { return Ok(None) };
+        if let Some(Err(error)) = supervisor.spec.table.catalog.as_ref().map(|name| self.checks.catalogs.get(name)) {
+            let help = "give --config FILE, a node's config file that has this catalog; or check the log alone with --log-only";
+            bail!(Advised { problem: error.to_string(), help: help.into() });
+        }
+        let Some(tables) = TableFiles::outside(supervisor, &self.checks.catalogs).await? else { return Ok(None) };
+        if !matches!(self.log, Log::Export { .. }) {
+            self.read_events().await?;
+        }
+        let Some(ledger) = self.ledgers.get_mut(name) else { return Ok(None) };
+        let untracked = Untracked::find(&tables, ledger).await?;
+        self.tell_children_of_releases(name);
+        Ok(Some((tables, untracked)))
+    }
+
     /// With `only`, it tells of that topic alone, and compares no other with Kafka.
-    async fn check_table(&self, name: &str, only: Option<&str>) -> Result<Vec<String>> {
+    async fn check_table(&mut self, name: &str, only: Option<&str>) -> Result<Vec<String>> {
+        let outside = self.load_outside_tables(name).await?;
         let (Some(ledger), Some(owner)) = (self.ledgers.get(name), self.state.supervisors.get(name)) else {
             return Ok(vec!["it was deleted during the check".into()]);
         };
@@ -241,9 +263,14 @@ impl Audit<'_> {
         if !self.checks.files {
             return Ok(findings);
         }
+        let (tables, untracked) = match outside {
+            Some(outside) => outside,
+            None => (TableFiles::Own(self.warehouse()?), Untracked::default()),
+        };
         (self.progress.note)(format!("checking {} of {name}", counted(ledger.files.len() as u64, "file")));
-        files::check(&self.warehouse()?, ledger, &owner.table.schema, &mut tallies, self.progress).await?;
+        files::check(&tables, ledger, &owner.table.schema, &mut tallies, self.progress).await?;
         findings.push(Holdings::describe(&tallies, ledger));
+        findings.extend(untracked.check(&tables, ledger, &owner.table.schema, &tallies).await?);
         for (topic, Tally { holdings, comparison, .. }) in tallies {
             let Some(comparison) = comparison else { continue };
             (self.progress.note)(format!(

@@ -108,10 +108,14 @@ impl<'a> Comparison<'a> {
         let tombstones = counted(self.tombstones.values().sum(), "counted tombstone");
         let matched =
             format!("{} in Kafka found equal in the table, and {tombstones}", counted(self.matched, "record"));
+        let dropped = match self.ledger.last_release {
+            0 => "in Kafka dropped from the table by `retain`",
+            _ => "in Kafka no longer in Stoplog's own files, and not compared",
+        };
         let others = [
             (expired, "in the table expired from Kafka, and could not be compared"),
             (compacted, "in the table compacted away in Kafka, and could not be compared"),
-            (self.dropped, "in Kafka dropped from the table by `retain`"),
+            (self.dropped, dropped),
         ];
         let others = others.iter().filter(|(n, _)| *n > 0).map(|(n, fate)| format!("{} {fate}", counted(*n, "record")));
         Ok([matched].into_iter().chain(others).collect())
@@ -164,7 +168,7 @@ impl<'a> Comparison<'a> {
                     *tombstones += 1;
                 } else {
                     ensure!(
-                        ledger.last_expiry > run.events.0,
+                        ledger.last_expiry.max(ledger.last_release) > run.events.0,
                         fault(offset, "is no row, dead letter or counted tombstone")
                     );
                     self.dropped += 1;
@@ -184,7 +188,7 @@ impl<'a> Comparison<'a> {
             }
         }
         ensure!(
-            self.dropped <= ledger.expired_rows,
+            self.dropped <= ledger.expired_rows + ledger.shared.released_records,
             Fault(format!("more records lack a row than the {} that `retain` dropped", count(ledger.expired_rows)))
         );
         Ok(())

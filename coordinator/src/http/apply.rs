@@ -17,6 +17,7 @@ use tokio::time::timeout;
 
 use super::Shared;
 use super::errors::{Answer, document};
+use super::outside::check_table;
 use super::routes::Routes;
 use crate::Node;
 use crate::decider::Asker;
@@ -62,7 +63,8 @@ async fn apply(
         stoplog_decode::check(&spec).map(|()| spec)
     };
     let spec = read().map_err(|problem| Code::InvalidSpec.because(problem))?;
-    let warnings = kafka_warnings(&node, &spec).await;
+    let (mut warnings, of_table) = futures::join!(kafka_warnings(&node, &spec), check_table(&node, &spec));
+    warnings.extend(of_table?);
     match node.decider.submit(&asker, Command::Apply { spec: Box::new(spec), dry_run: query.dry_run }).await? {
         (Reply::Applied(mut applied), _) => {
             applied.warnings.extend(warnings);

@@ -107,11 +107,12 @@ async fn state(State(node): Shared, Query(query): Query<StateQuery>) -> Answer<S
 async fn explain(State(node): Shared, Named(name): Named, Query(query): Query<ExplainQuery>) -> Answer<Explanation> {
     let state = node.consensus.current().await?;
     let supervisor = &state.with_table(state.single_topic(&name)?);
+    let files = node.table_files(supervisor).await?;
     let explain_in = async |epoch| {
         let mut trail = Trail::new(supervisor, epoch, query.partition, query.offset)?;
         node.event_log.follow(&mut trail, state.head.seq).await?;
         let earlier = trail.earlier_epoch();
-        Ok::<_, Failure>((trail.explain(&supervisor.table, &node.copies, node.store.warehouse()?).await?, earlier))
+        Ok::<_, Failure>((trail.explain(&supervisor.table, &node.copies, &files).await?, earlier))
     };
     let (mut explanation, mut earlier) = explain_in(query.epoch.unwrap_or(supervisor.source.epoch)).await?;
     // After a reset backwards, what lies before the new start is where an earlier epoch put it.

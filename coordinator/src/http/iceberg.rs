@@ -1,5 +1,6 @@
 //! The read-only Iceberg REST catalog.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::extract::{Path, Query, State};
@@ -9,8 +10,9 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use stoplog_model::Refusal;
 use stoplog_model::segment::TableKind;
+use stoplog_model::spec::Identifier;
+use stoplog_model::{Refusal, state};
 
 use super::Shared;
 use super::errors::Failure;
@@ -25,6 +27,9 @@ const ENDPOINTS: [&str; 6] = [
     "GET /v1/{prefix}/namespaces/{namespace}/tables/{table}",
     "HEAD /v1/{prefix}/namespaces/{namespace}/tables/{table}",
 ];
+
+/// The protocol's own, and the dot that some engines send. No level has a dot in it.
+const LEVEL_SEPARATORS: [char; 2] = ['\u{1f}', '.'];
 
 enum Error {
     /// In the catalog protocol's own shape: a status, an exception's name and a message.
@@ -61,9 +66,7 @@ pub(super) fn router() -> Router<Arc<Node>> {
 fn catalog(base: &str, reserved: &'static [&str]) -> Router<Arc<Node>> {
     let load = async move |node, path| load(node, path, reserved).await;
     let config = async || Json(json!({ "defaults": {}, "overrides": {}, "endpoints": ENDPOINTS }));
-    let namespace =
-        async |Path(name): Path<String>| kind(&name).map(|_| Json(json!({ "namespace": [name], "properties": {} })));
-    let namespace_exists = async |Path(name): Path<String>| kind(&name).map(|_| StatusCode::NO_CONTENT);
+    let namespace_exists = async |node, path| namespace(node, path).await.map(|_| StatusCode::NO_CONTENT);
     let table_exists = async move |node, path| load(node, path).await.map(|_| StatusCode::NO_CONTENT);
     Router::new()
         .route(&format!("{base}/v1/config"), get(config))
@@ -80,15 +83,32 @@ fn catalog(base: &str, reserved: &'static [&str]) -> Router<Arc<Node>> {
         })
 }
 
-fn kind(namespace: &str) -> Result<TableKind, Error> {
-    let unknown = || {
-        Error::Catalog(
-            StatusCode::NOT_FOUND,
-            "NoSuchNamespaceException",
-            format!("there is no namespace {namespace:?}"),
-        )
-    };
-    TableKind::ALL.into_iter().find(|kind| kind.namespace() == namespace).ok_or_else(unknown)
+/// Each table of this catalog, with its metadata file.
+fn own_tables(state: &state::State) -> impl Iterator<Item = (Identifier, &String)> {
+    let own = state.supervisors.values().filter(|supervisor| supervisor.has_table() && !supervisor.has_outside_table());
+    own.flat_map(|supervisor| {
+        let table = |kind| Some((supervisor.spec.identifier(kind), supervisor.table.files(kind).metadata.as_ref()?));
+        TableKind::ALL.into_iter().filter_map(table)
+    })
+}
+
+/// The two default namespaces, those of the tables, and every outer level of these.
+fn all_namespaces(state: &state::State) -> BTreeSet<Vec<String>> {
+    let mut namespaces = BTreeSet::from(TableKind::ALL.map(|kind| vec![kind.namespace().to_owned()]));
+    for (Identifier { namespace, .. }, _) in own_tables(state) {
+        namespaces.extend((1..=namespace.len()).map(|depth| namespace[..depth].to_vec()));
+    }
+    namespaces
+}
+
+fn levels_of(namespace: &str) -> Vec<String> {
+    namespace.split(LEVEL_SEPARATORS).map(String::from).collect()
+}
+
+fn existing_namespace(state: &state::State, name: &str) -> Result<Vec<String>, Error> {
+    all_namespaces(state).take(&levels_of(name)).ok_or_else(|| {
+        Error::Catalog(StatusCode::NOT_FOUND, "NoSuchNamespaceException", format!("there is no namespace {name:?}"))
+    })
 }
 
 #[derive(Deserialize)]
@@ -96,17 +116,25 @@ struct Parent {
     parent: Option<String>,
 }
 
-async fn namespaces(Query(query): Query<Parent>) -> Result<Json<Value>, Error> {
-    let parent = query.parent.filter(|parent| !parent.is_empty()).map(|parent| kind(&parent)).transpose()?;
-    let children: Vec<_> = TableKind::ALL.iter().filter(|_| parent.is_none()).map(|kind| [kind.namespace()]).collect();
+async fn namespaces(State(node): Shared, Query(query): Query<Parent>) -> Result<Json<Value>, Error> {
+    let state = node.consensus.current().await?;
+    let parent = query.parent.filter(|parent| !parent.is_empty());
+    let parent = parent.map(|parent| existing_namespace(&state, &parent)).transpose()?.unwrap_or_default();
+    let mut children = all_namespaces(&state);
+    children.retain(|levels| levels.len() == parent.len() + 1 && levels.starts_with(&parent));
     Ok(Json(json!({ "namespaces": children })))
 }
 
+async fn namespace(State(node): Shared, Path(name): Path<String>) -> Result<Json<Value>, Error> {
+    let state = node.consensus.current().await?;
+    Ok(Json(json!({ "namespace": existing_namespace(&state, &name)?, "properties": {} })))
+}
+
 async fn tables(State(node): Shared, Path(namespace): Path<String>) -> Result<Json<Value>, Error> {
-    let (kind, state) = (kind(&namespace)?, node.consensus.current().await?);
-    let projected = state.supervisors.values().filter(|supervisor| supervisor.table.files(kind).metadata.is_some());
-    let identifiers: Vec<_> =
-        projected.map(|supervisor| json!({ "namespace": [namespace], "name": supervisor.name() })).collect();
+    let state = node.consensus.current().await?;
+    let namespace = existing_namespace(&state, &namespace)?;
+    let all = own_tables(&state).map(|(identifier, _)| identifier);
+    let identifiers: Vec<_> = all.filter(|identifier| identifier.namespace == namespace).collect();
     Ok(Json(json!({ "identifiers": identifiers })))
 }
 
@@ -124,8 +152,8 @@ async fn load(
     reserved: &[&str],
 ) -> Result<Json<Loaded>, Error> {
     let state = node.consensus.current().await?;
-    let path = kind(&namespace).ok().and_then(|kind| state.supervisors.get(&name)?.table.files(kind).metadata.as_ref());
-    let path = path.ok_or_else(|| {
+    let wanted = Identifier { namespace: levels_of(&namespace), name: name.clone() };
+    let (_, path) = own_tables(&state).find(|(identifier, _)| *identifier == wanted).ok_or_else(|| {
         Error::Catalog(
             StatusCode::NOT_FOUND,
             "NoSuchTableException",

@@ -9,13 +9,14 @@ use axum::extract::State;
 use axum::routing::post;
 use stoplog_model::command::{Command, Reply, WorkerCommand};
 use stoplog_model::format::{calls, split_worker_version};
-use stoplog_model::protocol::{Answer, Ask, Assignment, CALL_TOO_OLD, Progress, WORKER_ROUTE, WorkerCall};
+use stoplog_model::protocol::{Answer, Ask, Assignment, CALL_TOO_OLD, Progress, TaskAsk, WORKER_ROUTE, WorkerCall};
 use stoplog_model::state::{self, Worker};
 use stoplog_model::{Code, Incarnation, Refusal, Seq, TaskId, codec, replaced};
 use tokio::time::timeout;
 
 use super::Shared;
 use super::errors::Failure;
+use super::outside::pass_on_proposal;
 use crate::Node;
 use crate::decider::Asker;
 use crate::members::{CLAIM_ROUTE, Claim, PROBE_ROUTE, Probe};
@@ -80,6 +81,9 @@ async fn answer(node: &Node, call: WorkerCall) -> Result<Answer, Refusal> {
     node.board.lock().hear_worker(&worker, incarnation);
     let asker = Asker { actor: format!("worker {worker}"), request: None };
     let submit = |command| node.decider.submit(&asker, Command::Worker { name: worker.clone(), incarnation, command });
+    if let Ask::Task(task, TaskAsk::Propose(fields)) = &ask {
+        pass_on_proposal(node, *task, fields).await;
+    }
     match ask {
         Ask::Join { slots, version, again, fault } => {
             let (_, state) = submit(WorkerCommand::Join { slots, version, again, fault }).await?;

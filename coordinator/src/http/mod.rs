@@ -13,6 +13,7 @@ mod in_process;
 mod internal;
 mod metrics;
 mod named;
+mod outside;
 mod routes;
 mod supervisors;
 mod tasks;
@@ -41,6 +42,7 @@ pub fn router(node: Arc<Node>) -> Router {
     supervisors::routes(&mut led);
     apply::routes(&mut led);
     deletion::routes(&mut led);
+    outside::routes(&mut led);
     tasks::routes(&mut led);
     audit::routes(&mut led);
     let description = routes::describe(&[&led, &local]);

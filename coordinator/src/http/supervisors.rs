@@ -104,6 +104,9 @@ impl Node {
         };
         let mut status = SupervisorStatus::with_children(state, supervisor, &mut soft_of);
         let service = self.store.warehouse().map(|warehouse| warehouse.service().clone()).unwrap_or_default();
+        if let Some(catalog) = &mut status.table.catalog {
+            *catalog = self.catalogs.status(&catalog.name).unwrap_or(catalog.clone());
+        }
         (status.table.s3_endpoint, status.table.s3_region) = (service.endpoint, service.region);
         status
     }
@@ -184,17 +187,19 @@ async fn spec(State(node): Shared, Named(name): Named) -> Answer<Spec> {
 
 async fn segments(State(node): Shared, Named(name): Named) -> Answer<Vec<SegmentStatus>> {
     let state = node.consensus.current().await?;
+    let supervisor = state.single_table(&name)?;
+    let files = &supervisor.table.rows;
     let status = |stored: &Arc<StoredSegment>| {
         let segment = &stored.segment;
         SegmentStatus {
-            path: state.location(&segment.path),
+            path: state.segment_location(files, &segment.path),
             rows: segment.rows,
             bytes: segment.bytes,
             checksum: segment.checksum,
             seq: stored.seq,
         }
     };
-    let mut segments: Vec<_> = state.single_table(&name)?.table.rows.segments.values().map(status).collect();
+    let mut segments: Vec<_> = files.segments.values().map(status).collect();
     segments.sort_by_key(|segment| segment.seq);
     Ok(Json(segments))
 }
@@ -206,7 +211,8 @@ async fn dead_letters(
 ) -> Answer<Vec<DeadLetter>> {
     let state = node.consensus.current().await?;
     let (supervisor, limit) = (state.single_table(&name)?, query.limit.unwrap_or(100).min(DEAD_LETTERS_MAX));
-    Ok(Json(stoplog_audit::dead_letters(&node.copies, node.store.warehouse()?, &supervisor, limit).await?))
+    let files = node.table_files(&supervisor).await?;
+    Ok(Json(stoplog_audit::dead_letters(&node.copies, &files, &supervisor, limit).await?))
 }
 
 /// A repeat is recognised whether or not Kafka answers, so it gets an empty look.

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use stoplog_model::{Code, Head, Refusal};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::{RETRY_AFTER, SharedBoard};
@@ -14,6 +14,9 @@ use crate::refusals::warehouse_unavailable;
 use crate::store::Store;
 
 const CHUNK_EVENTS_MAX: usize = 20_000;
+
+/// However many tables wait to commit, they share one chunk in this time.
+const ON_DEMAND_EVERY_MIN: Duration = Duration::from_millis(300);
 
 pub(super) struct ArchiveDuty<'a> {
     pub consensus: &'a Consensus,
@@ -34,8 +37,17 @@ impl ArchiveDuty<'_> {
                 (Some(_), None) => info!("archiving events again"),
                 _ => {}
             }
-            sleep(if error.is_some() { self.every.min(RETRY_AFTER * 4) } else { self.every }).await;
+            match error {
+                Some(_) => sleep(self.every.min(RETRY_AFTER * 4)).await,
+                None => self.rest().await,
+            }
         }
+    }
+
+    async fn rest(&self) {
+        let (asked, least) = (self.board.lock().archive_now.clone(), self.every.min(ON_DEMAND_EVERY_MIN));
+        sleep(least).await;
+        let _ = timeout(self.every - least, asked.notified()).await;
     }
 
     /// `archived` is the archive's head, or None where that has to be found out.

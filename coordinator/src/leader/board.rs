@@ -11,6 +11,7 @@ use stoplog_model::protocol::Progress;
 use stoplog_model::state::{State, Supervisor};
 use stoplog_model::status::Soft;
 use stoplog_model::{Incarnation, Offsets, Refusal, Seq, TaskId, Time};
+use tokio::sync::Notify;
 
 use super::steady_clock::SteadyClock;
 use super::watch::Watch;
@@ -41,6 +42,8 @@ pub(crate) struct Board {
     pub members: BTreeMap<u64, NodeStatus>,
     pub archived: Seq,
     pub archive_error: Option<String>,
+    /// Asks for the events so far to be archived without waiting for `archive_every`.
+    pub(super) archive_now: Arc<Notify>,
     pub founding_error: Option<Refusal>,
 }
 

@@ -102,7 +102,8 @@ fn judge(board: &mut Board, state: &State, task: &Task) -> Option<TaskCommand> {
     // What the leader cannot reach either, no other worker is likely to.
     let watch = board.of(supervisor.name(), supervisor.id);
     let lacks_partitions = wait == Wait::Broker && watch.seen.as_ref().is_none_or(|seen| !seen.unavailable.is_empty());
-    (!watch.troubles.contains_key(&wait) && !lacks_partitions).then_some(TaskCommand::Move { cause })
+    let is_shared = watch.troubles.contains_key(&wait) || watch.catalog_trouble.is_some();
+    (!is_shared && !lacks_partitions).then_some(TaskCommand::Move { cause })
 }
 
 fn has_work(state: &State, task: &Task) -> bool {

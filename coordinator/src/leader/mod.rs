@@ -6,6 +6,7 @@ mod completeness;
 mod consumer_group;
 mod leases;
 mod lookout;
+mod outside;
 mod parent;
 mod source;
 mod steady_clock;
@@ -20,6 +21,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use openraft::async_runtime::WatchReceiver;
 use openraft::metrics::RaftServerMetrics;
+use stoplog_catalog::Catalogs;
 use stoplog_host::Host;
 use stoplog_log::Types;
 use stoplog_model::command::Command;
@@ -34,6 +36,7 @@ pub(crate) use consumer_group::foreign_offsets;
 use self::archive::ArchiveDuty;
 use self::leases::LeaseDuty;
 use self::lookout::Lookouts;
+use self::outside::OutsideDuties;
 use self::parent::ParentDuty;
 use self::source::SourceDuties;
 use self::steady_clock::SteadyClock;
@@ -62,6 +65,7 @@ pub(crate) struct Leadership {
     pub store: Arc<Store>,
     pub event_log: Arc<EventLog>,
     pub topics: Arc<Topics>,
+    pub catalogs: Arc<Catalogs>,
     pub members: Arc<Members>,
     pub watchdog: Watchdog,
 }
@@ -195,6 +199,15 @@ impl Leadership {
             decider: self.decider.clone(),
             store: self.store.clone(),
             host: self.host.clone(),
+            outside: OutsideDuties {
+                supervised: self.supervised(name, id),
+                consensus: self.consensus.clone(),
+                decider: self.decider.clone(),
+                store: self.store.clone(),
+                event_log: self.event_log.clone(),
+                catalogs: self.catalogs.clone(),
+                host: self.host.clone(),
+            },
         }
     }
 }

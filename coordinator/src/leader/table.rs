@@ -14,6 +14,7 @@ use stoplog_warehouse::{Projection, Warehouse, is_expiry_due};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
+use super::outside::OutsideDuties;
 use super::supervised::Supervised;
 use super::{RETRY_AFTER, paced};
 use crate::decider::Decider;
@@ -38,15 +39,17 @@ pub(super) struct TableDuties {
     pub decider: Decider,
     pub store: Arc<Store>,
     pub host: Arc<dyn Host>,
+    pub outside: OutsideDuties,
 }
 
 impl TableDuties {
     pub async fn run(self) {
-        futures::join!(self.keep_tables(), self.upkeep());
+        futures::join!(self.keep_tables(), self.upkeep(), self.outside.run());
     }
 
     /// For a deleted supervisor: brings its table up to date, and removes the garbage as its time comes.
     pub async fn finish(self) {
+        self.outside.run().await;
         let (mut swept, mut backoff) = (Swept(Instant::now(), 0), RETRY_AFTER);
         loop {
             let is_tended = self.tend_and_report(&mut swept).await;
@@ -102,6 +105,9 @@ impl TableDuties {
         self.supervised.with_soft_state(|soft| _ = soft.projecting_since.get_or_insert(uptime));
         for kind in TableKind::ALL {
             let (state, supervisor) = self.supervised.state().await;
+            if supervisor.has_outside_table() {
+                break;
+            }
             let table = supervisor.table.files(kind);
             let has_expiry_due =
                 is_expiry_due(table.next_expiry, self.host.now(), supervisor.spec.table.keep_snapshots.0);
@@ -164,6 +170,7 @@ impl TableDuties {
             complete_through,
             now,
             keep_snapshots: supervisor.spec.table.keep_snapshots.0,
+            properties: if kind == TableKind::Rows { supervisor.spec.table.properties.clone() } else { <_>::default() },
         };
         let written = warehouse.project(&projection).await.map_err(warehouse_unavailable)?;
         let Projection { version, parent, seq: through, .. } = projection;
@@ -203,7 +210,8 @@ impl TableDuties {
         kind: TableKind,
     ) -> Result<(), Refusal> {
         let table = supervisor.table.files(kind);
-        let Some(metadata) = table.metadata.clone() else { return Ok(()) };
+        // What a table leaves behind when it moves to an outside catalog is not swept.
+        let Some(metadata) = table.metadata.clone().filter(|_| !supervisor.has_outside_table()) else { return Ok(()) };
         let paths = warehouse
             .unreferenced(&supervisor.table.directory(kind), table.version, &metadata)
             .await

@@ -8,6 +8,7 @@ use stoplog_kafka::Snapshot;
 use stoplog_model::event::Flow;
 use stoplog_model::observation::Observation;
 use stoplog_model::protocol::Wait;
+use stoplog_model::schema::Field;
 use stoplog_model::state::Supervisor;
 use stoplog_model::status::Soft;
 use stoplog_model::{Offset, Partition, Time};
@@ -17,6 +18,8 @@ use super::completeness::Timeline;
 
 /// Longer than a look takes to find a partition's new leader, once Kafka has chosen one.
 const UNAVAILABLE_LONG: Duration = Duration::from_secs(2);
+
+const PROPOSALS_MAX: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Watch {
@@ -30,6 +33,11 @@ pub(crate) struct Watch {
     pub pointed: [u64; 2],
     /// Since when the leader has been trying to bring the Iceberg table up to date.
     pub(super) projecting_since: Option<Duration>,
+    /// The same for a table in an outside catalog, and what fails there.
+    pub(super) committing_since: Option<Duration>,
+    pub(super) catalog_trouble: Option<(Wait, String)>,
+    /// The fields that tasks have found, and that its outside catalog has yet to take.
+    pub(super) proposed: Vec<Vec<Field>>,
     /// Why its cursor is not shown in its consumer group.
     pub(super) group_warning: Option<String>,
     /// Of a parent: the time of the last listing that was matched in whole, and how many children it had had by then.
@@ -41,6 +49,14 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
+    /// A task repeats its proposal until it is answered, so one that finds no room is not lost.
+    pub fn propose(&mut self, fields: &[Field]) {
+        if self.proposed.len() < PROPOSALS_MAX && self.proposed.iter().all(|known| known != fields) {
+            self.proposed.push(fields.into());
+            self.news.send_replace(());
+        }
+    }
+
     /// Whether that is news.
     pub(super) fn set_trouble(&mut self, wait: Wait, error: Option<String>) -> bool {
         match error {
@@ -105,8 +121,12 @@ impl Watch {
             unread_since: self.timeline.unread_since(supervisor),
             standstill: unmoved.map(|(partition, (_, since))| (*partition, uptime - *since)).collect(),
             complete_through: self.timeline.shown_through(supervisor, now),
-            troubles: self.troubles.clone().into_iter().collect(),
-            projecting_for: self.projecting_since.map(|since| uptime - since).unwrap_or_default(),
+            troubles: self.troubles.clone().into_iter().chain(self.catalog_trouble.clone()).collect(),
+            projecting_for: self
+                .projecting_since
+                .or(self.committing_since)
+                .map(|since| uptime - since)
+                .unwrap_or_default(),
             warnings: self.group_warning.iter().cloned().collect(),
             matched_through: self.matched_through(supervisor, now),
             refused_topics: self.refused_topics.clone(),

@@ -99,6 +99,8 @@ words!(
         Owed,
         NotYetRead,
         BeforeStart,
+        /// Published, and since deleted from its outside table by another writer.
+        Deleted,
     }
 );
 

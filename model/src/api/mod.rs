@@ -1,6 +1,7 @@
 //! The JSON bodies of the HTTP API, shared by the coordinator and its clients.
 
 mod audit;
+mod catalog;
 mod cluster;
 mod supervisor;
 mod task;
@@ -9,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use audit::*;
+pub use catalog::*;
 pub use cluster::*;
 pub use supervisor::*;
 pub use task::*;

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::TaskStatus;
+use super::{CatalogStatus, TaskStatus};
 use crate::event::{Breaker, words};
 use crate::protocol::Wait;
-use crate::spec::Position;
+use crate::spec::{Identifier, Position};
 use crate::state::Gap;
 use crate::{Epoch, Hash, Offset, Offsets, Partition, Seq, Span, Time};
 
@@ -160,7 +160,8 @@ pub struct ColumnStatus {
 /// The Iceberg projection, which trails the log.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TableStatus {
-    /// The table's directory, whose `metadata/version-hint.text` points at the current metadata.
+    /// The table's directory. In Stoplog's own catalog, its `metadata/version-hint.text` points at the current metadata.
+    /// In another it is empty until the table has been found or created.
     pub location: String,
     pub metadata: Option<String>,
     pub segments: usize,
@@ -179,6 +180,14 @@ pub struct TableStatus {
     /// The directory of its dead letters.
     #[serde(default)]
     pub dead_letters_location: String,
+    /// The outside catalog that has both tables. Null for Stoplog's own.
+    #[serde(default)]
+    pub catalog: Option<CatalogStatus>,
+    /// Their names in the catalog.
+    #[serde(default)]
+    pub identifier: Identifier,
+    #[serde(default)]
+    pub dead_letters_identifier: Identifier,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

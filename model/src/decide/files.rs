@@ -16,7 +16,7 @@ fn outdated(name: &str) -> Refusal {
 }
 
 impl Decision<'_> {
-    fn deleted_id(&self, table: &Table) -> Option<u64> {
+    pub(super) fn deleted_id(&self, table: &Table) -> Option<u64> {
         self.state.deleted.contains_key(&table.id).then_some(table.id)
     }
 
@@ -31,7 +31,8 @@ impl Decision<'_> {
         }
         let is_its_own = metadata.starts_with(&format!("{}/", table.directory(kind)))
             && Writer::of(&metadata) == Some(Writer::Projection(self.state.cluster.unwrap_or_default(), version));
-        if files.metadata != parent || version <= files.version || through < files.projected || !is_its_own {
+        let follows = files.metadata == parent && version > files.version && through >= files.projected;
+        if !follows || !is_its_own || files.outside.is_some() {
             return Err(outdated(name));
         }
         let complete_through = complete_through.filter(|_| epoch == supervisor.source.epoch);
@@ -61,7 +62,7 @@ impl Decision<'_> {
         paths: &[String],
     ) -> Result<(), Refusal> {
         let (name, files) = (&table.name, table.files(kind));
-        if files.metadata.as_deref() != Some(metadata) {
+        if files.metadata.as_deref() != Some(metadata) || files.outside.is_some() {
             return Err(outdated(name));
         }
         let directory = format!("{}/", table.directory(kind));

@@ -8,6 +8,7 @@ mod family;
 mod files;
 mod group;
 mod load;
+mod outside;
 mod publish;
 mod report;
 mod reset;
@@ -146,6 +147,7 @@ impl Decision<'_> {
         match command {
             TableCommand::RetryDeadLetters => self.request_retry(&table),
             TableCommand::Rewrite => self.request_rewrite(&table)?,
+            TableCommand::Accept { reason } => self.accept_table(&table, reason)?,
             TableCommand::Upkeep { steady_now } => plan::upkeep(self, name, *steady_now),
         }
         Ok(())
@@ -161,6 +163,7 @@ impl Decision<'_> {
                 self.condemn(&supervisor.table, *table, metadata, paths)?
             }
             FilesCommand::NoteDeleted { through } => self.note_deleted(&supervisor.table, *through),
+            FilesCommand::Outside(command) => self.run_for_outside(&supervisor, command)?,
         }
         Ok(())
     }

@@ -17,11 +17,7 @@ impl Decision<'_> {
         match ask {
             TaskAsk::Publish(offer) => return self.publish(id, offer).map(Reply::Verdict),
             TaskAsk::Report { number, report } => self.report(&*live?, *number, report),
-            TaskAsk::Propose(fields) => {
-                let name = &live?.supervisor;
-                let partition_by = &self.supervisor(name).spec.table.partition_by;
-                self.change_schema(name, self.table(name).schema.extend_for(partition_by, fields));
-            }
+            TaskAsk::Propose(fields) => self.take_fields(&live?.supervisor, fields)?,
             TaskAsk::Compacted(outputs) => self.compacted(&*live?, outputs)?,
             TaskAsk::Retried { segments, dead_letters } => self.retried(&*live?, segments, dead_letters)?,
         }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Decision, consequences};
 use crate::api::{Applied, Change};
 use crate::event::{Event, Outcome};
-use crate::spec::{Mapping, OnNewField, Spec};
+use crate::spec::{Mapping, Spec};
 use crate::state::{Files, Supervisor};
 use crate::{Code, Refusal};
 
@@ -15,6 +15,7 @@ impl Decision<'_> {
         spec.validate().map_err(|problem| Code::InvalidSpec.because(problem))?;
         let name = &spec.name;
         self.require_format(spec.format(), &format!("{name}: `{}`", spec.keys_of_format_2().join("`, `")))?;
+        self.check_catalog(spec)?;
         let existing = self.state.supervisors.get(name).cloned();
         let mut applied = Applied {
             name: name.clone(),
@@ -44,7 +45,7 @@ impl Decision<'_> {
         let incompatible = |problem| Code::IncompatibleChange.because(format!("{name}: {problem}"));
         let schema = before.declare(spec).map_err(incompatible)?;
         for by in &spec.table.partition_by {
-            by.check(&schema, spec.on_new_field() == OnNewField::Add).map_err(incompatible)?;
+            by.check(&schema, spec.may_gain_columns()).map_err(incompatible)?;
         }
         if existing.is_none() || spec.mapping() != Mapping::Template {
             applied.differences.extend(schema.differences_from(&before));
@@ -91,6 +92,9 @@ impl Decision<'_> {
             return Err(Code::Conflict.because(format!(
                 "another supervisor is named {name} now; delete it, and run `stoplog supervisor undelete {name} --id {id}`"
             )));
+        }
+        if self.state.deleted[&id].has_table() {
+            self.check_catalog(&self.state.deleted[&id].spec)?;
         }
         self.emit(name, Event::SupervisorUndeleted { id });
         Ok(())

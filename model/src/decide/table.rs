@@ -2,16 +2,27 @@
 
 use super::Decision;
 use super::publish::{invalid, rows_in};
-use crate::Refusal;
 use crate::event::{Event, Merge, Outcome, Work};
-use crate::schema::{Layout, Schema};
+use crate::schema::{Field, Layout, Schema};
 use crate::segment::{Segment, TableKind};
 use crate::state::{Table, Task};
+use crate::{Code, Refusal};
 
 impl Decision<'_> {
+    /// Takes as much of the fields that a task has found as the table can.
+    pub(super) fn take_fields(&mut self, name: &str, fields: &[Field]) -> Result<(), Refusal> {
+        let supervisor = self.supervisor(name);
+        if supervisor.has_outside_table() && supervisor.lacks(fields) {
+            return Err(Code::WarehouseUnavailable.because("the table's catalog has yet to take the new fields"));
+        }
+        self.change_schema(name, supervisor.table.schema.extend_for(&supervisor.spec.table.partition_by, fields));
+        Ok(())
+    }
+
+    /// In an outside catalog the ids are the catalog's to give, so the leader changes the table there first.
     pub(crate) fn change_schema(&mut self, name: &str, schema: Schema) {
         let supervisor = self.supervisor(self.state.supervisors[name].table_owner());
-        if !supervisor.has_table() {
+        if !supervisor.has_table() || supervisor.has_outside_table() {
             return;
         }
         let name = supervisor.name();
@@ -81,6 +92,9 @@ impl Decision<'_> {
 
     pub(super) fn request_rewrite(&mut self, table: &Table) -> Result<(), Refusal> {
         self.require_format(2, "a rewrite")?;
+        if !self.supervisor(&table.name).spec.has_upkeep() {
+            return Err(Code::Conflict.because(format!("{}: `upkeep = false` leaves its files to others", table.name)));
+        }
         if TableKind::ALL.into_iter().any(|kind| !table.files(kind).segments.is_empty()) {
             self.emit(&table.name, Event::RewriteRequested {});
         }

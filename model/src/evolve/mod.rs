@@ -6,6 +6,7 @@
 mod cluster;
 mod family;
 mod group;
+mod outside;
 mod slots;
 mod source;
 mod supervisor;
@@ -192,6 +193,19 @@ fn apply(state: &mut State, record: &Record) -> Checked {
         Event::SegmentsExpired { paths } => table_of(state, record)?.expire(paths, record)?,
         Event::FilesCondemned { paths, deleted_supervisor: _ } => table_of(state, record)?.condemn(paths, record)?,
         Event::FilesDeleted { through, deleted_supervisor: _ } => table_of(state, record)?.forget_deleted(*through),
+
+        Event::TableAttached { table, home, watermark } => {
+            table_of(state, record)?.attach(*table, home, watermark, record)
+        }
+        Event::TableFitted {} => table_of(state, record)?.note_fitted(),
+        Event::Committed { table, watermark, metadata, complete_through, deleted_supervisor: _ } => {
+            table_of(state, record)?.files_mut(*table).commit(watermark, metadata, *complete_through, record.time)?;
+        }
+        Event::FilesReleased { table, paths, unused, deleted_supervisor: _ } => {
+            table_of(state, record)?.release(*table, paths, unused)?;
+        }
+        Event::TableHalted { error, deleted_supervisor: _ } => table_of(state, record)?.halt = Some(error.clone()),
+        Event::TableAccepted { reason: _ } => table_of(state, record)?.accept(),
     }
     Ok(())
 }

@@ -51,7 +51,13 @@ pub(super) fn change_spec(state: &mut State, spec: &StoredSpec, record: &Record)
     }
     source.halt = None;
     source.scale = source.scale.filter(|_| spec.tasks.is_auto());
-    Arc::make_mut(&mut supervisor.table).job_failures = Failures::default();
+    let table = Arc::make_mut(&mut supervisor.table);
+    table.job_failures = Failures::default();
+    table.halt = None;
+    table.is_fitted = false;
+    if spec.table.catalog.is_none() && spec.table.properties != supervisor.spec.table.properties {
+        table.rows.changed = record.seq;
+    }
     supervisor.spec = spec.clone();
     supervisor.spec_version += 1;
     Ok(())
@@ -59,6 +65,11 @@ pub(super) fn change_spec(state: &mut State, spec: &StoredSpec, record: &Record)
 
 pub(super) fn resume(supervisor: &mut Supervisor, seq: Seq) {
     supervisor.suspended = false;
+    let table = Arc::make_mut(&mut supervisor.table);
+    // Nothing is read until the leader has seen that the table is back.
+    if table.halt.take().is_some() {
+        table.is_fitted = false;
+    }
     let source = Arc::make_mut(&mut supervisor.source);
     source.halt = None;
     source.look_after = seq;

@@ -29,7 +29,10 @@ impl Table {
         }
         self.layout = layout.id;
         self.schema = Arc::new(schema.clone());
-        self.rows.changed = seq;
+        // An outside catalog has a schema before the log does.
+        if self.rows.outside.is_none() {
+            self.rows.changed = seq;
+        }
         Ok(())
     }
 
@@ -52,10 +55,25 @@ impl Table {
 
     pub(super) fn compact(&mut self, kind: TableKind, merges: &[Merge], record: &Record) -> Checked {
         merges.iter().try_for_each(|merge| self.files_mut(kind).merge(merge, record))?;
+        self.end_finished_rewrite();
+        Ok(())
+    }
+
+    /// A rewrite or a retry is over once none of the files that it was asked for is left.
+    pub(super) fn end_finished_requests(&mut self) {
+        self.end_finished_rewrite();
+        self.end_finished_retry();
+    }
+
+    fn end_finished_rewrite(&mut self) {
         if TableKind::ALL.into_iter().all(|kind| self.to_rewrite(kind).next().is_none()) {
             self.rewrite_through = None;
         }
-        Ok(())
+    }
+
+    fn end_finished_retry(&mut self) {
+        let is_waiting = |through: &Seq| self.dead_letters.segments.values().any(|stored| stored.seq <= *through);
+        self.retry_through = self.retry_through.filter(is_waiting);
     }
 
     pub(super) fn count_rescued(&mut self, rescued: &Rescued, time: Time) {
@@ -82,8 +100,7 @@ impl Table {
         self.counts.repaired += rows_in(segments);
         self.rows.replace(&[], segments, record)?;
         self.dead_letters.replace(inputs, dead_letters, record)?;
-        let is_waiting = |through: &Seq| self.dead_letters.segments.values().any(|stored| stored.seq <= *through);
-        self.retry_through = self.retry_through.filter(is_waiting);
+        self.end_finished_retry();
         Ok(())
     }
 
@@ -110,13 +127,17 @@ impl Table {
 impl Files {
     pub(super) fn project(&mut self, version: u64, metadata: &str, through: Seq) -> Checked {
         require(version > self.version && through >= self.projected, "a projection only moves on")?;
+        self.forget_changes_through(through);
+        self.metadata = Some(metadata.into());
+        self.version = version;
+        Ok(())
+    }
+
+    pub(super) fn forget_changes_through(&mut self, through: Seq) {
         while self.unprojected.front().is_some_and(|(seq, _)| *seq <= through) {
             self.unprojected.pop_front();
         }
-        self.metadata = Some(metadata.into());
-        self.version = version;
         self.projected = through;
-        Ok(())
     }
 
     fn replace(&mut self, paths: &[String], added: &[Segment], record: &Record) -> Checked {
@@ -149,6 +170,9 @@ impl Files {
         }
         self.unprojected.push_back((record.seq, Arc::new(change)));
         self.changed = record.seq;
+        if let Some(outside) = &mut self.outside {
+            outside.waiting_since.get_or_insert(record.time);
+        }
         Ok(())
     }
 }

@@ -56,6 +56,12 @@ impl Event {
             | Self::FirstMatchesFound {}
             | Self::ShareChanged { tasks_per_slot: _, reason: _ }
             | Self::TasksScaled { from: _, count: _, offsets_per_second: _, reason: _ }
+            | Self::TableAttached { table: _, home: _, watermark: _ }
+            | Self::TableFitted {}
+            | Self::Committed { table: _, watermark: _, metadata: _, complete_through: _, deleted_supervisor: _ }
+            | Self::FilesReleased { table: _, paths: _, unused: _, deleted_supervisor: _ }
+            | Self::TableHalted { error: _, deleted_supervisor: _ }
+            | Self::TableAccepted { reason: _ }
             | Self::RewriteRequested {} => 2,
             Self::ClusterCreated { cluster: _, warehouse: _, format: _ }
             | Self::ClusterRestored { cluster: _, warehouse: _ }

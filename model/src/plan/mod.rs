@@ -34,6 +34,8 @@ pub(crate) fn plan(decision: &mut Decision, name: &str, seen: Option<&Observatio
     if !decision.supervisor(name).is_active() {
         return decision.wind_down(name, "its supervisor is not running");
     }
+    // Without a look at Kafka, no group opens or gets new ends.
+    let seen = seen.filter(|_| supervisor.table_is_ready(now));
     if let Some(seen) = seen {
         groups::stop_at_unavailable(decision, name, seen);
         skip::skip_if_behind(decision, name, seen, max_backfills);

@@ -31,6 +31,9 @@ pub(crate) fn upkeep(decision: &mut Decision, name: &str, steady_now: Time) {
     if decision.table(name).job.is_some() || supervisor.spec.problem().is_some() {
         return;
     }
+    if !is_open_to_upkeep(&supervisor, now) {
+        return;
+    }
     // Mends a schema that release 0.1.0 tangled, and takes up a layout that had to wait for the cluster's format.
     decision.change_schema(name, supervisor.table.schema.untangled());
     expire(decision, &supervisor, now.min(steady_now));
@@ -42,7 +45,19 @@ pub(crate) fn upkeep(decision: &mut Decision, name: &str, steady_now: Time) {
     }
 }
 
+/// An outside catalog may refuse a rewrite, so no second one is built on the files of the first.
+fn is_open_to_upkeep(supervisor: &Supervisor, now: Time) -> bool {
+    let is_waiting = |kind| {
+        let files = supervisor.table.files(kind);
+        !files.is_claimed() || files.has_unprojected_removal()
+    };
+    !supervisor.has_outside_table() || (supervisor.table_is_ready(now) && !TableKind::ALL.into_iter().any(is_waiting))
+}
+
 pub(crate) fn due_job(supervisor: &Supervisor, now: Time) -> Option<Work> {
+    if !is_open_to_upkeep(supervisor, now) {
+        return None;
+    }
     retry(&supervisor.table).or_else(|| compaction(supervisor, now)).or_else(|| rewrite(supervisor))
 }
 
@@ -76,7 +91,7 @@ fn retry(table: &Table) -> Option<Work> {
 
 fn compaction(supervisor: &Supervisor, now: Time) -> Option<Work> {
     let spec = &supervisor.spec.table;
-    TableKind::ALL.into_iter().filter(|_| spec.compact).find_map(|table| {
+    TableKind::ALL.into_iter().filter(|_| spec.compact && supervisor.spec.has_upkeep()).find_map(|table| {
         let inputs = merges(supervisor.table.files(table), spec.target_file_size.as_u64(), now);
         (!inputs.is_empty()).then_some(Work::Compact { table, inputs })
     })

@@ -50,7 +50,12 @@ impl Schema {
         let mut next = self.untangled();
         next.rename_partition_column(spec.partition_column())?;
         let wanted = wanted_columns(spec, &next);
-        let mut declaring = Declaring { last: &mut next.last_field_id, adding: spec.on_new_field() == OnNewField::Add };
+        let mut declaring = Declaring {
+            last: &mut next.last_field_id,
+            adding: spec.on_new_field() == OnNewField::Add,
+            takes_existing: spec.takes_existing_columns(),
+            is_outside: spec.table.catalog.is_some(),
+        };
         declaring.fields(&mut next.fields, wanted, "")?;
         if next.last_field_id as usize > FIELDS_MAX + 2 * RESERVED_NAMES.len() {
             return Err(format!("the table would have more than {FIELDS_MAX} fields"));
@@ -68,8 +73,9 @@ impl Schema {
     }
 
     /// The column keeps its id, so the files that hold it stay as they are.
-    fn rename_partition_column(&mut self, name: &str) -> Result<(), String> {
-        if self.column(name).is_some_and(|field| field.origin != Origin::Partition) {
+    pub fn rename_partition_column(&mut self, name: &str) -> Result<(), String> {
+        let has_one = self.fields.iter().any(|field| field.origin == Origin::Partition);
+        if has_one && self.column(name).is_some_and(|field| field.origin != Origin::Partition) {
             return Err(format!("`partition_column` cannot be `{name}`: the table has such a column"));
         }
         if let Some(field) = self.fields.iter_mut().find(|field| field.origin == Origin::Partition) {
@@ -140,8 +146,9 @@ impl Schema {
         self.fields.iter().filter_map(difference).collect()
     }
 
-    fn succeeded_by(&self, next: Schema) -> Schema {
-        Schema { id: self.id + i32::from(next.fields != self.fields), ..next }
+    pub(crate) fn succeeded_by(&self, next: Schema) -> Schema {
+        let is_changed = next.fields != self.fields || next.required != self.required;
+        Schema { id: self.id + i32::from(is_changed), ..next }
     }
 }
 
@@ -196,6 +203,10 @@ struct Declaring<'a> {
     last: &'a mut i32,
     /// New fields are added, so one that the spec does not name goes on being filled.
     adding: bool,
+    /// The table's own columns stand for declared ones.
+    takes_existing: bool,
+    /// An outside catalog does not say which strings are JSON.
+    is_outside: bool,
 }
 
 impl Declaring<'_> {
@@ -205,6 +216,7 @@ impl Declaring<'_> {
         for field in fields.iter_mut().filter(|field| !wanted_names.contains(&folded(&field.name))) {
             match &mut field.origin {
                 Origin::Value { inferred, .. } if self.adding => *inferred = true,
+                Origin::Value { inferred, .. } if self.takes_existing => *inferred = false,
                 origin => *origin = Origin::Retired,
             }
         }
@@ -228,6 +240,12 @@ impl Declaring<'_> {
             (Type::Struct(fields), Type::Struct(wanted)) => self.fields(fields, wanted, &format!("{place}.")),
             (Type::List { element: inner, .. }, Type::List { element: wanted, .. })
             | (Type::Map { value: inner, .. }, Type::Map { value: wanted, .. }) => self.ty(inner, *wanted, place),
+            // Another writer may have widened it.
+            (ty, wanted) if self.is_outside && widens(&wanted, ty) => Ok(()),
+            (ty @ Type::String, Type::Json) if self.is_outside => {
+                *ty = Type::Json;
+                Ok(())
+            }
             // Iceberg stores both as strings.
             (ty, wanted) if widens(ty, &wanted) || (*ty == Type::Json && wanted == Type::String) => {
                 *ty = wanted;

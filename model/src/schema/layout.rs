@@ -38,7 +38,7 @@ impl Transform {
         self == other || (self.is_time() && other.is_time())
     }
 
-    pub(super) fn takes(self, ty: &Type) -> bool {
+    pub fn takes(self, ty: &Type) -> bool {
         match ty {
             Type::Int | Type::Long | Type::String | Type::Decimal { .. } => !self.is_time(),
             _ if matches!(self, Self::Truncate(_)) => false,
@@ -204,8 +204,19 @@ impl Layout {
                 LayoutField { id: next_id - 1, name, source_id: source.id, transform: by.transform }
             }));
         }
+        Self::among(fields, known)
+    }
+
+    /// The one of a table's `known` layouts that has these fields, or the next new one.
+    pub fn among(fields: Vec<LayoutField>, known: &[Layout]) -> Layout {
         let id = known.iter().find(|layout| layout.fields == fields).map_or(known.len() as i32, |layout| layout.id);
         Layout { id, fields }
+    }
+
+    /// Whether both put every row in the same partition, whatever their ids and names.
+    pub fn parts_like(&self, other: &Layout) -> bool {
+        let rule = |field: &LayoutField| (field.source_id, field.transform);
+        self.fields.iter().map(rule).eq(other.fields.iter().map(rule))
     }
 
     /// Whether any of its fields comes from a member of a struct.

@@ -2,6 +2,7 @@
 
 mod arrow;
 mod evolution;
+mod following;
 mod layout;
 mod names;
 mod spelling;

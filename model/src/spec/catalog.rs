@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Spec;
+use super::{OnNewField, Spec};
 use crate::segment::TableKind;
 
 const IDENTIFIER_BYTES_MAX: usize = 1_024;
@@ -45,6 +45,16 @@ impl Spec {
             identifier.name.push_str("_dead_letters");
         }
         identifier
+    }
+
+    /// Whether it fills the columns that its table already has, by their names.
+    pub fn takes_existing_columns(&self) -> bool {
+        self.table.catalog.is_some() && self.table.columns.is_empty()
+    }
+
+    /// Whether its table may have columns that it does not declare.
+    pub fn may_gain_columns(&self) -> bool {
+        self.on_new_field() == OnNewField::Add || self.table.catalog.is_some()
     }
 
     /// Whether Stoplog compacts its tables and expires their snapshots.

@@ -145,7 +145,7 @@ impl Spec {
         require(table.partition_by.len() <= PARTITION_FIELDS_MAX, || {
             format!("table.partition_by: there are more than {PARTITION_FIELDS_MAX} entries")
         })?;
-        let adding = self.on_new_field() == OnNewField::Add;
+        let adding = self.may_gain_columns();
         require(adding || !table.columns.is_empty() || self.source.format == Format::Raw, || {
             "table.on_new_field: without `columns` it must be `add`, or the table would stay empty".into()
         })?;

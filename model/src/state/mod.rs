@@ -4,6 +4,7 @@
 mod family;
 mod group;
 mod leap;
+mod outside;
 mod slots;
 mod source;
 mod supervisor;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use family::{Child, Children, Parent};
 pub use group::{Failures, Group};
 pub use leap::Leap;
+pub use outside::{Home, Outside, UNCOMMITTED_MAX, Watermark};
 pub use slots::{SLOT, Scale};
 pub use source::{Backfill, Gap, Halt, Source, SourceCounts};
 pub use supervisor::Supervisor;

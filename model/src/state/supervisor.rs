@@ -49,14 +49,14 @@ impl Supervisor {
     }
 
     pub fn is_halted(&self) -> bool {
-        self.source.halt.is_some() || self.spec.problem().is_some()
+        self.source.halt.is_some() || self.table.halt.is_some() || self.spec.problem().is_some()
     }
 
     /// Why it reads nothing until a person acts.
     pub fn halt_reason(&self) -> Option<String> {
         match self.spec.problem() {
             Some(problem) => Some(format!("its stored spec cannot be read: {problem}; apply a corrected spec")),
-            None => self.source.halt.as_ref().map(|halt| halt.error.clone()),
+            None => self.table.halt.clone().or_else(|| self.source.halt.as_ref().map(|halt| halt.error.clone())),
         }
     }
 }

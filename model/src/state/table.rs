@@ -5,7 +5,7 @@ use std::sync::Arc;
 use imbl::{OrdMap, Vector};
 use serde::{Deserialize, Serialize};
 
-use super::Failures;
+use super::{Failures, Outside};
 use crate::event::Rescued;
 use crate::format::{Format, is_default};
 use crate::schema::{Field, Layout, Origin, Schema, partition_warnings};
@@ -39,6 +39,15 @@ pub struct Table {
     pub last_rescued: Option<Time>,
     pub condemned: OrdMap<String, Condemned>,
     pub counts: TableCounts,
+    /// Its outside catalog has the columns and the partitioning that the current spec asks for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_fitted: bool,
+    /// Why nothing more is committed to its outside catalog until a person acts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub halt: Option<String>,
+    /// An operator has said to take its tables as they now are, and the leader has yet to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_accepted: bool,
 }
 
 /// Totals over a table's life.
@@ -123,6 +132,9 @@ pub struct Files {
     /// When the metadata next has a snapshot to expire.
     pub next_expiry: Option<Time>,
     pub complete_through: Option<Time>,
+    /// Set once it is in an outside catalog. `segments` then has only the files that no other writer has touched.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outside: Option<Outside>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

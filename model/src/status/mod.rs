@@ -2,6 +2,7 @@
 
 mod family;
 mod problems;
+mod table;
 mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -121,17 +122,7 @@ impl SupervisorStatus {
                 .iter()
                 .map(|field| ColumnStatus { name: field.name.clone(), ty: field.ty.to_string() })
                 .collect(),
-            table: TableStatus {
-                location: state.location(&supervisor.table.directory(TableKind::Rows)),
-                metadata: table.metadata.as_ref().map(|path| state.location(path)),
-                segments: table.segments.len(),
-                projected: table.projected,
-                behind: table.unprojected.len(),
-                s3_endpoint: None,
-                s3_region: None,
-                to_rewrite: TableKind::ALL.iter().map(|kind| supervisor.table.to_rewrite(*kind).count()).sum(),
-                dead_letters_location: state.location(&supervisor.table.directory(TableKind::DeadLetters)),
-            },
+            table: TableStatus::of(state, supervisor),
         }
     }
 }

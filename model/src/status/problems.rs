@@ -10,7 +10,7 @@ use crate::api::Problem;
 use crate::event::{AtEnd, Flow, Work};
 use crate::observation::is_about_start;
 use crate::protocol::Wait;
-use crate::state::{Failures, Group, State, Supervisor};
+use crate::state::{Failures, Group, State, Supervisor, UNCOMMITTED_MAX};
 use crate::wording::list;
 use crate::{Partition, Period, plan};
 
@@ -48,6 +48,7 @@ impl Problems {
         grave.extend(finder.failing_tasks());
         grave.extend(finder.unavailable_partitions());
         grave.extend(finder.stuck_projection());
+        grave.extend(finder.overdue_commit());
         grave.extend(finder.faulty_workers());
         let mut others: Vec<_> = finder.delays().collect();
         if grave.is_empty() {
@@ -75,6 +76,7 @@ fn way_past(wait: Wait) -> &'static str {
         Wait::Broker => "check the topic, and this node's way to the brokers and its login; it keeps trying",
         Wait::Warehouse => "check the warehouse, and this node's way to it and its credentials; it keeps trying",
         Wait::Registry => "check the schema registry, and this node's way to it and its login; it keeps trying",
+        Wait::Catalog => "check the catalog, and this node's way to it and its login; it keeps trying",
         Wait::Slot => "start another worker, or raise a worker's `slots`",
         Wait::Transaction => "have the producer commit or abort its transaction",
     }
@@ -134,11 +136,20 @@ impl Finder<'_> {
     }
 
     fn stuck_projection(&self) -> Option<Problem> {
-        let is_failing = self.soft.troubles.iter().any(|(wait, _)| *wait == Wait::Warehouse);
+        let is_failing = self.soft.troubles.iter().any(|(wait, _)| matches!(wait, Wait::Warehouse | Wait::Catalog));
         (self.soft.projecting_for > PROJECTING_MAX && !is_failing).then(|| {
             let cause =
                 format!("the Iceberg table has trailed the log for {}", whole_seconds(self.soft.projecting_for));
-            problem(self.soft.leader.as_ref(), cause, way_past(Wait::Warehouse))
+            let wait = if self.supervisor.has_outside_table() { Wait::Catalog } else { Wait::Warehouse };
+            problem(self.soft.leader.as_ref(), cause, way_past(wait))
+        })
+    }
+
+    fn overdue_commit(&self) -> Option<Problem> {
+        self.supervisor.table.is_overdue(self.soft.now).then(|| {
+            let cause =
+                format!("it reads no more, since its catalog has taken nothing for {}", Period(UNCOMMITTED_MAX));
+            problem(None, cause, "mend the catalog; reading goes on by itself after the next commit")
         })
     }
 

@@ -7,6 +7,7 @@ mod golden;
 mod invariants;
 mod load;
 mod odd_specs;
+mod outside;
 mod partitions;
 mod script;
 mod specs;

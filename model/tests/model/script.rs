@@ -166,6 +166,8 @@ impl Script {
             ["upkeep", "doubting", lead] => {
                 Command::Table(name, TableCommand::Upkeep { steady_now: self.world.now - parse::<Period>(lead).0 })
             }
+            ["catalog", words @ ..] => crate::outside::command(supervisor, words, self.world.now),
+            ["accept", reason @ ..] => Command::Table(name, TableCommand::Accept { reason: reason.join(" ") }),
             ["rewrite"] => Command::Table(name, TableCommand::Rewrite),
             ["undelete", id @ ..] => {
                 Command::Supervisor(name, SupervisorCommand::Undelete(id.first().map(|id| parse(id))))
@@ -335,6 +337,8 @@ fn show(key: &str, value: &Value) -> Option<String> {
         (_, Value::Array(items)) if items.is_empty() => return None,
         ("type" | "task" | "group" | "worker" | "outcome" | "state", Value::String(word)) => return Some(word.clone()),
         ("segments" | "dead_letters" | "merges" | "inputs", Value::Array(files)) => files.len().to_string(),
+        ("watermark", _) => value["event"]["seq"].to_string(),
+        ("home", _) => value["uuid"].to_string(),
         ("landmarks", _) => value.to_string(),
         ("schema", _) => value["fields"]
             .as_array()?

@@ -89,6 +89,7 @@ impl Table {
             complete_through: None,
             now: Time(1_774_915_200_000),
             keep_snapshots: Duration::from_secs(86_400),
+            properties: <_>::default(),
         };
         Self { warehouse, next, tiers: Vec::new() }
     }

@@ -16,4 +16,7 @@ pub use error::Error;
 pub use patience::Transfer;
 pub use segment::{LocalSegment, SegmentWriter, WriterLimits, merge_segments, read_segment};
 pub use store::Warehouse;
-pub use table::{Projected, Projection, RECENT_SNAPSHOTS, SNAPSHOTS_MAX, is_expiry_due};
+pub use table::{
+    NewSnapshot, OpenLocation, Projected, Projection, RECENT_SNAPSHOTS, SNAPSHOTS_MAX, TableFile, TableStore,
+    WrittenSnapshot, is_expiry_due,
+};

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::timeout;
 
-use crate::fake::{Broker, Incoming, Place, Wire, open_warehouse};
+use crate::fake::{Broker, Incoming, Place, Wire, catalog_parts, open_warehouse};
 use crate::machine::Hardware;
 use crate::run::fail;
 use crate::world::{TICK, now, require, say, world};
@@ -25,6 +25,7 @@ pub async fn coordinator(hardware: Arc<Hardware>) {
         "name": place.to_string(),
         "listen": place.to_string(),
         "data_dir": hardware.directory,
+        "catalogs": { "lake": { "uri": "http://catalog" } },
         "max_concurrent_backfills": 1,
         "lease": profile.lease,
         "archive_every": "1s",
@@ -32,6 +33,7 @@ pub async fn coordinator(hardware: Arc<Hardware>) {
     });
     let parts = stoplog_coordinator::Parts {
         disk: hardware.drive.clone(),
+        catalogs: catalog_parts(place, hardware.clone()),
         host: hardware,
         transport: Arc::new(Wire(place)),
         kafka: Arc::new(Broker(place)),
@@ -70,10 +72,12 @@ pub async fn worker(hardware: Arc<Hardware>) {
         "name": place.to_string(),
         "coordinators": coordinators,
         "data_dir": hardware.directory,
+        "catalogs": { "lake": { "uri": "http://catalog" } },
         // Two workers have room for two replicas of two groups, and for one task more.
         "slots": 3 * world().profile.supervisors.len(),
     });
     let parts = stoplog_worker::Parts {
+        catalogs: catalog_parts(place, hardware.clone()),
         host: hardware,
         transport: Arc::new(Wire(place)),
         kafka: Arc::new(Broker(place)),

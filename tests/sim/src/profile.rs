@@ -37,6 +37,11 @@ pub struct Profile {
     pub changes_members: bool,
     /// The cluster starts in format 1, and is upgraded this long into the storm.
     pub upgrade_after: Option<Millis>,
+    /// Specs that are applied from this time on name the outside catalog.
+    pub catalog_from: Option<Millis>,
+    /// The chances for each call to the catalog, and of another writer's commit in each tick.
+    pub catalog_errors: f64,
+    pub other_writes: f64,
     /// The storm is this one lasting fault, and nothing else.
     pub blockade: Option<Blockade>,
 }
@@ -67,11 +72,13 @@ impl Profile {
             faults: Vec::new(),
             orders: Vec::new(),
             changes_members: false,
+            catalog_from: None,
             ..stormy
         }
     }
 
     fn draw_stormy(dice: &mut StdRng) -> Self {
+        let upgrade_after = dice.random_bool(0.3).then(|| dice.random_range(0..10_000));
         Self {
             workers: dice.random_range(2..=3),
             supervisors: if dice.random_bool(0.15) { &["a", "b"] } else { &["a"] },
@@ -94,7 +101,10 @@ impl Profile {
             orders: some_of(dice, Order::ALL),
             order_every: one_of(dice, &[300, 1_000, 3_000]),
             changes_members: dice.random_bool(0.3),
-            upgrade_after: dice.random_bool(0.3).then(|| dice.random_range(0..10_000)),
+            upgrade_after,
+            catalog_from: (upgrade_after.is_none() && dice.random_bool(0.5)).then(|| one_of(dice, &[0, 0, 6_000])),
+            catalog_errors: one_of(dice, &[0.0, 0.03, 0.15]),
+            other_writes: one_of(dice, &[0.0, 0.003, 0.02]),
             blockade: None,
         }
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::fake::{Place, deliver};
+use crate::fake::{Place, deliver, other_writer};
 use crate::machine::Machine;
 use crate::nemesis::Nemesis;
 use crate::people::WIPE;
@@ -76,6 +76,7 @@ pub fn run(seed: u64, scratch: &Path, verbose: bool) -> ! {
             nodes.iter_mut().for_each(Machine::heal);
         } else if is_stormy() {
             nemesis.act(&mut nodes);
+            other_writer::act();
         }
         produce();
         if now() > profile.storm + HEALING_MAX {

@@ -13,7 +13,7 @@ use rand::{Rng, SeedableRng};
 use stoplog_model::Time;
 
 use crate::check::{Files, History};
-use crate::fake::{Network, Topic};
+use crate::fake::{Catalog, Network, Topic};
 use crate::profile::Profile;
 
 /// Milliseconds of true time.
@@ -27,6 +27,7 @@ pub struct World {
     pub profile: Profile,
     pub network: Alone<Network>,
     pub topic: Alone<Topic>,
+    pub catalog: Alone<Catalog>,
     pub history: Alone<History>,
     pub files: Alone<Files>,
     /// How often each kind of fault, call and event has happened.
@@ -57,6 +58,7 @@ pub fn create(seed: u64, verbose: bool) {
         topic: Alone(Topic::new(profile.partitions).into()),
         profile,
         network: Alone::default(),
+        catalog: Alone::default(),
         history: Alone::default(),
         files: Alone::default(),
         tally: Alone::default(),

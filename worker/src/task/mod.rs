@@ -29,6 +29,7 @@ mod reporter;
 mod retry;
 mod run;
 mod status;
+mod store;
 mod suspend;
 mod transfer;
 
@@ -37,6 +38,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use stoplog_catalog::Catalogs;
 use stoplog_kafka::Topic;
 use stoplog_model::protocol::Assignment;
 use stoplog_model::{ClusterId, TaskId};
@@ -59,6 +61,7 @@ const DELAY_SHOWN_AFTER: Duration = Duration::from_secs(5);
 pub(crate) struct WorkerContext {
     pub cluster: ClusterId,
     pub warehouse: Warehouse,
+    pub catalogs: Catalogs,
     pub link: Link,
     pub config: Arc<Config>,
     pub parts: Parts,

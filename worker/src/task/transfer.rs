@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use stoplog_model::Period;
 use stoplog_model::protocol::Wait;
 use stoplog_model::segment::{Segment, TableKind, Writer};
-use stoplog_warehouse::{LocalSegment, Transfer};
+use stoplog_warehouse::{LocalSegment, Transfer, Warehouse};
 use tokio::time::Instant;
 
 use super::retry::Failure;
@@ -50,7 +50,7 @@ impl Task {
         let mut uploads = Vec::new();
         for file in files {
             let path = format!("{prefix}{}.parquet", self.take_number());
-            uploads.push(self.upload_one(file, path));
+            uploads.push(self.upload_one(table, file, path));
         }
         let all_small = files.iter().all(|file| file.bytes <= SMALL_FILE_BYTES_MAX);
         let at_once = if all_small { UPLOADS_AT_ONCE } else { 1 };
@@ -60,17 +60,17 @@ impl Task {
         segments
     }
 
-    async fn upload_one(&self, local: &LocalSegment, path: String) -> Result<Segment, String> {
-        let transfer = self.follow_transfer("uploading", local.bytes);
-        let attempt = || async {
-            match self.worker.warehouse.upload_with(&local.file, &path, &transfer).await {
+    async fn upload_one(&self, table: TableKind, local: &LocalSegment, path: String) -> Result<Segment, String> {
+        let transfer = &self.follow_transfer("uploading", local.bytes);
+        let attempt = |store: Warehouse, path: String| async move {
+            match store.upload_with(&local.file, &path, transfer).await {
                 Ok(()) => Ok(()),
                 // No retry brings back a local file.
                 Err(error) if !local.file.exists() => Err(Failure::Permanent(error.to_string())),
                 Err(error) => Err(Failure::Transient(error.to_string())),
             }
         };
-        self.with_retries(Wait::Warehouse, attempt).await?;
+        self.with_retries(Wait::Warehouse, || self.in_store(table, &path, attempt)).await?;
         self.worker.metrics.uploaded_bytes.inc_by(local.bytes);
         Ok(Segment { path, rows: local.rows, bytes: local.bytes, checksum: local.checksum, partition: local.partition })
     }
@@ -88,20 +88,20 @@ impl Task {
     }
 
     async fn download_one(&self, segment: &Segment, file: PathBuf) -> Result<PathBuf, String> {
-        let warehouse = &self.worker.warehouse;
-        let transfer = self.follow_transfer("downloading", segment.bytes);
-        let attempt = || async {
-            match warehouse.download_with(&segment.path, &file, &transfer).await {
-                Ok(checksum) => Ok(checksum),
+        let (transfer, copy) = (&self.follow_transfer("downloading", segment.bytes), &file);
+        let attempt = |store: Warehouse, path: String| async move {
+            match store.download_with(&path, copy, transfer).await {
+                Ok(checksum) => Ok((checksum, store.location(&path))),
                 Err(error) if error.is_not_found() || error.is_disk_full() => {
                     Err(Failure::Permanent(error.to_string()))
                 }
                 Err(error) => Err(Failure::Transient(error.to_string())),
             }
         };
-        let checksum = self.with_retries(Wait::Warehouse, attempt).await?;
+        let table = TableKind::of(&segment.path);
+        let (checksum, location) =
+            self.with_retries(Wait::Warehouse, || self.in_store(table, &segment.path, attempt)).await?;
         if checksum != segment.checksum {
-            let location = warehouse.location(&segment.path);
             return Err(format!("{location} does not match its checksum; `stoplog verify` checks the rest"));
         }
         Ok(file)

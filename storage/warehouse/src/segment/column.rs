@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::{FieldRef, Schema};
-use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::errors::Result;
@@ -19,6 +18,7 @@ use parquet::schema::types::SchemaDescriptor;
 
 use super::encoding::{self, Choice};
 use super::footer::BOUND_BYTES_MAX;
+use super::parquet_schema;
 
 /// What a leaf's encoder holds and does not report, which is mostly its zstd context.
 const ENCODER_BYTES: usize = 512 << 10;
@@ -52,7 +52,8 @@ pub struct ColumnType {
 
 impl ColumnType {
     pub fn new(field: &FieldRef) -> Result<Self> {
-        Ok(Self { field: field.clone(), parquet: ArrowSchemaConverter::new().convert(&Schema::new([field.clone()]))? })
+        let parquet = parquet_schema::of(&Schema::new([field.clone()]))?;
+        Ok(Self { field: field.clone(), parquet: SchemaDescriptor::new(parquet) })
     }
 
     /// Parquet makes encoders only for a whole file, so this describes a file that has just this column.

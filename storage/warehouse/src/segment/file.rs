@@ -11,7 +11,6 @@ use arrow_array::types::{Float32Type, Float64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, SchemaRef};
-use parquet::arrow::ArrowSchemaConverter;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::TypePtr;
 use stoplog_model::Hasher;
@@ -20,7 +19,7 @@ use stoplog_model::schema::Schema;
 use super::column::{self, Column, ColumnType};
 use super::footer::Footer;
 use super::partition::PartitionValues;
-use super::{LocalSegment, field_id};
+use super::{LocalSegment, field_id, parquet_schema};
 use crate::error::{Cause, Error};
 
 const ROW_GROUP_ROWS_MAX: usize = 1 << 20;
@@ -39,7 +38,7 @@ pub struct Shape {
 impl Shape {
     pub fn new(schema: &Schema) -> Result<Arc<Self>, Cause> {
         let arrow = schema.to_arrow();
-        let parquet = ArrowSchemaConverter::new().schema_root("table").convert(&arrow)?.root_schema_ptr();
+        let parquet = parquet_schema::of(&arrow)?;
         let columns = arrow.fields().iter().map(ColumnType::new).collect::<Result<_, _>>()?;
         Ok(Arc::new(Self { arrow, parquet, columns }))
     }

@@ -5,6 +5,7 @@ mod encoding;
 mod file;
 pub(crate) mod footer;
 mod merge;
+mod parquet_schema;
 pub(crate) mod partition;
 mod read;
 mod spill;

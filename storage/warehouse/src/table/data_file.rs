@@ -156,7 +156,12 @@ pub fn widened(file: &DataFile, layout: i32, ty: &StructType) -> Result<DataFile
             (literal, _) => Some(Literal::Primitive(literal)),
         }
     });
-    Ok(DataFileBuilder::default()
+    let mut builder = DataFileBuilder::default();
+    if let Some(order) = file.sort_order_id() {
+        builder.sort_order_id(order);
+    }
+    Ok(builder
+        .key_metadata(file.key_metadata().map(<[u8]>::to_vec))
         .content(file.content_type())
         .file_format(file.file_format())
         .file_path(file.file_path().into())

@@ -1,104 +1,74 @@
-//! A table version in the making. Its files stay in memory, and are written together at the end.
+//! A version of a table in Stoplog's own catalog, in the making.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
 use stoplog_model::Hash;
 use stoplog_model::segment::{Writer, version_prefix};
 
-use super::cache::{Parse, Parsed};
 use super::manifest::Stamp;
 use super::metadata::Metadata;
+use super::new_files::NewFiles;
+use super::step::{Step, progress_summary};
+use super::table_store::TableStore;
 use super::types::TableTypes;
 use super::{Projected, Projection};
-use crate::Warehouse;
 use crate::error::Cause;
-use crate::store::REQUESTS_IN_FLIGHT_MAX;
 
 pub struct Draft<'a> {
-    pub warehouse: &'a Warehouse,
-    pub projection: &'a Projection,
-    pub types: TableTypes,
-    pub metadata: Metadata,
+    projection: &'a Projection,
+    metadata: Metadata,
     /// A hash of the projection. Names and snapshot ids come from it, so one name has one meaning.
     seed: Hash,
-    /// By path.
-    files: BTreeMap<String, (Bytes, Parsed)>,
-    /// The paths of the files that the next version will not read.
-    superseded: Vec<String>,
+    files: NewFiles<'a>,
 }
 
 impl<'a> Draft<'a> {
-    pub async fn begin(warehouse: &'a Warehouse, projection: &'a Projection) -> Result<Self, Cause> {
+    pub async fn begin(store: &'a TableStore, projection: &'a Projection) -> Result<Self, Cause> {
+        let warehouse = &store.home;
         let types = TableTypes::new(&projection.schema, &projection.layouts)?;
         let mut metadata = match &projection.parent {
             Some(parent) => warehouse.load::<Metadata>(parent).await?.successor(warehouse.location(parent)),
             None => Metadata::new(projection),
         };
         metadata.update(projection, &types, warehouse.uri(&projection.directory))?;
-        let (seed, superseded) = (seed(projection)?, projection.parent.iter().cloned().collect());
-        Ok(Self { warehouse, projection, types, metadata, seed, files: BTreeMap::new(), superseded })
-    }
-
-    /// The next snapshot's id is below 2^53, so that every JSON reader keeps it exact.
-    pub fn next_stamp(&self) -> Stamp {
-        let sequence_number = self.metadata.last_sequence_number + 1;
-        let id = Hash::of(&[&self.seed.0, &sequence_number.to_le_bytes()]).short() >> 11;
-        Stamp { snapshot_id: id.max(1).cast_signed(), sequence_number }
-    }
-
-    /// The path for the next manifest or manifest list that is added.
-    pub fn next_path(&self, ending: &str) -> String {
-        let Projection { cluster, version, directory, .. } = self.projection;
-        let prefix = Writer::Projection(*cluster, *version).prefix(directory);
-        format!("{prefix}{}-{}.{ending}", self.attempt(), self.files.len())
-    }
-
-    fn metadata_path(&self) -> String {
-        let Projection { cluster, version, directory, .. } = self.projection;
-        format!("{}{}.metadata.json", version_prefix(directory, *cluster, *version), self.attempt())
-    }
-
-    /// The part of a name that no other attempt at this version has.
-    fn attempt(&self) -> String {
-        format!("{:016x}-{:016x}", self.projection.nonce, self.seed.short())
-    }
-
-    pub fn add_file<T: Parse>(&mut self, path: String, bytes: Bytes, parsed: T) {
-        self.files.insert(path, (bytes, Arc::new(parsed)));
-    }
-
-    pub async fn load<T: Parse>(&self, location: &str) -> Result<Arc<T>, Cause> {
-        let path = self.warehouse.path_of(location)?;
-        match self.files.get(path).and_then(|(_, parsed)| parsed.clone().downcast().ok()) {
-            Some(parsed) => Ok(parsed),
-            None => Ok(self.warehouse.load(path).await?),
+        let seed = seed(projection)?;
+        let prefix = Writer::Projection(projection.cluster, projection.version).prefix(&projection.directory);
+        let mut files = NewFiles::new(store, types, format!("{prefix}{}", attempt(projection, seed)));
+        if let Some(parent) = &projection.parent {
+            files.supersede(&warehouse.location(parent));
         }
+        Ok(Self { projection, metadata, seed, files })
     }
 
-    pub fn supersede(&mut self, location: &str) -> Result<(), Cause> {
-        self.superseded.push(self.warehouse.path_of(location)?.into());
+    pub async fn add_snapshot(&mut self, step: Step<'_>) -> Result<(), Cause> {
+        let stamp = Stamp::drawn(self.seed, self.metadata.last_sequence_number + 1);
+        let parent = self.metadata.current().map(|parent| (parent.snapshot_id, parent.manifest_list.as_str()));
+        let list = self.files.add_manifest_list(parent, &step, stamp).await?;
+        self.metadata.push(stamp.snapshot_id, list, self.summary(&step)?);
         Ok(())
     }
 
+    fn summary(&self, step: &Step<'_>) -> Result<BTreeMap<String, String>, Cause> {
+        let Projection { seq, offsets, complete_through, .. } = self.projection;
+        let mut summary = step.summary(self.metadata.current().map(|parent| &parent.summary));
+        summary.extend(progress_summary(*seq, Some(offsets), *complete_through)?);
+        Ok(summary)
+    }
+
     pub async fn write(mut self) -> Result<Projected, Cause> {
-        let next_expiry = self.metadata.expire(self.projection.now, self.projection.keep_snapshots);
-        let (path, metadata) = (self.metadata_path(), std::mem::take(&mut self.metadata));
-        self.add_file(path.clone(), serde_json::to_vec(&metadata)?.into(), metadata);
-        // A file that exists is from this same projection, tried before, and says the same.
-        let writes: Vec<_> =
-            self.files.iter().map(|(path, (bytes, _))| self.warehouse.create(path, bytes.clone())).collect();
-        stream::iter(writes).buffer_unordered(REQUESTS_IN_FLIGHT_MAX).try_collect::<Vec<_>>().await?;
-        for (path, (bytes, parsed)) in self.files {
-            self.warehouse.cache.insert(&path, parsed, bytes.len());
-        }
-        for path in &self.superseded {
-            self.warehouse.cache.forget(path);
-        }
+        let Projection { cluster, version, directory, now, keep_snapshots, .. } = self.projection;
+        let next_expiry = self.metadata.expire(*now, *keep_snapshots);
+        let prefix = version_prefix(directory, *cluster, *version);
+        let path = format!("{prefix}{}.metadata.json", attempt(self.projection, self.seed));
+        self.files.add(path.clone(), serde_json::to_vec(&self.metadata)?.into(), self.metadata);
+        self.files.write().await?;
         Ok(Projected { metadata: path, next_expiry })
     }
+}
+
+/// The part of a name that no other attempt at this version has.
+fn attempt(projection: &Projection, seed: Hash) -> String {
+    format!("{:016x}-{:016x}", projection.nonce, seed.short())
 }
 
 fn seed(projection: &Projection) -> Result<Hash, Cause> {
@@ -117,7 +87,8 @@ fn seed(projection: &Projection) -> Result<Hash, Cause> {
         complete_through,
         now,
         keep_snapshots,
+        properties,
     } = projection;
-    let table = (directory, cluster, version, nonce, parent, schema, layouts, layout);
+    let table = (directory, cluster, version, nonce, parent, schema, layouts, layout, properties);
     Ok(Hash::of(&[&serde_json::to_vec(&(table, changes, seq, offsets, complete_through, now, keep_snapshots))?]))
 }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use iceberg::io::FileIO;
 use iceberg::spec::{
-    DataFile, FormatVersion, Manifest, ManifestFile, ManifestList, ManifestListWriter, ManifestStatus,
+    DataFile, FormatVersion, Manifest, ManifestEntry, ManifestFile, ManifestList, ManifestListWriter, ManifestStatus,
     ManifestWriterBuilder,
 };
+use stoplog_model::Hash;
 
 use super::data_file::widened;
 use super::types::TableTypes;
@@ -23,18 +24,59 @@ pub struct Stamp {
     pub sequence_number: i64,
 }
 
+impl Stamp {
+    /// The id is below 2^53, so that every JSON reader keeps it exact.
+    pub fn drawn(seed: Hash, sequence_number: i64) -> Self {
+        let id = Hash::of(&[&seed.0, &sequence_number.to_le_bytes()]).short() >> 11;
+        Self { snapshot_id: id.max(1).cast_signed(), sequence_number }
+    }
+}
+
+/// Stands for a number that an entry leaves to its manifest, as other writers' new entries do.
+const INHERITED: i64 = -1;
+
 #[derive(Clone)]
 pub struct Entry {
     pub status: ManifestStatus,
-    /// When the file joined the table.
+    /// When the file joined the table. Deletes apply to it by this sequence number.
     pub added: Stamp,
+    /// Higher than that of `added` in a file that another writer has made from older ones.
+    file_sequence_number: i64,
     pub file: Arc<DataFile>,
 }
 
 impl Entry {
+    pub fn added(file: DataFile, stamp: Stamp) -> Self {
+        Self {
+            status: ManifestStatus::Added,
+            added: stamp,
+            file_sequence_number: stamp.sequence_number,
+            file: file.into(),
+        }
+    }
+
+    /// This entry of `manifest`, as another manifest would list it.
+    pub fn carried_over(&self, manifest: &ManifestFile) -> Self {
+        let own_or = |own, inherited| if own == INHERITED { inherited } else { own };
+        Self {
+            status: ManifestStatus::Existing,
+            added: Stamp {
+                snapshot_id: own_or(self.added.snapshot_id, manifest.added_snapshot_id),
+                sequence_number: own_or(self.added.sequence_number, manifest.sequence_number),
+            },
+            file_sequence_number: own_or(self.file_sequence_number, manifest.sequence_number),
+            file: self.file.clone(),
+        }
+    }
+
     pub fn is_live(&self) -> bool {
         self.status != ManifestStatus::Deleted
     }
+}
+
+/// Another writer's manifest may lack its counts.
+pub fn may_have_live_files(manifest: &ManifestFile) -> bool {
+    manifest.has_added_files() || manifest.has_existing_files()
 }
 
 pub fn live_files(manifest: &ManifestFile) -> u32 {
@@ -56,12 +98,13 @@ pub async fn encode(
     for entry in entries {
         let file = widened(&entry.file, layout, &partition_type)?;
         let Stamp { snapshot_id, sequence_number } = entry.added;
+        let file_sequence_number = Some(entry.file_sequence_number);
         match entry.status {
             ManifestStatus::Added => writer.add_file(file, sequence_number),
             ManifestStatus::Existing => {
-                writer.add_existing_file(file, snapshot_id, sequence_number, Some(sequence_number))
+                writer.add_existing_file(file, snapshot_id, sequence_number, file_sequence_number)
             }
-            ManifestStatus::Deleted => writer.add_delete_file(file, sequence_number, Some(sequence_number)),
+            ManifestStatus::Deleted => writer.add_delete_file(file, sequence_number, file_sequence_number),
         }?;
     }
     let oldest = entries.iter().filter(|entry| entry.is_live()).map(|entry| entry.added.sequence_number).min();
@@ -78,12 +121,16 @@ pub async fn encode(
 pub fn decode(bytes: &[u8]) -> Result<Vec<Entry>, Cause> {
     let (entries, _) = Manifest::parse_avro(bytes)?.into_parts();
     let live = entries.into_iter().filter(|entry| entry.is_alive()).map(Arc::unwrap_or_clone);
-    live.map(|entry| {
-        let (snapshot_id, sequence_number) =
-            entry.snapshot_id.zip(entry.sequence_number).ok_or("Stoplog did not write this manifest")?;
-        Ok(Entry { status: entry.status, added: Stamp { snapshot_id, sequence_number }, file: entry.data_file.into() })
-    })
-    .collect()
+    let entry = |entry: ManifestEntry| Entry {
+        status: entry.status,
+        added: Stamp {
+            snapshot_id: entry.snapshot_id.unwrap_or(INHERITED),
+            sequence_number: entry.sequence_number.unwrap_or(INHERITED),
+        },
+        file_sequence_number: entry.file_sequence_number.unwrap_or(INHERITED),
+        file: entry.data_file.into(),
+    };
+    Ok(live.map(entry).collect())
 }
 
 pub async fn encode_list(manifests: &[ManifestFile], stamp: Stamp, parent: Option<i64>) -> Result<Bytes, Cause> {

@@ -81,7 +81,6 @@ impl Metadata {
             table_uuid: uuid.to_string(),
             last_updated_ms: projection.now.0,
             sort_orders: vec![SortOrder::unsorted_order()],
-            properties: [("write.parquet.compression-codec".into(), "zstd".into())].into(),
             ..Self::default()
         }
     }
@@ -101,6 +100,7 @@ impl Metadata {
         types.manifest_spec(projection.layout)?;
         // Manifests and segments keep their plain paths, since release 0.1.0 cannot go on from any others.
         self.location = location;
+        self.set_properties(&projection.properties);
         self.set_time(projection.now, projection.keep_snapshots);
         self.last_column_id = self.last_column_id.max(projection.schema.last_field_id);
         self.current_schema_id = projection.schema.id;
@@ -111,6 +111,13 @@ impl Metadata {
         let highest = types.specs.values().filter_map(PartitionSpec::highest_field_id).max();
         self.last_partition_id = highest.unwrap_or(NO_PARTITION_FIELD);
         Ok(())
+    }
+
+    /// Stoplog's own are the only ones that outlast their removal from the spec.
+    fn set_properties(&mut self, of_spec: &BTreeMap<String, String>) {
+        self.properties.retain(|key, _| key.starts_with("stoplog."));
+        self.properties.insert("write.parquet.compression-codec".into(), "zstd".into());
+        self.properties.extend(of_spec.clone());
     }
 
     pub fn current(&self) -> Option<&Snapshot> {

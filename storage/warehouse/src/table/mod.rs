@@ -1,21 +1,26 @@
-//! The Iceberg table as a projection of the event log.
+//! The Iceberg table as a projection of the event log, in Stoplog's own catalog or, through `outside`, in another.
 //!
 //! Every file here is written once, under a name of its own, and means nothing until the log records the
 //! metadata file that leads to it. Only the pointer is ever changed.
 
 mod cache;
 mod clock;
+mod contents;
 mod data_file;
 mod draft;
 mod expiry;
 mod manifest;
 mod metadata;
+mod new_files;
+mod outside;
 mod pointer;
 mod snapshot;
 mod step;
 mod sweep;
+mod table_store;
 mod types;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,7 +29,10 @@ use stoplog_model::segment::TableChange;
 use stoplog_model::{ClusterId, Offsets, Seq, Time};
 
 pub(crate) use cache::Cache;
+pub use contents::TableFile;
 pub use expiry::{RECENT_SNAPSHOTS, SNAPSHOTS_MAX, is_expiry_due};
+pub use outside::{NewSnapshot, WrittenSnapshot};
+pub use table_store::{OpenLocation, TableStore};
 
 use crate::{Error, Warehouse};
 
@@ -51,6 +59,8 @@ pub struct Projection {
     pub complete_through: Option<Time>,
     pub now: Time,
     pub keep_snapshots: Duration,
+    /// Those of the spec.
+    pub properties: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,7 +75,8 @@ impl Warehouse {
     /// Writes the next version of a table. No reader sees it until it is committed and pointed at.
     pub async fn project(&self, projection: &Projection) -> Result<Projected, Error> {
         self.attempt("update the table", &projection.directory, async {
-            let mut draft = draft::Draft::begin(self, projection).await?;
+            let store = TableStore::within(self.clone());
+            let mut draft = draft::Draft::begin(&store, projection).await?;
             for step in step::steps(&projection.changes) {
                 draft.add_snapshot(step).await?;
             }

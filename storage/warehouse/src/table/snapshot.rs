@@ -1,17 +1,17 @@
-//! Makes a snapshot: its manifests, its manifest list and its summary.
+//! Makes a snapshot's manifests and its manifest list.
 //!
 //! Manifests are merged in tiers by their number of files, so that a table has few of them and an entry is
 //! rewritten only a few times. New files get a manifest of their own: they are the likeliest to be compacted
 //! soon, which would otherwise rewrite a large one each time.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::{ManifestFile, ManifestStatus};
+use stoplog_model::segment::{Writer, file_name};
 
-use super::draft::Draft;
-use super::manifest::{self, Entry, Stamp, live_files};
+use super::manifest::{self, Entry, Stamp, live_files, may_have_live_files};
+use super::new_files::NewFiles;
 use super::step::Step;
 use crate::error::Cause;
 use crate::store::REQUESTS_IN_FLIGHT_MAX;
@@ -25,17 +25,22 @@ const MANIFEST_ENTRIES_MAX: u32 = MERGE_WIDTH.pow(3);
 /// Entries that are to be written, by layout id.
 type Entries = BTreeMap<i32, Vec<Entry>>;
 
-impl Draft<'_> {
-    pub async fn add_snapshot(&mut self, step: Step<'_>) -> Result<(), Cause> {
-        let stamp = self.next_stamp();
+impl NewFiles<'_> {
+    /// `parent` is the id and the manifest list of the snapshot before. Returns the new list's location.
+    pub async fn add_manifest_list(
+        &mut self,
+        parent: Option<(i64, &str)>,
+        step: &Step<'_>,
+        stamp: Stamp,
+    ) -> Result<String, Cause> {
         let mut kept = Vec::new();
-        if let Some(list) = self.metadata.current().map(|parent| parent.manifest_list.clone()) {
-            let manifests = self.load::<Vec<ManifestFile>>(&list).await?;
-            kept.extend(manifests.iter().filter(|manifest| live_files(manifest) > 0).cloned());
-            self.supersede(&list)?;
+        if let Some((_, list)) = parent {
+            let manifests = self.load::<Vec<ManifestFile>>(list).await?;
+            kept.extend(manifests.iter().filter(|manifest| may_have_live_files(manifest)).cloned());
+            self.supersede(list);
         }
-        let added = self.added_entries(&step, stamp).await?;
-        let rewritten = self.remove_files(&step, &mut kept).await?;
+        let added = self.added_entries(step, stamp).await?;
+        let rewritten = self.remove_files(step, &mut kept).await?;
         let merged = self.merge_tiers(&mut kept).await?;
 
         // Newest first, as in Iceberg's own lists.
@@ -47,23 +52,27 @@ impl Draft<'_> {
         }
         manifests.append(&mut kept);
 
-        let parent = self.metadata.current().map(|parent| parent.snapshot_id);
         let path = self.next_path("list.avro");
-        self.metadata.push(stamp.snapshot_id, self.warehouse.location(&path), self.summary(&step)?);
-        let list = manifest::encode_list(&manifests, stamp, parent).await?;
-        self.add_file(path, list, manifests);
-        Ok(())
+        let location = self.warehouse().location(&path);
+        let list = manifest::encode_list(&manifests, stamp, parent.map(|(id, _)| id)).await?;
+        self.add(path, list, manifests);
+        Ok(location)
+    }
+
+    async fn entries_of(&self, manifest: &ManifestFile) -> Result<Vec<Entry>, Cause> {
+        let listed = self.load::<Vec<Entry>>(&manifest.manifest_path).await?;
+        Ok(listed.iter().map(|entry| entry.carried_over(manifest)).collect())
     }
 
     async fn added_entries(&self, step: &Step<'_>, stamp: Stamp) -> Result<Entries, Cause> {
         // In the order of time, so that each manifest of a large backlog covers a short stretch of it.
         let mut segments = step.added.clone();
         segments.sort_by_key(|segment| segment.partition.until);
-        let reads: Vec<_> = segments.iter().map(|segment| self.warehouse.data_file(segment, &self.types)).collect();
+        let reads: Vec<_> = segments.iter().map(|segment| self.warehouse().data_file(segment, &self.types)).collect();
         let files: Vec<_> = stream::iter(reads).buffered(REQUESTS_IN_FLIGHT_MAX).try_collect().await?;
         let mut entries = Entries::new();
         for (segment, file) in segments.iter().zip(files) {
-            let entry = Entry { status: ManifestStatus::Added, added: stamp, file: Arc::new(file) };
+            let entry = Entry::added(file, stamp);
             entries.entry(segment.partition.layout).or_default().push(entry);
         }
         Ok(entries)
@@ -71,78 +80,69 @@ impl Draft<'_> {
 
     /// Takes the manifests that list a removed file out of `kept`, and gives their entries.
     async fn remove_files(&mut self, step: &Step<'_>, kept: &mut Vec<ManifestFile>) -> Result<Entries, Cause> {
-        let layouts: BTreeSet<_> = step.removed.values().map(|segment| segment.partition.layout).collect();
-        let mut sought: BTreeSet<_> = step.removed.keys().map(|path| self.warehouse.location(path)).collect();
+        let mut sought: BTreeSet<_> = step.removed.keys().map(|path| file_name(path)).collect();
+        let specs = step.removed.values().map(|segment| self.types.manifest_spec(segment.partition.layout));
+        let specs = specs.map(|spec| Ok(spec?.spec_id())).collect::<Result<BTreeSet<_>, Cause>>()?;
         let mut entries = Entries::new();
         for manifest in std::mem::take(kept) {
-            if sought.is_empty() || !layouts.contains(&manifest.partition_spec_id) {
+            let may_list_one = !sought.is_empty() && specs.contains(&manifest.partition_spec_id);
+            let Some(layout) = self.types.layout_of(&manifest).filter(|_| may_list_one) else {
+                kept.push(manifest);
+                continue;
+            };
+            let mut listed = self.entries_of(&manifest).await?;
+            for entry in listed.iter_mut().filter(|entry| sought.remove(file_name(entry.file.file_path()))) {
+                entry.status = ManifestStatus::Deleted;
+            }
+            if listed.iter().all(Entry::is_live) {
                 kept.push(manifest);
                 continue;
             }
-            let listed = self.load::<Vec<Entry>>(&manifest.manifest_path).await?;
-            if !listed.iter().any(|entry| sought.contains(entry.file.file_path())) {
-                kept.push(manifest);
-                continue;
-            }
-            entries.entry(manifest.partition_spec_id).or_default().extend(listed.iter().map(|entry| {
-                let removed = sought.remove(entry.file.file_path());
-                Entry {
-                    status: if removed { ManifestStatus::Deleted } else { ManifestStatus::Existing },
-                    ..entry.clone()
-                }
-            }));
-            self.supersede(&manifest.manifest_path)?;
+            entries.entry(layout).or_default().extend(listed);
+            self.supersede(&manifest.manifest_path);
         }
         match sought.first() {
-            Some(location) => Err(format!("{location} is to be removed, but the table does not have it").into()),
+            Some(name) => Err(format!("{name} is to be removed, but the table does not have it").into()),
             None => Ok(entries),
         }
     }
 
     /// Takes the manifests of every full tier out of `kept`, and gives each tier's layout and entries.
     async fn merge_tiers(&mut self, kept: &mut Vec<ManifestFile>) -> Result<Vec<(i32, Vec<Entry>)>, Cause> {
-        let tier = |manifest: &ManifestFile| {
-            let files = live_files(manifest);
-            (files < MANIFEST_ENTRIES_MAX).then(|| (manifest.partition_spec_id, files.ilog(MERGE_WIDTH)))
-        };
         let mut widths = BTreeMap::<_, u32>::new();
-        for tier in kept.iter().filter_map(tier) {
+        for tier in kept.iter().filter_map(|manifest| self.tier(manifest)) {
             *widths.entry(tier).or_default() += 1;
         }
         let mut merged = Vec::new();
         for (full, _) in widths.into_iter().filter(|(_, width)| *width >= MERGE_WIDTH) {
-            let members: Vec<_> = kept.extract_if(.., |manifest| tier(manifest) == Some(full)).collect();
+            let members: Vec<_> = kept.extract_if(.., |manifest| self.tier(manifest) == Some(full)).collect();
             let mut entries = Vec::new();
             for manifest in members.iter().rev() {
-                let listed = self.load::<Vec<Entry>>(&manifest.manifest_path).await?;
-                entries.extend(listed.iter().map(|entry| Entry { status: ManifestStatus::Existing, ..entry.clone() }));
-                self.supersede(&manifest.manifest_path)?;
+                entries.extend(self.entries_of(manifest).await?);
+                self.supersede(&manifest.manifest_path);
             }
             merged.push((full.0, entries));
         }
         Ok(merged)
     }
 
+    /// Its layout and its tier, unless it is full or another writer's.
+    fn tier(&self, manifest: &ManifestFile) -> Option<(i32, u32)> {
+        Writer::of(&manifest.manifest_path)?;
+        let files = Some(live_files(manifest)).filter(|files| *files < MANIFEST_ENTRIES_MAX)?;
+        Some((self.types.layout_of(manifest)?, files.checked_ilog(MERGE_WIDTH)?))
+    }
+
     async fn add_manifest(&mut self, entries: &[Entry], layout: i32, stamp: Stamp) -> Result<ManifestFile, Cause> {
         let path = self.next_path("avro");
-        let location = self.warehouse.location(&path);
+        let location = self.warehouse().location(&path);
         let (manifest, bytes) = manifest::encode(location, entries, layout, &self.types, stamp).await?;
-        self.add_file(path, bytes, entries.iter().filter(|entry| entry.is_live()).cloned().collect::<Vec<_>>());
+        self.add(path, bytes, entries.iter().filter(|entry| entry.is_live()).cloned().collect::<Vec<_>>());
         if live_files(&manifest) == 0 {
-            self.supersede(&manifest.manifest_path)?;
+            self.supersede(&manifest.manifest_path);
         }
         // Encoding never waits, and a large backlog has many manifests.
         tokio::task::yield_now().await;
         Ok(manifest)
-    }
-
-    fn summary(&self, step: &Step<'_>) -> Result<BTreeMap<String, String>, Cause> {
-        let mut summary = step.counters(self.metadata.current().map(|parent| &parent.summary));
-        summary.insert("operation".into(), step.operation.as_str().into());
-        summary.insert("stoplog.seq".into(), self.projection.seq.to_string());
-        summary.insert("stoplog.offsets".into(), serde_json::to_string(&self.projection.offsets)?);
-        summary
-            .extend(self.projection.complete_through.map(|time| ("stoplog.complete-through".into(), time.to_string())));
-        Ok(summary)
     }
 }

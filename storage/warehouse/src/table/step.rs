@@ -8,6 +8,11 @@ use std::sync::Arc;
 
 use iceberg::spec::Operation;
 use stoplog_model::segment::{Segment, TableChange};
+use stoplog_model::{Offsets, Seq, Time};
+
+use crate::error::Cause;
+
+pub type Summary = BTreeMap<String, String>;
 
 /// What one snapshot does.
 pub struct Step<'a> {
@@ -27,7 +32,7 @@ pub fn steps(changes: &[Arc<TableChange>]) -> Vec<Step<'_>> {
 }
 
 /// A file that comes and goes within the run is left out.
-fn net<'a>(run: &[&'a TableChange]) -> Option<Step<'a>> {
+pub fn net<'a>(run: &[&'a TableChange]) -> Option<Step<'a>> {
     let mut added: Vec<_> = run.iter().flat_map(|change| &change.added).collect();
     let mut removed: BTreeMap<_, _> =
         run.iter().flat_map(|change| &change.removed).map(|segment| (segment.path.as_str(), segment)).collect();
@@ -43,27 +48,44 @@ fn net<'a>(run: &[&'a TableChange]) -> Option<Step<'a>> {
 }
 
 impl Step<'_> {
-    /// Iceberg's standard counters for the snapshot, given those of its parent.
-    pub fn counters(&self, parent: Option<&BTreeMap<String, String>>) -> BTreeMap<String, String> {
+    pub fn empty() -> Self {
+        Self { operation: Operation::Append, added: Vec::new(), removed: BTreeMap::new() }
+    }
+
+    /// Iceberg's standard summary of the snapshot, given that of its parent.
+    pub fn summary(&self, parent: Option<&Summary>) -> Summary {
         let sums = |segments: &mut dyn Iterator<Item = &&Segment>| {
             segments
                 .fold([0; 3], |[files, rows, bytes], segment| [files + 1, rows + segment.rows, bytes + segment.bytes])
         };
         let (added, removed) = (sums(&mut self.added.iter()), sums(&mut self.removed.values()));
+        // A total that another writer has left out stays unknown.
+        let before = |total: &str| parent.map_or(Some(0), |parent| parent.get(total)?.parse::<u64>().ok());
         let names = [("data-files", "deleted"), ("records", "deleted"), ("files-size", "removed")];
         let mut counters = BTreeMap::new();
         for (((name, gone), added), removed) in names.into_iter().zip(added).zip(removed) {
             let total = format!("total-{name}");
-            let before: u64 = parent.and_then(|parent| parent.get(&total)?.parse().ok()).unwrap_or(0);
-            counters.insert(total, (before + added).saturating_sub(removed));
+            counters.extend(before(&total).map(|before| (total, (before + added).saturating_sub(removed))));
             let moved = [(format!("added-{name}"), added), (format!("{gone}-{name}"), removed)];
             counters.extend(moved.into_iter().filter(|(_, count)| *count > 0));
         }
-        for name in ["total-delete-files", "total-position-deletes", "total-equality-deletes"] {
-            counters.insert(name.into(), 0);
+        for total in ["total-delete-files", "total-position-deletes", "total-equality-deletes"] {
+            counters.extend(before(total).map(|before| (total.into(), before)));
         }
         let changed = self.added.iter().chain(self.removed.values()).map(|segment| segment.partition);
         counters.insert("changed-partition-count".into(), changed.collect::<BTreeSet<_>>().len() as u64);
-        counters.into_iter().map(|(name, count)| (name, count.to_string())).collect()
+        let mut summary: Summary = counters.into_iter().map(|(name, count)| (name, count.to_string())).collect();
+        summary.insert("operation".into(), self.operation.as_str().into());
+        summary
     }
+}
+
+/// What a snapshot's summary says of how far it has followed the log and the topic.
+pub fn progress_summary(seq: Seq, offsets: Option<&Offsets>, complete_through: Option<Time>) -> Result<Summary, Cause> {
+    let mut summary = Summary::from([("stoplog.seq".into(), seq.to_string())]);
+    if let Some(offsets) = offsets {
+        summary.insert("stoplog.offsets".into(), serde_json::to_string(offsets)?);
+    }
+    summary.extend(complete_through.map(|time| ("stoplog.complete-through".into(), time.to_string())));
+    Ok(summary)
 }

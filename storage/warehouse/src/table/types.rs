@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use iceberg::spec::{self, ListType, MapType, NestedField, NestedFieldRef, PartitionSpec, PrimitiveType, StructType};
+use iceberg::spec::{
+    self, ListType, ManifestContentType, ManifestFile, MapType, NestedField, NestedFieldRef, PartitionSpec,
+    PrimitiveType, StructType,
+};
 use stoplog_model::schema::{Field, Layout, Origin, Schema, Transform, Type};
 
 use crate::error::Cause;
@@ -39,6 +42,22 @@ impl TableTypes {
             measured: measured(schema, layouts),
             schema: converted,
         })
+    }
+
+    /// The same for a table whose catalog has its own id for the partition spec of each layout.
+    pub fn outside(schema: &Schema, specs: &BTreeMap<i32, Layout>) -> Result<Self, Cause> {
+        let mut types = Self::new(schema, &specs.values().cloned().collect::<Vec<_>>())?;
+        let by_layout = |by_spec: &BTreeMap<i32, PartitionSpec>| {
+            specs.iter().map(|(layout, spec)| (*layout, by_spec[&spec.id].clone())).collect()
+        };
+        (types.specs, types.manifest_specs) = (by_layout(&types.specs), by_layout(&types.manifest_specs));
+        Ok(types)
+    }
+
+    /// The layout of a manifest's files, unless they are delete files or are partitioned in no way that it knows.
+    pub fn layout_of(&self, manifest: &ManifestFile) -> Option<i32> {
+        let found = self.specs.iter().find(|(_, spec)| spec.spec_id() == manifest.partition_spec_id);
+        found.filter(|_| manifest.content == ManifestContentType::Data).map(|(layout, _)| *layout)
     }
 
     pub fn manifest_spec(&self, layout: i32) -> Result<&PartitionSpec, Cause> {

@@ -58,6 +58,7 @@ impl Table {
             complete_through: Some(Time(1_774_915_200_000)),
             now: Time(1_774_915_200_000),
             keep_snapshots: HOUR,
+            properties: <_>::default(),
         };
         Self { warehouse, next, due: None, store: None, blocks: 0 }
     }

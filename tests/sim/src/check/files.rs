@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
+use serde_json::Value;
 use stoplog_model::event::Event;
 use stoplog_model::format::decode_events;
-use stoplog_model::segment::{Segment, TableKind};
+use stoplog_model::segment::{Segment, TableKind, file_name};
 use stoplog_model::{Hash, Record, Seq};
 
 use super::table::{self, Row};
@@ -20,11 +21,15 @@ pub struct Files {
     /// What each metadata file, manifest list and manifest names.
     links: BTreeMap<String, Vec<String>>,
     segments: BTreeSet<String>,
+    /// Of the supervisors, by name.
+    ids: BTreeMap<String, u64>,
     /// By directory.
     tables: BTreeMap<String, Table>,
     /// By the event that condemned each.
     condemned: BTreeMap<String, Seq>,
     archive: Vec<Record>,
+    /// The data files of each of the outside catalog's tables, by the table's directory.
+    outside: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Default)]
@@ -38,6 +43,8 @@ struct Table {
     /// All that the latest metadata leads to, and all that the hint does.
     committed_files: BTreeSet<String>,
     hinted_files: BTreeSet<String>,
+    /// Its directory in the outside catalog, once it is there.
+    home: Option<String>,
 }
 
 /// A table's directory, from the path of any of its files.
@@ -68,6 +75,25 @@ impl Files {
             }
         }
         reached
+    }
+
+    /// The catalog is about to make `metadata` its table's current version.
+    pub fn check_commit(&mut self, name: &str, metadata: &Value) {
+        let shown = metadata["properties"]["stoplog.event"].as_str().map_or(0, |seq| seq.parse().expect("a number"));
+        require!(shown <= self.archived(), "replay", "table {name} shows event {shown}, which is not archived");
+        let Some(list) = table::current_list(metadata.to_string().as_bytes()) else { return };
+        self.reach(&list);
+        let files: Vec<_> = self.links[&list].iter().flat_map(|manifest| self.links[manifest].clone()).collect();
+        let distinct: BTreeSet<_> = files.iter().collect();
+        require!(distinct.len() == files.len(), "duplicated", "table {name} has a file twice: {files:?}");
+        self.outside.insert(directory(&list), files);
+    }
+
+    /// A task puts a file where its table was when the task last heard.
+    fn segment_bytes(&self, path: &str) -> &Bytes {
+        let home = self.tables.get(&directory(path)).and_then(|table| table.home.as_ref());
+        let moved = home.and_then(|home| self.stored.get(&format!("{home}/data/{}", file_name(path))));
+        moved.unwrap_or_else(|| self.bytes(path))
     }
 
     pub fn written(&mut self, path: &str, bytes: Bytes) {
@@ -112,6 +138,7 @@ impl Files {
                 merges.iter().for_each(|merge| swap(&merge.inputs, &[std::slice::from_ref(&merge.output)]));
             }
             Event::SupervisorCreated { id, spec, .. } => {
+                self.ids.insert(spec.name.clone(), *id);
                 TableKind::ALL
                     .iter()
                     .for_each(|kind| self.table(&kind.directory(&spec.name, *id)).changed = record.seq);
@@ -124,6 +151,12 @@ impl Files {
                 table.versions.insert(*version, metadata.clone());
                 (table.shown, table.committed_files) = (*through, files);
             }
+            Event::TableAttached { table: kind, home, .. } => {
+                let table = self.table_of(record, *kind);
+                (table.home, table.changed) = (Some(table::path(&home.location)), record.seq);
+            }
+            Event::Committed { table: kind, watermark, .. } => self.table_of(record, *kind).shown = watermark.event.seq,
+            Event::TableHalted { error, .. } => fail("halt", format_args!("no one harmed the table, and yet: {error}")),
             Event::FilesCondemned { paths, .. } => {
                 for path in paths {
                     self.condemned.entry(path.clone()).or_insert(record.seq);
@@ -133,13 +166,22 @@ impl Files {
         }
     }
 
+    fn table_of(&mut self, record: &Record, kind: TableKind) -> &mut Table {
+        let name = record.supervisor.as_deref().expect("a supervisor's event");
+        self.table(&kind.directory(name, self.ids[name]))
+    }
+
     fn swap(&mut self, seq: Seq, removed: &[String], added: &[Segment]) {
         for path in removed {
             require!(self.segments.remove(path), "duplicated", "{path} was replaced, and was not in the table");
             self.table(path).changed = seq;
         }
         for Segment { path, checksum, .. } in added {
-            require!(Hash::of(&[self.bytes(path)]) == *checksum, "changed file", "{path} does not match its checksum");
+            require!(
+                Hash::of(&[self.segment_bytes(path)]) == *checksum,
+                "changed file",
+                "{path} does not match its checksum"
+            );
             require!(!self.condemned.contains_key(path), "missing file", "{path} is published, and is to be deleted");
             require!(self.segments.insert(path.clone()), "duplicated", "{path} is added twice");
             self.table(path).changed = seq;
@@ -147,14 +189,17 @@ impl Files {
     }
 
     pub(super) fn arrears(&self) -> Option<String> {
-        let is_behind =
-            |table: &Table| table.shown < table.changed || table.versions.keys().last() != Some(&table.hinted);
+        let is_pointed = |table: &Table| table.home.is_some() || table.versions.keys().last() == Some(&table.hinted);
+        let is_behind = |table: &Table| table.shown < table.changed || !is_pointed(table);
         let (directory, _) = self.tables.iter().find(|(_, table)| is_behind(table))?;
         Some(format!("the metadata or the hint of {directory} is behind"))
     }
 
-    /// What a reader without a catalog finds.
+    /// What a reader finds in the outside catalog, or else by the table's pointer.
     pub(super) fn read_table(&self, directory: &str) -> Vec<Row> {
+        if let Some(home) = &self.tables[directory].home {
+            return self.outside[home].iter().flat_map(|segment| table::rows(self.bytes(segment).clone())).collect();
+        }
         let metadata = self.bytes(&pointer(directory, self.tables[directory].hinted));
         let manifests = table::current_list(metadata).into_iter().flat_map(|list| &self.links[&list]);
         let segments = manifests.flat_map(|manifest| &self.links[manifest]);

@@ -22,7 +22,7 @@ pub struct Row {
     pub id: Option<i64>,
 }
 
-fn path(location: &str) -> String {
+pub fn path(location: &str) -> String {
     location.strip_prefix(WAREHOUSE).expect("a location in the warehouse").trim_start_matches('/').into()
 }
 
@@ -64,9 +64,10 @@ pub fn rows(segment: Bytes) -> Vec<Row> {
     let mut rows = Vec::new();
     for batch in ParquetRecordBatchReader::try_new(segment, 1_024).expect("a Parquet file") {
         let batch = batch.expect("a batch");
+        let partitions = batch.column_by_name("_kafka_partition").unwrap_or_else(|| &batch["_partition"]);
         rows.extend((0..batch.num_rows()).map(|at| Row {
             epoch: batch["_epoch"].as_primitive::<Int32Type>().value(at).cast_unsigned(),
-            partition: batch["_partition"].as_primitive::<Int32Type>().value(at),
+            partition: partitions.as_primitive::<Int32Type>().value(at),
             offset: batch["_offset"].as_primitive::<Int64Type>().value(at),
             id: batch.column_by_name("id").map(|ids| ids.as_primitive::<Int64Type>().value(at)),
         }));

@@ -10,6 +10,7 @@ use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use object_store::memory::InMemory;
 use object_store::path::Path;
+use object_store::prefix::PrefixStore;
 use object_store::{
     CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt,
     PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
@@ -24,8 +25,20 @@ pub const WAREHOUSE: &str = "s3://lake/house";
 
 static OBJECTS: LazyLock<InMemory> = LazyLock::new(InMemory::new);
 
+/// `url` is the warehouse, or the location of a table below it.
 pub fn open_warehouse(place: Place, url: &str) -> Warehouse {
-    Warehouse::over(Arc::new(Bucket(place)), url)
+    let prefix = url.strip_prefix(WAREHOUSE).expect("a location in the bucket");
+    Warehouse::over(Arc::new(PrefixStore::new(Bucket(place), prefix)), url)
+}
+
+/// For a writer that no fault reaches.
+pub fn read_object(path: &str) -> Bytes {
+    at_once(async { OBJECTS.get(&path.into()).await?.bytes().await }).expect("the object exists")
+}
+
+pub fn write_object(path: &str, bytes: Bytes) {
+    at_once(OBJECTS.put(&path.into(), bytes.clone().into())).expect("memory does not fail");
+    world().files.get().written(path, bytes);
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,12 +1,15 @@
-//! What stands in for the network, the disks, Kafka and the bucket.
+//! What stands in for the network, the disks, Kafka, the bucket, a catalog and its other writers.
 
 mod bucket;
+mod catalog;
 mod disk;
 mod kafka;
 mod network;
+pub mod other_writer;
 mod topic;
 
 pub use bucket::{WAREHOUSE, open_warehouse};
+pub use catalog::{Catalog, catalog_parts};
 pub use disk::Drive;
 pub use kafka::Broker;
 pub use network::{Incoming, Link, Network, Place, Wire, deliver};

@@ -29,6 +29,7 @@ pub enum Place {
     Operator,
     Kafka,
     Bucket,
+    Catalog,
 }
 
 impl Place {

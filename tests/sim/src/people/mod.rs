@@ -42,6 +42,7 @@ pub async fn operate(hardware: Arc<Hardware>) {
         orders::give(&client),
         members::change(&client),
         upgrade(&client),
+        move_to_catalog(&client),
         blockade::watch(&client)
     );
     while is_producing() || !catches_up(&client).await {
@@ -65,6 +66,14 @@ async fn upgrade(client: &Client) {
     rest(after..after + 1).await;
     while send(client, Call::post(&["cluster", "upgrade"])).await.is_err() {
         rest(100..500).await;
+    }
+}
+
+async fn move_to_catalog(client: &Client) {
+    let Some(after) = world().profile.catalog_from.filter(|after| *after > 0) else { return };
+    rest(after..after + 1).await;
+    for name in world().profile.supervisors {
+        while send(client, orders::apply(name)).await.is_err() {}
     }
 }
 

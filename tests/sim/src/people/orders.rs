@@ -7,7 +7,7 @@ use stoplog_model::{Offset, Offsets};
 
 use super::{read, send};
 use crate::fake::Place;
-use crate::world::{chance, count, draw, is_stormy, pick, require, rest, world};
+use crate::world::{chance, count, draw, is_stormy, now, pick, require, rest, world};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Order {
@@ -48,7 +48,7 @@ pub fn apply(name: &str) -> Call {
 }
 
 fn apply_marked(name: &str, mark: &str) -> Call {
-    let spec = json!({
+    let mut spec = json!({
         "source": {
             "brokers": "kafka:9092",
             "topic": "topic",
@@ -76,6 +76,10 @@ fn apply_marked(name: &str, mark: &str) -> Call {
             "max_rows_per_second": chance(0.4).then(|| draw(20..60)),
         },
     });
+    if world().profile.catalog_from.is_some_and(|from| now() >= from) {
+        spec["table"]["catalog"] = "lake".into();
+        spec["table"]["identifier"] = format!("sim.{name}").into();
+    }
     Call::put(&["supervisors", name]).json(&spec)
 }
 

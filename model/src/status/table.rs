@@ -1,0 +1,44 @@
+//! Where a supervisor's tables are, and how far they trail the log.
+
+use crate::api::{CatalogStatus, TableStatus};
+use crate::segment::TableKind;
+use crate::state::{Files, State, Supervisor};
+
+impl State {
+    /// The path or URL of one of these files.
+    pub fn segment_location(&self, files: &Files, path: &str) -> String {
+        files.home().map_or_else(|| self.location(path), |home| home.location_of(path))
+    }
+}
+
+impl TableStatus {
+    pub(super) fn of(state: &State, supervisor: &Supervisor) -> Self {
+        let (spec, table) = (&supervisor.spec, &supervisor.table);
+        let is_outside = supervisor.has_outside_table();
+        let location = |kind| match table.files(kind).home() {
+            Some(home) => home.location.clone(),
+            None if is_outside => String::new(),
+            None => state.location(&table.directory(kind)),
+        };
+        let metadata = match table.rows.home() {
+            Some(_) => table.rows.metadata.clone(),
+            None => table.rows.metadata.as_ref().filter(|_| !is_outside).map(|path| state.location(path)),
+        };
+        // A table that is about to move shows none of its files yet.
+        let is_moving = is_outside && table.rows.outside.is_none();
+        Self {
+            location: location(TableKind::Rows),
+            metadata,
+            segments: table.rows.segments.len(),
+            projected: table.rows.projected,
+            behind: if is_moving { table.rows.segments.len() } else { table.rows.unprojected.len() },
+            s3_endpoint: None,
+            s3_region: None,
+            to_rewrite: TableKind::ALL.iter().map(|kind| table.to_rewrite(*kind).count()).sum(),
+            dead_letters_location: location(TableKind::DeadLetters),
+            catalog: spec.table.catalog.clone().map(|name| CatalogStatus { name, ..CatalogStatus::default() }),
+            identifier: spec.identifier(TableKind::Rows),
+            dead_letters_identifier: spec.identifier(TableKind::DeadLetters),
+        }
+    }
+}
