@@ -31,9 +31,9 @@ impl Worker {
         self.slots.saturating_mul(SLOT).saturating_sub(self.taken())
     }
 
-    /// Half a slot will do for any task, so that a few quiet tasks never keep a whole slot from other work.
+    /// It may go over its slots by half of one, so that a few quiet tasks and a compaction never keep each other out.
     pub fn has_room(&self, share: u32) -> bool {
-        self.free() >= share.min(SLOT / 2)
+        (self.taken() + share).saturating_sub(SLOT / 2) <= self.slots.saturating_mul(SLOT)
     }
 
     pub fn has_free_slot(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use stoplog_model::command::{Command, Matched, Reply};
 use stoplog_model::format::FORMAT;
-use stoplog_model::spec::{Spec, check_name};
+use stoplog_model::spec::{Spec, TOPICS_MAX, check_name};
 
 use crate::world::World;
 
@@ -76,17 +76,20 @@ fn long_and_odd_names_are_cut_and_stay_apart() {
 #[test]
 fn matches_past_the_cap_are_refused() {
     let mut world = World::new(FORMAT);
-    // Each child has a copy of the spec, so a long one has a low cap.
-    let schema = format!("{}\"string\"", " ".repeat(600_000));
-    world
-        .apply("shop", &format!("source.pattern = 't.*'\nsource.format = 'avro'\nsource.schema = '{schema}'"))
-        .unwrap();
-    let parent = world.state.supervisors["shop"].clone();
-    let most = parent.spec.children_max();
-    let topics = (0..most + 2).map(|number| format!("t{number}")).collect();
-    let command = Command::Match { parent: "shop".into(), subject: parent.subject(), topics };
-    assert_eq!(world.run(command.clone()), Ok(Reply::Matched(Matched::default())));
-    let Ok(Reply::Matched(Matched { is_whole: true, refused })) = world.run(command) else { panic!("more is left") };
-    assert_eq!((most, refused.len(), world.state.supervisors.len()), (55, 2, 56));
+    world.apply("shop", "source.pattern = 't.*'").unwrap();
+    let topics = (0..TOPICS_MAX + 2).map(|number| format!("t{number}")).collect();
+    let command = Command::Match { parent: "shop".into(), subject: world.state.supervisors["shop"].subject(), topics };
+    let refused = loop {
+        if let Reply::Matched(Matched { is_whole: true, refused }) = world.run(command.clone()).unwrap() {
+            break refused;
+        }
+    };
+    assert_eq!((refused.len(), world.state.supervisors.len()), (2, TOPICS_MAX + 1));
     assert!(refused[0].1.contains("the most that it can have"), "{refused:?}");
+
+    // Each child has a copy of the spec, so a long one allows fewer.
+    let schema = format!("{}\"string\"", " ".repeat(20_000));
+    let longer =
+        world.apply("shop", &format!("source.pattern = 't.*'\nsource.format = 'avro'\nsource.schema = '{schema}'"));
+    assert!(longer.unwrap_err().message.contains("too long for 2000 topics"));
 }

@@ -122,6 +122,7 @@ impl World {
     /// A new file of `task`, unless there are no rows for it.
     pub fn segment(&mut self, task: TaskId, table: TableKind, rows: u64) -> Vec<Segment> {
         let supervisor = self.state.tasks.get(&task).and_then(|task| self.state.supervisors.get(&task.supervisor));
+        let supervisor = supervisor.map(|supervisor| self.state.with_table(supervisor));
         let prefix = Writer::Task(CLUSTER, task)
             .prefix(&supervisor.map(|supervisor| supervisor.table.directory(table)).unwrap_or_default());
         let path = format!("{prefix}{}.parquet", self.number());
