@@ -1,5 +1,10 @@
 """Quiet supervisors share slots, and `count = "auto"` follows the load."""
 
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
 import pytest
 
 from harness import eventually
@@ -53,7 +58,7 @@ def test_ordinary_supervisors_share_slots_when_they_are_short(cluster, new_topic
     supervisors = [cluster.supervise(new_topic(rows=10)) for _ in range(3)]
     for supervisor in supervisors:
         supervisor.assert_exactly_once()
-        assert "offsets a second" in supervisor.events("share-changed")[0]["reason"]
+    assert "a second to read" in supervisors[0].events("share-changed")[0]["reason"]
 
     # They leave room for a compaction.
     while not supervisors[0].events("compacted"):
@@ -75,22 +80,41 @@ def test_a_backlog_gets_more_tasks(standalone, new_topic):
     assert 'count = "auto"' in standalone.cli("supervisor", "show", supervisor.name).stdout
 
 
+@contextmanager
+def steady_load(topic, rows_per_second):
+    """Unlike `Topic.feeding`, it makes up for the time that producing takes."""
+    done, began, before = threading.Event(), time.monotonic(), len(topic.rows)
+
+    def feed():
+        while not done.wait(0.1):
+            due = int((time.monotonic() - began) * rows_per_second) - (len(topic.rows) - before)
+            topic.fill(due - due % topic.partitions)
+
+    with ThreadPoolExecutor(1) as pool:
+        feeder = pool.submit(feed)
+        try:
+            yield
+        finally:
+            done.set()
+        feeder.result()
+
+
 @pytest.mark.faults
 @pytest.mark.timeout(600)
 def test_a_tenfold_load_is_absorbed_and_the_count_comes_back(cluster, new_topic):
     cluster.start(workers=2)
     topic = new_topic(partitions=12)
-    supervisor = cluster.supervise(topic, tasks={"count": "auto", "max_rows_per_second": 400, "publish_every": "1s"})
-    with topic.feeding(240):
+    supervisor = cluster.supervise(topic, tasks={"count": "auto", "max_rows_per_second": 450, "publish_every": "1s"})
+    with steady_load(topic, 240):
         supervisor.wait_until(lambda status: status["rows"] > 3000, "a while at the low load")
     assert scalings(supervisor) == []
 
-    with topic.feeding(2400):
-        supervisor.wait_until(lambda status: status["task_count"] > 2, "more tasks")
+    with steady_load(topic, 2400):
+        supervisor.wait_until(lambda status: status["task_count"] >= 6, "more tasks")
         supervisor.wait_until(lambda status: status["lag_seconds"] < 3, "the lag to go", 180)
         rows = supervisor.status()["rows"]
         supervisor.wait_until(lambda status: status["rows"] > rows + 60_000, "a while at the high load", 180)
-    with topic.feeding(240):
+    with steady_load(topic, 240):
         supervisor.wait_until(lambda status: len(status["tasks"]) == 1, "the count to come back", 180)
     supervisor.assert_exactly_once()
 

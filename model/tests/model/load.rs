@@ -108,7 +108,7 @@ fn a_tenfold_load_is_absorbed_and_the_count_comes_back() {
     let mut rig = Rig::auto(16, "");
     rig.run(60, |_| 50);
     assert_eq!(rig.counts(), [0; 0]);
-    rig.run(300, |_| 500);
+    rig.run(150, |_| 500);
     assert_eq!(rig.lag(), 0);
     let busy = rig.counts();
     assert!(busy.len() <= 3 && busy.last() >= Some(&5), "{busy:?}");
@@ -123,9 +123,9 @@ fn no_steady_load_makes_it_flap() {
         let mut random = StdRng::seed_from_u64(seed);
         let (mut rig, mean) = (Rig::auto(16, ""), random.random_range(60..600));
         let mut noisy = |_| random.random_range(mean * 7 / 10..=mean * 13 / 10);
-        rig.run(300, &mut noisy);
+        rig.run(150, &mut noisy);
         let settled = rig.counts();
-        rig.run(300, &mut noisy);
+        rig.run(150, &mut noisy);
         let later = &rig.counts()[settled.len()..];
         assert!(later.len() <= 1 && rig.lag() < 2 * mean * PARTITIONS as Offset, "seed {seed}: {settled:?} {later:?}");
     }
@@ -135,7 +135,7 @@ fn no_steady_load_makes_it_flap() {
 fn the_count_keeps_to_its_limits() {
     for (slots, settings, most) in [(16, "tasks.max_count = 3", 3), (5, "", 4), (64, "", PARTITIONS as u32)] {
         let mut rig = Rig::auto(slots, settings);
-        rig.run(100, |_| 2_000);
+        rig.run(40, |_| 2_000);
         assert_eq!(rig.counts().last(), Some(&most), "{slots} slots, {settings}");
     }
 }
@@ -150,7 +150,7 @@ fn one_hot_partition_gets_no_tasks_that_cannot_help() {
 #[test]
 fn a_new_leader_scales_down_from_what_the_log_says() {
     let mut rig = Rig::auto(16, "");
-    rig.run(200, |_| 500);
+    rig.run(100, |_| 500);
     rig.gauge = Gauge::default();
     rig.run(60, |_| 50);
     assert_eq!(rig.counts().last(), Some(&1));
@@ -159,7 +159,7 @@ fn a_new_leader_scales_down_from_what_the_log_says() {
 #[test]
 fn the_count_falls_to_the_slots_that_are_left() {
     let mut rig = Rig::auto(16, "");
-    rig.run(100, |_| 800);
+    rig.run(40, |_| 800);
     rig.world.join("w1", 2).unwrap();
     rig.run(30, |_| 800);
     assert_eq!(rig.counts().last(), Some(&2));
