@@ -17,6 +17,7 @@ impl Event {
         match self {
             Self::SupervisorCreated { id: _, spec, parent } => spec.format().max(format_2_if(parent.is_some())),
             Self::SpecChanged { spec } => spec.format(),
+            Self::SchemaChanged { schema, layout: _ } => format_2_if(schema.has_topic_column()),
             Self::WorkerJoined { worker: _, incarnation: _, slots: _, version: _, fault } => {
                 format_2_if(fault.is_some())
             }
@@ -71,7 +72,6 @@ impl Event {
             | Self::WorkerDrained { worker: _ }
             | Self::WorkerUndrained { worker: _ }
             | Self::Verified { through: _, head: _, scope: _, fault: _ }
-            | Self::SchemaChanged { schema: _, layout: _ }
             | Self::SupervisorSuspended {}
             | Self::SupervisorResumed {}
             | Self::SupervisorDeleted {}
