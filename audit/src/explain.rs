@@ -6,11 +6,13 @@ use stoplog_model::api::{Explanation, Fate};
 use stoplog_model::event::{Event, Work};
 use stoplog_model::segment::{Segment, TableKind};
 use stoplog_model::state::{Supervisor, Table};
-use stoplog_model::{Code, Epoch, GroupId, Offset, Partition, Record, Refusal, Seq, Span, TaskId};
+use stoplog_model::{Code, CountedSpan, Epoch, GroupId, Offset, Partition, Record, Refusal, Seq, Span, TaskId};
 
 use crate::TableFiles;
 use crate::search::{Found, Place, Search};
 use crate::segments::SegmentCopies;
+
+pub const FILTERED: &str = "it was filtered: `where` kept no row of it, or `split` found none";
 
 /// Follows one offset through a supervisor's events.
 pub struct Trail {
@@ -32,7 +34,10 @@ pub struct Trail {
     files: BTreeMap<String, Vec<Seq>>,
     moves: BTreeMap<Seq, Record>,
     dropped: bool,
-    tombstones: u64,
+    /// The span that published it.
+    counted: CountedSpan,
+    /// A retry has filtered some dead letters of files that may have held it.
+    is_retry_filtered: bool,
 }
 
 impl Trail {
@@ -76,7 +81,8 @@ impl Trail {
             files,
             moves,
             dropped: false,
-            tombstones: 0,
+            counted: CountedSpan::default(),
+            is_retry_filtered: false,
         })
     }
 
@@ -151,13 +157,14 @@ impl Trail {
                     self.settle(Fate::NoRecord, String::new(), span.span(), &record);
                     self.files =
                         segments.iter().chain(dead_letters).map(|segment| (segment.path.clone(), Vec::new())).collect();
-                    self.tombstones = span.tombstones;
+                    self.counted = *span;
                 }
             }
             Event::Compacted { merges, .. } => {
                 merges.iter().for_each(|merge| self.replace(&merge.inputs, [&merge.output], &record))
             }
-            Event::DeadLettersRetried { inputs, segments, dead_letters, .. } => {
+            Event::DeadLettersRetried { inputs, segments, dead_letters, filtered, .. } => {
+                self.is_retry_filtered |= *filtered > 0 && inputs.iter().any(|path| self.files.contains_key(path));
                 self.replace(inputs, segments.iter().chain(dead_letters), &record)
             }
             Event::SegmentsExpired { paths } if paths.iter().any(|path| self.files.contains_key(path)) => {
@@ -195,6 +202,15 @@ impl Trail {
         let epoch = self.answer.epoch;
         let is_same_topic = self.topic_ids.get(&(epoch - 1)).is_some_and(|id| Some(id) == self.topic_ids.get(&epoch));
         (self.answer.fate == Fate::BeforeStart && is_same_topic).then(|| epoch - 1)
+    }
+
+    /// Whether a record that Kafka has at the offset now, and no file holds, is one that was filtered.
+    pub fn may_be_filtered(&self) -> bool {
+        self.has_filtered() && self.topic_ids.get(&self.answer.epoch) == self.topic_ids.get(&self.epoch)
+    }
+
+    fn has_filtered(&self) -> bool {
+        self.counted.filtered > 0 || self.is_retry_filtered
     }
 
     /// Once it has followed the log, looks in the files that may hold the offset.
@@ -245,9 +261,18 @@ impl Trail {
     }
 
     fn explain_absence(&mut self) {
+        let has_filtered = self.has_filtered();
         let answer = &mut self.answer;
         let hole = "a transaction marker, or a record that was aborted or compacted away";
-        (answer.fate, answer.summary) = match (self.dropped, self.tombstones) {
+        let has_holes = self.counted.records() < self.counted.span().len();
+        (answer.fate, answer.summary) = match (self.dropped, self.counted.tombstones) {
+            (true, _) if has_filtered => {
+                (Fate::Expired, "it was filtered, or published in files that `retain` has since dropped".into())
+            }
+            (false, 0) if has_filtered && !has_holes => (Fate::Filtered, FILTERED.into()),
+            (false, _) if has_filtered => {
+                (Fate::NoRecord, format!("it left no row: it was filtered, or is a counted tombstone, {hole}"))
+            }
             (true, _) => (Fate::Expired, "it was published, and `retain` has since dropped files of its span".into()),
             (false, 0) => (Fate::NoRecord, format!("its span was published with no record there: it is {hole}")),
             (false, count) => {

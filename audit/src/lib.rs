@@ -15,7 +15,7 @@ mod table_files;
 pub mod verify;
 
 pub use dead_letters::dead_letters;
-pub use explain::Trail;
+pub use explain::{FILTERED, Trail};
 pub use export::Line;
 pub use log::{Log, existing_warehouse};
 pub use pages::Pages;

@@ -9,13 +9,14 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from harness.locations import REPOSITORY
-from measure import brokers, consensus, disruption, freshness, history, report, scale, throughput
+from measure import brokers, consensus, disruption, freshness, history, report, scale, shaping, throughput
 from measure.lab import Lab
 from measure.results import Results
 
 SCENARIOS: dict[str, Callable[[Lab], None]] = {
     "throughput": throughput.throughput,
     "variants": throughput.variants,
+    "shaping": shaping.shaping,
     "backlog": throughput.long_backlog,
     "memory": throughput.memory,
     "latency": freshness.latency,

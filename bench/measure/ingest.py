@@ -1,6 +1,6 @@
 """Has Stoplog, or the bare loop, ingest a backlog."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from harness import Cluster, Supervisor
@@ -53,7 +53,17 @@ def checked_table(supervisor: Supervisor, load: Load) -> str:
 
 
 def stoplog(load: Load, coordinators: int = 1, worker: Mapping[str, object] | None = None, **table: object) -> Run:
-    with cluster(coordinators, 1, **(worker or {})) as nodes:
+    return checked_run(load, checked_table, coordinators, worker or {}, table)
+
+
+def checked_run(
+    load: Load,
+    check: Callable[[Supervisor, Load], object],
+    coordinators: int,
+    worker: Mapping[str, object],
+    table: Mapping[str, object],
+) -> Run:
+    with cluster(coordinators, 1, **worker) as nodes:
         term = nodes.api.get("/v1/cluster")["term"]
         everything, workers = Meter(nodes.nodes()), Meter(nodes.workers.values())
         tasks = {"count": min(CORES, load.topic.partitions), "publish_every": f"{COMMIT_SECONDS}s"}
@@ -62,7 +72,7 @@ def stoplog(load: Load, coordinators: int = 1, worker: Mapping[str, object] | No
         wait(lambda: supervisor.status()["state"] in ("completed", "halted"), "the backlog's end", nodes.nodes())
         usage, share = everything.read(), workers.read()
         elections = nodes.api.get("/v1/cluster")["term"] - term
-        checked_table(supervisor, load)
+        check(supervisor, load)
         status = supervisor.status()
         more = {"worker_cpu_seconds": share.cpu_seconds, "worker_peak_mib": share.peak_mib}
         return Run(load, usage, status["bytes"], {**more, "elections": elections, "files": status["table"]["segments"]})

@@ -87,6 +87,7 @@ def _sections(figures: Figures) -> dict[str, str]:
             },
             **COST,
         ),
+        "shaping": table("shaping/", {"plain": "Without", "shaped": "With them"}, cpu_seconds="CPU-seconds", **COST),
         "backlog": table(
             "backlog/",
             {"short": "Stoplog", "long": "Stoplog", "bare": "Bare loop"},

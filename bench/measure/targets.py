@@ -85,6 +85,11 @@ def _throughput() -> Iterator[Target]:
         _ratio(f"variants/inferred/{rate}", f"variants/declared/{rate}", lambda x: x >= 0.9),
     )
     yield Target(
+        "A filter and two computed columns: CPU time",
+        "under 1.15 times",
+        _ratio("shaping/shaped/cpu_seconds", "shaping/plain/cpu_seconds", lambda x: x < 1.15),
+    )
+    yield Target(
         "Bytes in the table, against the smaller peer's",
         "1 or less",
         _against_peers("bytes_per_row", min, lambda x: x <= 1),

@@ -109,6 +109,7 @@ function tiles(status) {
     tile("Lag", count(status.lag), held ? "a transaction is open" : `${duration(status.lag_seconds)} behind`),
     tile("Rows a second", short(rateOf(status)), `published ${ago(status.published_at)}`),
     tile("Rows", count(status.rows), `${plural(status.table.segments, "file")}, ${bytes(status.bytes)} written`),
+    status.filtered ? tile("Filtered", count(status.filtered), "records that gave no row") : null,
     tile(
       "Dead letters",
       count(status.dead_letters),

@@ -76,6 +76,7 @@ interface SupervisorStatus {
   cursor: Offsets;
   partitions: PartitionStatus[];
   rows: number;
+  filtered: number;
   dead_letters: number;
   bytes: number;
   published_at: string | null;

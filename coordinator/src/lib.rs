@@ -4,6 +4,7 @@ mod config;
 mod consensus;
 mod decider;
 mod event_log;
+mod filtered;
 mod http;
 mod leader;
 mod matches;

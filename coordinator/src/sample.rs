@@ -81,8 +81,7 @@ impl Sample {
                 decoder.set_schema(&self.schema);
                 return 0;
             }
-            Pushed::Row => self.rows += 1,
-            Pushed::Tombstone | Pushed::Bad(_) | Pushed::UnknownField(_) | Pushed::Unavailable(_) => {}
+            settled => self.rows += settled.rows() as u64,
         }
         drop(decoder.take_rows());
         1

@@ -255,6 +255,12 @@ pub enum Event {
         inputs: Vec<String>,
         segments: Vec<Segment>,
         dead_letters: Vec<Segment>,
+        /// Dead letters that now decode, and gave no row.
+        #[serde(default, skip_serializing_if = "is_default")]
+        filtered: u64,
+        /// The rows of `segments` that are not the first of their record.
+        #[serde(default, skip_serializing_if = "is_default")]
+        extra_rows: u64,
     },
     SegmentsExpired {
         paths: Vec<String>,

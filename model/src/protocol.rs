@@ -80,6 +80,10 @@ pub enum TaskAsk {
     Retried {
         segments: Vec<Segment>,
         dead_letters: Vec<Segment>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        filtered: u64,
+        #[serde(default, skip_serializing_if = "is_default")]
+        extra_rows: u64,
     },
 }
 

@@ -6,6 +6,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::format::is_default;
+
 /// A Kafka partition.
 pub type Partition = i32;
 
@@ -50,6 +52,12 @@ pub struct CountedSpan {
     pub rows: u64,
     pub dead_letters: u64,
     pub tombstones: u64,
+    /// Records that gave no row, since `where` kept none or `split` found none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub filtered: u64,
+    /// Those of `rows` that are not the first of their record.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extra_rows: u64,
 }
 
 impl CountedSpan {
@@ -62,7 +70,26 @@ impl CountedSpan {
     }
 
     pub fn records(self) -> u64 {
-        self.rows.saturating_add(self.dead_letters).saturating_add(self.tombstones)
+        let without_rows = self.dead_letters.saturating_add(self.tombstones).saturating_add(self.filtered);
+        self.records_with_rows().saturating_add(without_rows)
+    }
+
+    pub fn records_with_rows(self) -> u64 {
+        self.rows.saturating_sub(self.extra_rows)
+    }
+
+    /// Whether any of its records was filtered or split.
+    pub fn is_shaped(self) -> bool {
+        self.filtered > 0 || self.extra_rows > 0
+    }
+
+    /// Adds the counts of `more`, and leaves the offsets alone.
+    pub fn add_counts(&mut self, more: Self) {
+        self.rows += more.rows;
+        self.dead_letters += more.dead_letters;
+        self.tombstones += more.tombstones;
+        self.filtered += more.filtered;
+        self.extra_rows += more.extra_rows;
     }
 }
 

@@ -158,6 +158,8 @@ fn detail(status: &SupervisorStatus) -> Page {
         ("Written", Some(size(status.bytes))),
         ("Dead letters", letters),
         ("Tombstones", (status.tombstones > 0).then(|| count(status.tombstones))),
+        ("Filtered", (status.filtered > 0).then(|| counted(status.filtered, "record"))),
+        ("Split", (status.extra_rows > 0).then(|| format!("into {}", counted(status.extra_rows, "extra row")))),
         ("Rescued", (status.rescued > 0).then(|| format!("{}, in `_rescued`", counted(status.rescued, "value")))),
         ("Rewrite", (table.to_rewrite > 0).then(|| format!("{} to go", counted(table.to_rewrite as u64, "file")))),
         ("Backfill", backfill),

@@ -112,7 +112,8 @@ async fn retry(api: &Api, name: &Named) -> Result<()> {
     while let Some(lines) = pages.next().await? {
         for line in lines {
             let retried: Retried = serde_json::from_str(&line)?;
-            repaired += retried.segments.iter().map(|segment| segment.rows).sum::<u64>();
+            let rows: u64 = retried.segments.iter().map(|segment| segment.rows).sum();
+            repaired += rows - retried.extra_rows + retried.filtered;
         }
     }
     api.print(&reply, |status: SupervisorStatus| {
@@ -120,8 +121,12 @@ async fn retry(api: &Api, name: &Named) -> Result<()> {
     })
 }
 
-/// Of a `dead-letters-retried` event, the files of the new rows.
+/// Of a `dead-letters-retried` event, what the repaired ones became.
 #[derive(serde::Deserialize)]
 struct Retried {
     segments: Vec<Segment>,
+    #[serde(default)]
+    filtered: u64,
+    #[serde(default)]
+    extra_rows: u64,
 }

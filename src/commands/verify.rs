@@ -50,7 +50,7 @@ pub struct Args {
     /// Leave the files unchecked
     #[arg(long, conflicts_with_all = ["against_kafka", "warehouse"])]
     log_only: bool,
-    /// A node's config file, for its named connections and catalogs
+    /// A node's config file, for its named connections and catalogs, and its `hash_key`
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
@@ -83,6 +83,7 @@ impl Args {
             warehouse: self.warehouse,
             connections: spec_file::connections(self.config.as_deref())?,
             catalogs: spec_file::catalogs(self.config.as_deref())?,
+            hash_key: spec_file::hash_key(self.config.as_deref())?,
         };
         let Verified { head, findings, fault, unchecked } = verify(log, &checks, ON_STANDARD_ERROR).await?;
         let verdict = Verification { head, scope: checks.scope(), fault: fault.as_ref().map(Fault::to_string) };

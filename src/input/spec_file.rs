@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use stoplog_catalog::{Catalogs, Parts};
 use stoplog_config::connection::Connections;
-use stoplog_config::{document, text};
+use stoplog_config::{Secret, document, text};
 use stoplog_model::spec::Spec;
 
 use crate::druid;
@@ -60,6 +60,7 @@ fn untranslatable(path: &Path, refusals: &[String]) -> Error {
 struct Named {
     connections: Connections,
     catalogs: stoplog_config::catalog::Catalogs,
+    hash_key: Option<Secret>,
 }
 
 fn named_in(config: Option<&Path>) -> Result<Named> {
@@ -71,6 +72,11 @@ fn named_in(config: Option<&Path>) -> Result<Named> {
 /// The named connections in a node's config file, or none without one.
 pub fn connections(config: Option<&Path>) -> Result<Connections> {
     Ok(named_in(config)?.connections)
+}
+
+/// The same for its key of `hmac()`.
+pub fn hash_key(config: Option<&Path>) -> Result<Option<Secret>> {
+    Ok(named_in(config)?.hash_key)
 }
 
 /// The same for its catalogs.

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::{Error, Result, ensure};
 use stoplog_audit::scan::{self, Scan, Step};
+use stoplog_decode::Setup;
 use stoplog_kafka::{Brokers, Kafka, Snapshot, Topic};
 use stoplog_model::spec::{OnBadRecord, Position, Spec};
 use stoplog_model::{Offsets, Partition};
@@ -39,7 +40,7 @@ pub struct Args {
     /// How many records to read
     #[arg(long, value_name = "N", default_value_t = 5_000, value_parser = clap::value_parser!(u32).range(1..))]
     sample: u32,
-    /// A node's config file, for its named connections
+    /// A node's config file, for its named connections and its `hash_key`
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Which topic to try, of a spec that has `topics` or `pattern`
@@ -57,10 +58,12 @@ impl Args {
             return if json { output::json(&spec) } else { supervisor::print_toml(serde_json::to_value(spec)?) };
         }
         let connections = spec_file::connections(self.config.as_deref())?;
+        let hash_key = spec_file::hash_key(self.config.as_deref())?;
         let spec = topics::narrow(spec, self.topic.as_deref(), &connections).await?;
         let topic = scan::topic(&spec.source, &connections)?;
         let registry = topic.connection.schema_registry.as_ref();
-        let mut sample = tokio::task::block_in_place(|| Sample::new(&spec, registry, self.rows))?;
+        let setup = Setup { registry, hash_key: hash_key.as_ref(), ..Setup::default() };
+        let mut sample = tokio::task::block_in_place(|| Sample::new(&spec, setup, self.rows))?;
         self.read(&spec, &topic, &mut sample).await?;
         let findings = tokio::task::block_in_place(|| sample.finish());
         findings.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
@@ -111,8 +114,10 @@ impl Args {
 }
 
 fn describe(spec: &Spec, found: &Findings) -> Page {
+    let can_filter = spec.table.filter.is_some() || found.filtered > 0;
+    let filtered = if can_filter { format!(", {} filtered", count(found.filtered)) } else { String::new() };
     let mut page = Page::of(format!(
-        "Sampled {} of {}: {}, {} rejected, {}.",
+        "Sampled {} of {}: {}{filtered}, {} rejected, {}.",
         counted(found.records, "record"),
         spec.source.topic,
         counted(found.row_count, "row"),

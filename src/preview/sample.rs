@@ -6,8 +6,7 @@ use anyhow::{Error, Result, bail};
 use arrow_array::Array;
 use serde::Serialize;
 use serde_json::Value;
-use stoplog_config::connection::Registry;
-use stoplog_decode::{Decoder, Pushed};
+use stoplog_decode::{Decoder, Pushed, Setup};
 use stoplog_model::message::Message;
 use stoplog_model::schema::{Origin, PartitionBy, Schema};
 use stoplog_model::spec::Spec;
@@ -17,6 +16,7 @@ use super::cell;
 use crate::output::counted;
 
 const VALUE_BYTES_KEPT: usize = 1_024;
+const BATCH_BYTES_MAX: usize = 16 << 20;
 
 #[derive(Default, Serialize)]
 pub struct Findings {
@@ -24,6 +24,7 @@ pub struct Findings {
     pub row_count: u64,
     pub rejected_count: u64,
     pub tombstones: u64,
+    pub filtered: u64,
     pub columns: Vec<Column>,
     /// The first rows, without their nulls.
     pub rows: Vec<Value>,
@@ -59,9 +60,9 @@ pub struct Sample {
 }
 
 impl Sample {
-    pub fn new(spec: &Spec, registry: Option<&Registry>, shown_max: usize) -> Result<Self> {
+    pub fn new(spec: &Spec, setup: Setup, shown_max: usize) -> Result<Self> {
         let schema = Schema::default().declare(spec).map_err(Error::msg)?;
-        let decoder = Decoder::new(spec, &schema, 1, registry).map_err(Error::msg)?;
+        let decoder = Decoder::with(spec, &schema, 1, setup).map_err(Error::msg)?;
         let partition_by = spec.table.partition_by.clone();
         Ok(Self { decoder, schema, partition_by, shown_max, filled: BTreeMap::new(), found: Findings::default() })
     }
@@ -70,6 +71,8 @@ impl Sample {
         while let Some(message) = messages.first() {
             match self.decoder.push(message) {
                 Pushed::Row => self.found.row_count += 1,
+                Pushed::Split(rows) => self.found.row_count += rows as u64,
+                Pushed::Filtered => self.found.filtered += 1,
                 Pushed::Tombstone => self.found.tombstones += 1,
                 Pushed::Bad(reason) => self.reject(message, reason),
                 Pushed::UnknownField(path) => {
@@ -85,6 +88,9 @@ impl Sample {
             }
             self.found.records += 1;
             messages = &messages[1..];
+            if self.decoder.buffered_bytes() >= BATCH_BYTES_MAX {
+                self.take_rows()?;
+            }
         }
         self.take_rows()
     }
@@ -92,7 +98,7 @@ impl Sample {
     fn reject(&mut self, message: &Message, reason: String) {
         self.found.rejected_count += 1;
         if self.found.rejected.len() < self.shown_max {
-            let value = message.value.unwrap_or_default();
+            let value = message.value.filter(|_| !self.decoder.has_secrets()).unwrap_or_default();
             let value = String::from_utf8_lossy(&value[..value.len().min(VALUE_BYTES_KEPT)]).into();
             self.found.rejected.push(Rejected { partition: message.partition, offset: message.offset, reason, value });
         }
@@ -113,13 +119,15 @@ impl Sample {
         let Self { schema, filled, mut found, .. } = self;
         if found.records == 0 {
             found.warnings.push("the topic has no records to sample".into());
+        } else if found.filtered > 0 && found.row_count == 0 {
+            found.warnings.push("no sampled record gives a row; a field that a record lacks is null in `where`".into());
         } else {
             found.warnings.extend(self.partition_by.iter().filter_map(|by| by.check(&schema, false).err()));
         }
         for field in &schema.fields {
             let (name, filled) = (field.name.clone(), filled.get(&field.id).copied().unwrap_or(0));
             match field.origin {
-                Origin::Value { .. } if filled == 0 && found.row_count > 0 => {
+                Origin::Value { .. } | Origin::Computed if filled == 0 && found.row_count > 0 => {
                     found.warnings.push(format!("column `{name}` is null in every sampled row"));
                 }
                 Origin::Rescued if filled > 0 => {
@@ -144,7 +152,7 @@ mod tests {
         let spec = Spec::parse("name = 't'\nsource = { brokers = 'b:1', topic = 't' }").unwrap();
         let values =
             [Some(r#"{"n":1,"tags":["a"],"geo":{"ok":true}}"#), Some("garbage"), None, Some(r#"{"late":"x"}"#)];
-        let mut sample = Sample::new(&spec, None, 1).unwrap();
+        let mut sample = Sample::new(&spec, Setup::default(), 1).unwrap();
         for (value, offset) in values.into_iter().zip(0..) {
             sample.add(&[Message { offset, value: value.map(str::as_bytes), ..Message::default() }]).unwrap();
         }

@@ -40,6 +40,8 @@ pub struct Config {
     pub connections: Connections,
     #[serde(default)]
     pub catalogs: Catalogs,
+    /// The key of `hmac()` in expressions. Every worker must have the same one.
+    pub hash_key: Option<Secret>,
 }
 
 fn default_slots() -> u32 {
@@ -60,6 +62,9 @@ impl Config {
                 "memory: {} slots need {MEMORY_PER_SLOT_MIN} each at least; write it like \"512MiB\"",
                 self.slots
             ));
+        }
+        if self.hash_key.as_ref().is_some_and(|key| key.reveal().is_empty()) {
+            return Err("hash_key: it is empty; give a long random text, such as that of `openssl rand -hex 32`".into());
         }
         stoplog_kafka::check_connections(&self.connections)?;
         self.catalogs.validate()?;

@@ -78,7 +78,7 @@ impl Audit<'_> {
             Event::SchemaChanged { .. } | Event::DeadLettersRetried { .. } | Event::SegmentsExpired { .. }
         );
         let Some(table) = self.ledgers.get(parent.name()).filter(|_| changes_rows) else { return };
-        let upkeep = (table.last_retry, table.last_expiry, table.expired_rows);
+        let upkeep = (table.last_retry, table.retry_filtered, table.last_expiry, table.expired_rows);
         // A job runs under the spec that it was assigned with, and each of the parent's is passed to each child.
         let job = record.event.tasks().first().and_then(|task| self.state.tasks.get(task));
         let specs_since = job.map_or(0, |job| parent.spec_version - job.spec_version);
@@ -86,7 +86,7 @@ impl Audit<'_> {
             let Some(ledger) = self.deleted.get_mut(&child.id).or_else(|| self.ledgers.get_mut(&child.name)) else {
                 continue;
             };
-            (ledger.last_retry, ledger.last_expiry, ledger.expired_rows) = upkeep;
+            (ledger.last_retry, ledger.retry_filtered, ledger.last_expiry, ledger.expired_rows) = upkeep;
             match &record.event {
                 Event::SchemaChanged { schema, .. } => ledger.readings.add_schema(schema),
                 Event::DeadLettersRetried { .. } => ledger.readings.add_retry_under_latest(specs_since + 1),

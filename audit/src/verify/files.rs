@@ -41,6 +41,38 @@ pub struct Missing {
 pub struct Held {
     pub rows: RoaringTreemap,
     pub dead_letters: RoaringTreemap,
+    /// Those of `rows` that were split, and those that have a row with each `_item`.
+    split: RoaringTreemap,
+    by_item: BTreeMap<i32, RoaringTreemap>,
+    /// The rows that are not the first of their offset, by the index of their run.
+    extra_rows: BTreeMap<usize, u64>,
+}
+
+impl Held {
+    /// False for a duplicate.
+    fn add_row(&mut self, offset: u64, item: Option<i32>, run: usize) -> bool {
+        let is_first = self.rows.insert(offset);
+        let Some(item) = item else { return is_first };
+        let is_first_item = self.split.insert(offset);
+        if !is_first {
+            *self.extra_rows.entry(run).or_default() += 1;
+        }
+        is_first == is_first_item && self.by_item.entry(item).or_default().insert(offset)
+    }
+
+    /// How many rows a split record has.
+    pub fn items_at(&self, offset: Offset) -> usize {
+        self.by_item.values().filter(|offsets| offsets.contains(offset.cast_unsigned())).count()
+    }
+
+    fn row_count(&self) -> u64 {
+        self.rows.len() + self.extra_rows.values().sum::<u64>()
+    }
+
+    fn pack(&mut self) {
+        let all = [&mut self.rows, &mut self.split].into_iter().chain(self.by_item.values_mut());
+        all.for_each(|offsets| _ = offsets.optimize());
+    }
 }
 
 #[derive(Default)]
@@ -100,7 +132,8 @@ pub async fn check(
                 let tally = tallies.get_mut(&topic.map(String::from)).ok_or_else(foreign)?;
                 tally.holdings.add(&run, schema, file.table, tally.ledger).map_err(fault)?;
                 if let Some(comparison) = &mut tally.comparison {
-                    comparison.prints.note(coordinates(&run, schema).zip(fingerprint::of_batch(&run, file.table)?))?;
+                    let prints = coordinates(&run, schema).zip(fingerprint::of_batch(&run, file.table)?);
+                    comparison.prints.note(prints, schema.item_column().is_some())?;
                 }
             }
             rows += batch.num_rows() as u64;
@@ -108,10 +141,7 @@ pub async fn check(
         ensure!(rows == file.segment.rows, fault(format!("holds {rows} rows, and should hold {}", file.segment.rows)));
         unpacked += rows;
         if unpacked > PACK_EVERY_ROWS {
-            tallies
-                .values_mut()
-                .flat_map(|tally| tally.holdings.0.values_mut())
-                .for_each(|held| _ = held.rows.optimize());
+            tallies.values_mut().flat_map(|tally| tally.holdings.0.values_mut()).for_each(Held::pack);
             unpacked = 0;
         }
         meter(1);
@@ -146,7 +176,9 @@ fn batches(
     whole: bool,
 ) -> Result<impl Iterator<Item = Result<RecordBatch, String>> + use<>, String> {
     let unreadable = |error: stoplog_warehouse::Error| format!("is not a file of this table: {error}");
-    let batches = read_segment(file, schema, (!whole).then_some(&schema.place_columns())).map_err(unreadable)?;
+    let item = schema.item_column().map(|field| field.name.as_str());
+    let places: Vec<_> = schema.place_columns().into_iter().chain(item).collect();
+    let batches = read_segment(file, schema, (!whole).then_some(&places)).map_err(unreadable)?;
     Ok(batches.map(move |batch| batch.map_err(unreadable)))
 }
 
@@ -172,20 +204,23 @@ impl Holdings {
         ledger: &Ledger,
     ) -> Result<(), String> {
         let places: Vec<_> = coordinates(batch, schema).collect();
+        let items = schema.item_column().map(|field| batch[field.name.as_str()].as_primitive::<Int32Type>());
+        let mut items = items.into_iter().flatten();
         for places in places.chunk_by(|one, next| one.0 == next.0) {
             let id @ (epoch, partition) = places[0].0;
             let (lane, held) = (ledger.lanes.get(&id), self.0.entry(id).or_default());
-            let (own, other) = match table {
-                TableKind::Rows => (&mut held.rows, &held.dead_letters),
-                TableKind::DeadLetters => (&mut held.dead_letters, &held.rows),
-            };
             for (_, offset) in places {
                 let problem =
                     |how| Err(format!("holds offset {offset} of partition {partition} in epoch {epoch}, {how}"));
-                if lane.and_then(|lane| lane.find(*offset)).is_none() {
+                let Some(run) = lane.and_then(|lane| lane.find(*offset)) else {
                     return problem("which no published span covers");
-                }
-                if other.contains(offset.cast_unsigned()) || !own.insert(offset.cast_unsigned()) {
+                };
+                let (bit, item) = (offset.cast_unsigned(), items.next().flatten());
+                let is_new = match table {
+                    TableKind::Rows => !held.dead_letters.contains(bit) && held.add_row(bit, item, run),
+                    TableKind::DeadLetters => !held.rows.contains(bit) && held.dead_letters.insert(bit),
+                };
+                if !is_new {
                     return problem("which is a duplicate");
                 }
             }
@@ -193,20 +228,32 @@ impl Holdings {
         Ok(())
     }
 
-    /// Each file's rows have been counted, so once no run has too many, the runs lack exactly what has expired.
+    /// Each file's rows have been counted, so once no run has too many, the runs lack exactly what has expired or
+    /// been filtered by a retry.
     pub fn check_counts(&mut self, ledger: &Ledger) -> Result<(), String> {
         for (id, lane) in &ledger.lanes {
             let held = self.0.entry(*id).or_default();
-            for run @ Run { counted, events: (published, _), .. } in &lane.runs {
-                let [rows, letters] =
+            for (index, run @ Run { counted, events: (published, _), .. }) in lane.runs.iter().enumerate() {
+                let [records, letters] =
                     [&held.rows, &held.dead_letters].map(|set| set.range_cardinality(bits(counted.span())));
-                if ledger.last_release > *published && rows + letters <= counted.rows + counted.dead_letters {
+                if ledger.last_release > *published
+                    && records + letters <= counted.records_with_rows() + counted.dead_letters
+                {
                     continue;
                 }
                 let repaired =
                     counted.dead_letters.checked_sub(letters).filter(|n| *n == 0 || ledger.last_retry > *published);
-                let expired = repaired.and_then(|repaired| (counted.rows + repaired).checked_sub(rows));
-                if expired.is_none_or(|expired| expired > 0 && ledger.last_expiry < *published) {
+                let rows = records + held.extra_rows.get(&index).copied().unwrap_or(0);
+                let may_have_expired = ledger.last_expiry > *published;
+                let agrees = repaired.is_some_and(|repaired| {
+                    let lacking = (counted.records_with_rows() + repaired).checked_sub(records);
+                    let may_be_filtered = repaired.min(ledger.retry_filtered);
+                    // A retry does not say which of its records it split.
+                    let has_its_rows =
+                        repaired > 0 || rows == counted.rows || (may_have_expired && rows < counted.rows);
+                    has_its_rows && lacking.is_some_and(|lacking| may_have_expired || lacking <= may_be_filtered)
+                });
+                if !agrees {
                     return Err(format!(
                         "the files hold {rows} rows and {letters} dead letters of {} with {} and {}",
                         run.place(*id),
@@ -226,7 +273,7 @@ impl Holdings {
         format!(
             "{} intact, with {} and {}, each once{}",
             counted(ledger.files_to_check().len() as u64, "file"),
-            counted(lanes().map(|held| held.rows.len()).sum(), "row"),
+            counted(lanes().map(Held::row_count).sum(), "row"),
             counted(lanes().map(|held| held.dead_letters.len()).sum(), "dead letter"),
             expired.map(|rows| format!("; `retain` has dropped {} more", count(rows))).unwrap_or_default(),
         )

@@ -1,5 +1,5 @@
 //! Eight bytes for what a row holds. Files have rows in any order and Kafka has them by offset, so the files'
-//! fingerprints wait in a scratch file, each at its offset's place.
+//! fingerprints wait in a scratch file, each at its offset's place. A split record has the sum of its rows'.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -14,6 +14,7 @@ use arrow_array::types::{
 };
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::DataType;
+use stoplog_decode::DeadLetter;
 use stoplog_model::message::Message;
 use stoplog_model::segment::TableKind;
 use stoplog_model::{Offset, Span};
@@ -34,15 +35,28 @@ pub fn of_batch(batch: &RecordBatch, table: TableKind) -> Result<Vec<Fingerprint
         TableKind::Rows => (0..batch.num_rows()).map(of_row).collect(),
         TableKind::DeadLetters => {
             let letters = stoplog_decode::dead_letters(batch).map_err(Error::msg)?;
-            letters.iter().map(|letter| of_dead_letter(&letter.message, letter.bytes)).collect()
+            let of_letter = |letter: &DeadLetter| match letter.is_bare {
+                true => of_bare_dead_letter(&letter.message),
+                false => of_dead_letter(&letter.message, letter.bytes),
+            };
+            letters.iter().map(of_letter).collect()
         }
     })
 }
 
-/// Whether this is the fingerprint of the record's dead letter, which keeps only the start of a large record.
+/// Whether this is the fingerprint of the record's dead letter, which keeps only the start of a large record, and only
+/// the time of one with secrets.
 pub fn is_of_dead_letter(print: Fingerprint, record: &Message) -> bool {
     let bytes = stoplog_decode::value_bytes(record);
-    print == of_dead_letter(record, bytes) || print == of_dead_letter(&stoplog_decode::cut(record), bytes)
+    print == of_dead_letter(record, bytes)
+        || print == of_dead_letter(&stoplog_decode::cut(record), bytes)
+        || print == of_bare_dead_letter(record)
+}
+
+fn of_bare_dead_letter(record: &Message) -> Fingerprint {
+    let mut hasher = DefaultHasher::new();
+    record.timestamp.hash(&mut hasher);
+    hasher.finish()
 }
 
 fn of_dead_letter(kept: &Message, value_bytes: usize) -> Fingerprint {
@@ -105,6 +119,7 @@ impl Prints {
             slots += span.len();
         }
         let file = tempfile::tempfile().context("cannot create a scratch file in TMPDIR")?;
+        file.set_len(slots * PRINT_BYTES).context("cannot size a scratch file in TMPDIR")?;
         Ok(Self { file, lanes })
     }
 
@@ -113,13 +128,28 @@ impl Prints {
         Some(first + offset.abs_diff(span.start))
     }
 
-    pub fn note(&mut self, rows: impl Iterator<Item = ((LaneId, Offset), Fingerprint)>) -> Result<()> {
+    /// With `may_be_split`, an offset may have other rows, here or in what was noted before.
+    pub fn note(
+        &mut self,
+        rows: impl Iterator<Item = ((LaneId, Offset), Fingerprint)>,
+        may_be_split: bool,
+    ) -> Result<()> {
         let mut slots: Vec<_> =
             rows.filter_map(|((lane, offset), print)| Some((self.slot(lane, offset)?, print))).collect();
         slots.sort_unstable();
-        for run in slots.chunk_by(|one, next| one.0 + 1 == next.0) {
-            let bytes: Vec<_> = run.iter().flat_map(|(_, print)| print.to_le_bytes()).collect();
-            self.file.write_all_at(&bytes, run[0].0 * PRINT_BYTES).context("cannot write a scratch file in TMPDIR")?;
+        for run in slots.chunk_by(|one, next| next.0 - one.0 <= 1) {
+            let (first, last) = (run[0].0, run[run.len() - 1].0);
+            let mut sums = vec![[0; PRINT_BYTES as usize]; (last - first) as usize + 1];
+            if may_be_split {
+                self.file.read_exact_at(sums.as_flattened_mut(), first * PRINT_BYTES)?;
+            }
+            for (slot, print) in run {
+                let sum = &mut sums[(slot - first) as usize];
+                *sum = Fingerprint::from_le_bytes(*sum).wrapping_add(*print).to_le_bytes();
+            }
+            self.file
+                .write_all_at(sums.as_flattened(), first * PRINT_BYTES)
+                .context("cannot write a scratch file in TMPDIR")?;
         }
         Ok(())
     }

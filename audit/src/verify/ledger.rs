@@ -59,6 +59,8 @@ pub struct Ledger {
     /// The last event that left files to other writers.
     pub last_release: Seq,
     pub shared: Shared,
+    /// Dead letters that a retry filtered.
+    pub retry_filtered: u64,
 }
 
 fn require(holds: bool, problem: impl FnOnce() -> String) -> Result<(), String> {
@@ -85,6 +87,7 @@ impl Ledger {
             last_retry: 0,
             last_release: 0,
             shared: Shared::default(),
+            retry_filtered: 0,
         }
     }
 
@@ -124,6 +127,9 @@ impl Ledger {
                     require(counted.records() <= counted.span().len(), || {
                         format!("partition {partition} counts more records than {} has offsets", counted.span())
                     })?;
+                    require(counted.extra_rows < counted.rows.max(1), || {
+                        format!("partition {partition} counts extra rows that no record of {} gave", counted.span())
+                    })?;
                     let run = Run { counted: *counted, events: (seq, seq), reading };
                     self.lanes.entry((self.epoch, *partition)).or_default().add(run);
                 }
@@ -137,10 +143,12 @@ impl Ledger {
                     self.add_files(*table, std::slice::from_ref(&merge.output), rows, seq)?;
                 }
             }
-            Event::DeadLettersRetried { inputs, segments, dead_letters, .. } => {
-                let retried = self.remove_files(TableKind::DeadLetters, inputs, seq)?;
-                let repaired = rows_in(segments).min(retried);
-                self.add_files(TableKind::Rows, segments, repaired, seq)?;
+            Event::DeadLettersRetried { inputs, segments, dead_letters, filtered, extra_rows, .. } => {
+                let retried = self.remove_files(TableKind::DeadLetters, inputs, seq)?.checked_sub((*filtered).into());
+                let retried = retried.ok_or("it filters more dead letters than it retried")?;
+                let repaired = rows_in(segments).saturating_sub((*extra_rows).into()).min(retried);
+                self.retry_filtered = self.retry_filtered.saturating_add(*filtered);
+                self.add_files(TableKind::Rows, segments, repaired + u128::from(*extra_rows), seq)?;
                 self.add_files(TableKind::DeadLetters, dead_letters, retried - repaired, seq)?;
                 self.readings.add_retry(spec_version);
                 self.last_retry = seq;
@@ -158,6 +166,11 @@ impl Ledger {
             _ => {}
         }
         Ok(())
+    }
+
+    /// The last event after which Stoplog's own files lack some rows.
+    pub fn last_removal(&self) -> Seq {
+        self.last_expiry.max(self.last_release)
     }
 
     /// Moves a cursor over `span`, which must start exactly there.
@@ -301,9 +314,7 @@ impl Run {
         let adjoins = counted.end == more.start && self.reading == next.reading;
         if adjoins {
             counted.end = more.end;
-            counted.rows += more.rows;
-            counted.dead_letters += more.dead_letters;
-            counted.tombstones += more.tombstones;
+            counted.add_counts(more);
             self.events = (self.events.0.min(next.events.0), self.events.1.max(next.events.1));
         }
         adjoins

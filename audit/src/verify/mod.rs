@@ -6,6 +6,7 @@ mod fingerprint;
 mod ledger;
 mod outside;
 mod readings;
+mod rereading;
 mod scope;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, bail};
 use stoplog_catalog::Catalogs;
+use stoplog_config::Secret;
 use stoplog_config::connection::Connections;
 use stoplog_kafka::Brokers;
 use stoplog_model::event::Event;
@@ -50,6 +52,7 @@ pub struct Checks {
     pub warehouse: Option<String>,
     pub connections: Connections,
     pub catalogs: Catalogs,
+    pub hash_key: Option<Secret>,
 }
 
 impl Checks {
@@ -255,7 +258,7 @@ impl Audit<'_> {
             let is_wanted = only.is_none_or(|only| only == source.topic);
             findings.extend(is_wanted.then(|| about(topic.as_deref(), &ledger.describe())));
             let comparison = match self.checks.files && self.checks.against_kafka && is_wanted && !is_deleted {
-                true => Some(Comparison::begin(ledger, source, &self.checks.connections, &self.kafka).await?),
+                true => Some(Comparison::begin(ledger, source, self.checks, &self.kafka).await?),
                 false => None,
             };
             tallies.insert(topic, Tally { ledger, holdings: Holdings::default(), comparison });

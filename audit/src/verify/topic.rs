@@ -1,42 +1,48 @@
 //! Reads a supervisor's published spans from Kafka again, and compares each record with its row or dead letter.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 
 use anyhow::{Error, Result, bail, ensure};
-use stoplog_config::connection::Connections;
-use stoplog_decode::{Decoder, Pushed, Rules};
+use stoplog_decode::Pushed;
 use stoplog_kafka::{Brokers, Kafka, Snapshot, Topic};
 use stoplog_model::message::Message;
-use stoplog_model::segment::TableKind;
 use stoplog_model::spec::Source;
 use stoplog_model::wording::{count, counted};
-use stoplog_model::{Epoch, Offsets, Span};
+use stoplog_model::{Epoch, Offset, Offsets, Span};
 
+use super::Checks;
 use super::files::{Held, Holdings, bits};
-use super::fingerprint::{self, Fingerprint, Prints};
-use super::ledger::{LaneId, Ledger};
-use super::readings::Reading;
+use super::fingerprint::{self, Prints};
+use super::ledger::{LaneId, Ledger, Run};
+use super::rereading::Rereader;
 use crate::scan::{self, Scan, Step};
 use crate::{Fault, Meter, Progress};
 
 pub struct Comparison<'a> {
     ledger: &'a Ledger,
-    connections: &'a Connections,
     kafka: &'a Brokers,
     topic: Topic,
     /// What Kafka still has of each lane.
     spans: BTreeMap<LaneId, Span>,
     /// For the check of the files to fill.
     pub prints: Prints,
-    decoders: BTreeMap<(Reading, Rules), Decoder>,
+    rereader: Rereader<'a>,
     /// The offsets in files that no record has matched yet.
     unmatched: Holdings,
-    /// The tombstones seen in each run, by its lane and index.
-    tombstones: BTreeMap<(LaneId, usize), u64>,
+    /// What has been seen in each run, by its lane and index.
+    rowless: BTreeMap<(LaneId, usize), Rowless>,
     matched: u64,
+    /// The rows of the matched records, beyond one each.
+    extra_rows: u64,
     /// Records whose rows `retain` has dropped.
     dropped: u64,
+}
+
+/// Records that are only counted.
+#[derive(Default)]
+struct Rowless {
+    tombstones: u64,
+    filtered: u64,
 }
 
 fn still_in_kafka(ledger: &Ledger, seen: &Snapshot) -> Result<BTreeMap<LaneId, Span>, Fault> {
@@ -61,25 +67,20 @@ fn still_in_kafka(ledger: &Ledger, seen: &Snapshot) -> Result<BTreeMap<LaneId, S
 }
 
 impl<'a> Comparison<'a> {
-    pub async fn begin(
-        ledger: &'a Ledger,
-        source: &Source,
-        connections: &'a Connections,
-        kafka: &'a Brokers,
-    ) -> Result<Self> {
-        let topic = scan::topic(source, connections)?;
+    pub async fn begin(ledger: &'a Ledger, source: &Source, checks: &'a Checks, kafka: &'a Brokers) -> Result<Self> {
+        let topic = scan::topic(source, &checks.connections)?;
         let spans = still_in_kafka(ledger, &kafka.look(&topic).await.and_then(Snapshot::whole).map_err(Error::msg)?)?;
         Ok(Self {
             ledger,
-            connections,
             kafka,
             topic,
             prints: Prints::new(&spans)?,
             spans,
-            decoders: BTreeMap::new(),
+            rereader: Rereader::new(&ledger.readings, checks),
             unmatched: Holdings::default(),
-            tombstones: BTreeMap::new(),
+            rowless: BTreeMap::new(),
             matched: 0,
+            extra_rows: 0,
             dropped: 0,
         })
     }
@@ -94,7 +95,7 @@ impl<'a> Comparison<'a> {
         // Where the broker will not say, the topic gets the benefit of the doubt.
         let compacts = self.kafka.compacts(&self.topic).await.unwrap_or(true);
         let (mut expired, mut compacted) = (0, 0);
-        for (id @ (epoch, partition), Held { rows, dead_letters }) in std::mem::take(&mut self.unmatched.0).iter() {
+        for (id @ (epoch, partition), Held { rows, dead_letters, .. }) in std::mem::take(&mut self.unmatched.0).iter() {
             let mut left = rows | dead_letters;
             expired += left.remove_range(..self.spans.get(id).map_or(u64::MAX, |span| bits(*span).start));
             if let Some(offset) = left.min().filter(|_| !compacts) {
@@ -105,20 +106,23 @@ impl<'a> Comparison<'a> {
             }
             compacted += left.len();
         }
-        let tombstones = counted(self.tombstones.values().sum(), "counted tombstone");
+        let tombstones = counted(self.rowless.values().map(|seen| seen.tombstones).sum(), "counted tombstone");
         let matched =
             format!("{} in Kafka found equal in the table, and {tombstones}", counted(self.matched, "record"));
         let dropped = match self.ledger.last_release {
             0 => "in Kafka dropped from the table by `retain`",
             _ => "in Kafka no longer in Stoplog's own files, and not compared",
         };
+        let split =
+            (self.extra_rows > 0).then(|| format!("split records gave {}", counted(self.extra_rows, "extra row")));
         let others = [
+            (self.rowless.values().map(|seen| seen.filtered).sum(), "in Kafka filtered, as counted"),
             (expired, "in the table expired from Kafka, and could not be compared"),
             (compacted, "in the table compacted away in Kafka, and could not be compared"),
             (self.dropped, dropped),
         ];
         let others = others.iter().filter(|(n, _)| *n > 0).map(|(n, fate)| format!("{} {fate}", counted(*n, "record")));
-        Ok([matched].into_iter().chain(others).collect())
+        Ok([matched].into_iter().chain(split).chain(others).collect())
     }
 
     async fn read_epoch(&mut self, epoch: Epoch, meter: &mut Meter) -> Result<()> {
@@ -152,40 +156,9 @@ impl<'a> Comparison<'a> {
         for messages in messages.chunk_by(|one, next| lane.find(one.offset) == lane.find(next.offset)) {
             // Gaps and owed spans lie between the runs.
             let Some(index) = lane.find(messages[0].offset) else { continue };
-            let (run, held) = (&lane.runs[index], self.unmatched.0.entry(id).or_default());
-            let fault =
-                |offset, problem| Fault(format!("Kafka's record at offset {offset} {problem} ({})", run.place(id)));
-            let mut rows = Vec::new();
-            for message in messages {
-                let (offset, tombstones) = (message.offset, self.tombstones.entry((id, index)).or_default());
-                if held.rows.remove(offset.cast_unsigned()) {
-                    rows.push((message, self.prints.get(id, offset)?));
-                } else if held.dead_letters.remove(offset.cast_unsigned()) {
-                    let same = fingerprint::is_of_dead_letter(self.prints.get(id, offset)?, message);
-                    ensure!(same, fault(offset, "differs from its dead letter"));
-                    self.matched += 1;
-                } else if message.value.is_none() && *tombstones < run.counted.tombstones {
-                    *tombstones += 1;
-                } else {
-                    ensure!(
-                        ledger.last_expiry.max(ledger.last_release) > run.events.0,
-                        fault(offset, "is no row, dead letter or counted tombstone")
-                    );
-                    self.dropped += 1;
-                }
-            }
-            self.matched += rows.len() as u64;
-            for reading in ledger.readings.candidates(run.reading) {
-                // The log does not say which release wrote a row.
-                for rules in [Rules::Current, Rules::First] {
-                    if !rows.is_empty() {
-                        rows = self.differing(reading, rules, epoch, rows)?;
-                    }
-                }
-            }
-            if let Some((message, _)) = rows.first() {
-                bail!(fault(message.offset, "does not decode to the row that the table holds"));
-            }
+            let (with_rows, without_rows) = self.sort(id, index, messages)?;
+            self.compare_rows(id, &lane.runs[index], with_rows)?;
+            self.account_for(id, index, without_rows)?;
         }
         ensure!(
             self.dropped <= ledger.expired_rows + ledger.shared.released_records,
@@ -194,43 +167,73 @@ impl<'a> Comparison<'a> {
         Ok(())
     }
 
-    /// Those of `rows` whose record does not give their fingerprint under `reading`.
-    fn differing<'m>(
-        &mut self,
-        reading: Reading,
-        rules: Rules,
-        epoch: Epoch,
-        rows: Vec<Row<'m>>,
-    ) -> Result<Vec<Row<'m>>> {
-        let (spec, schema) = self.ledger.readings.get(reading);
-        let decoder = match self.decoders.entry((reading, rules)) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                let registry = scan::topic(&spec.source, self.connections)?.connection.schema_registry;
-                new.insert(Decoder::with_rules(spec, schema, epoch, registry.as_ref(), rules).map_err(Error::msg)?)
+    /// Settles a run's dead letters and tombstones. Returns the records that have rows, and the others.
+    fn sort<'m>(&mut self, id: LaneId, index: usize, messages: &[Message<'m>]) -> Result<(Records<'m>, Records<'m>)> {
+        let run = &self.ledger.lanes[&id].runs[index];
+        let (held, seen) = (self.unmatched.0.entry(id).or_default(), self.rowless.entry((id, index)).or_default());
+        let (mut with_rows, mut without_rows) = (Vec::new(), Vec::new());
+        for message in messages {
+            let offset = message.offset;
+            if held.rows.remove(offset.cast_unsigned()) {
+                with_rows.push(message.clone());
+            } else if held.dead_letters.remove(offset.cast_unsigned()) {
+                let same = fingerprint::is_of_dead_letter(self.prints.get(id, offset)?, message);
+                ensure!(same, fault(id, run, offset, "differs from its dead letter"));
+                self.matched += 1;
+            } else if message.value.is_none() && seen.tombstones < run.counted.tombstones {
+                seen.tombstones += 1;
+            } else {
+                without_rows.push(message.clone());
             }
-        };
-        decoder.set_epoch(epoch);
-        let mut decoded = Vec::with_capacity(rows.len());
-        for (message, _) in &rows {
-            let mut pushed = decoder.push(message);
-            if pushed == Pushed::NewFields {
-                // Declining them sends the values to `_rescued`, as the leader's refusal would have.
-                decoder.infer(std::slice::from_ref(message));
-                decoder.set_schema(schema);
-                pushed = decoder.push(message);
-            }
-            if let Pushed::Unavailable(cause) = pushed {
-                bail!(cause);
-            }
-            decoded.push(pushed == Pushed::Row);
         }
-        let prints = decoder.take_rows().map(|batch| fingerprint::of_batch(&batch, TableKind::Rows)).transpose()?;
-        let mut prints = prints.into_iter().flatten();
-        let differs = |((_, print), decoded): &(Row, bool)| !decoded || prints.next() != Some(*print);
-        Ok(rows.into_iter().zip(decoded).filter(differs).map(|(row, _)| row).collect())
+        Ok((with_rows, without_rows))
+    }
+
+    fn compare_rows(&mut self, id: LaneId, run: &Run, records: Records) -> Result<()> {
+        let (held, may_have_expired) = (&self.unmatched.0[&id], self.ledger.last_removal() > run.events.0);
+        let differing = self.rereader.unexplained(run.reading, id.0, records, |record, pushed, print| {
+            let is_equal = pushed.rows() > 0 && print == self.prints.get(id, record.offset)?;
+            // The rows of one record may lie in table partitions of different ages.
+            let has_lost_rows =
+                !is_equal && may_have_expired && (1..pushed.rows()).contains(&held.items_at(record.offset));
+            self.matched += u64::from(is_equal);
+            self.extra_rows += if is_equal { pushed.rows() as u64 - 1 } else { 0 };
+            self.dropped += u64::from(has_lost_rows);
+            Ok(is_equal || has_lost_rows)
+        })?;
+        match differing.first() {
+            Some(record) => bail!(fault(id, run, record.offset, "does not decode to the row that the table holds")),
+            None => Ok(()),
+        }
+    }
+
+    /// Each of these must be filtered, an envelope that stands for a tombstone, or dropped by `retain`.
+    fn account_for(&mut self, id: LaneId, index: usize, mut records: Records) -> Result<()> {
+        let (ledger, seen) = (self.ledger, self.rowless.entry((id, index)).or_default());
+        let run = &ledger.lanes[&id].runs[index];
+        let filtered_max = run.counted.filtered + run.counted.dead_letters.min(ledger.retry_filtered);
+        if seen.filtered < filtered_max || seen.tombstones < run.counted.tombstones {
+            records = self.rereader.unexplained(run.reading, id.0, records, |_, pushed, _| {
+                let (count, counted) = match pushed {
+                    Pushed::Filtered => (&mut seen.filtered, filtered_max),
+                    Pushed::Tombstone => (&mut seen.tombstones, run.counted.tombstones),
+                    _ => return Ok(false),
+                };
+                let is_counted = *count < counted;
+                *count += u64::from(is_counted);
+                Ok(is_counted)
+            })?;
+        }
+        if let Some(record) = records.first().filter(|_| ledger.last_removal() <= run.events.0) {
+            bail!(fault(id, run, record.offset, "is no row, dead letter or counted tombstone, and was not filtered"));
+        }
+        self.dropped += records.len() as u64;
+        Ok(())
     }
 }
 
-/// A record, and the fingerprint of its row.
-type Row<'m> = (&'m Message<'m>, Fingerprint);
+type Records<'m> = Vec<Message<'m>>;
+
+fn fault(id: LaneId, run: &Run, offset: Offset, problem: &str) -> Fault {
+    Fault(format!("Kafka's record at offset {offset} {problem} ({})", run.place(id)))
+}

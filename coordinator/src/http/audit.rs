@@ -112,7 +112,12 @@ async fn explain(State(node): Shared, Named(name): Named, Query(query): Query<Ex
         let mut trail = Trail::new(supervisor, epoch, query.partition, query.offset)?;
         node.event_log.follow(&mut trail, state.head.seq).await?;
         let earlier = trail.earlier_epoch();
-        Ok::<_, Failure>((trail.explain(&supervisor.table, &node.copies, &files).await?, earlier))
+        let may_be_filtered = trail.may_be_filtered();
+        let mut explanation = trail.explain(&supervisor.table, &node.copies, &files).await?;
+        if may_be_filtered && explanation.fate == Fate::NoRecord {
+            crate::filtered::settle(&node.topics, &supervisor.spec, &mut explanation).await;
+        }
+        Ok::<_, Failure>((explanation, earlier))
     };
     let (mut explanation, mut earlier) = explain_in(query.epoch.unwrap_or(supervisor.source.epoch)).await?;
     // After a reset backwards, what lies before the new start is where an earlier epoch put it.

@@ -182,6 +182,8 @@ fn of_supervisor(scrape: &mut Scrape, supervisor: &Supervisor, sources: &[&Super
         ("bytes_total", "Bytes of Parquet published.", count(counts.bytes)),
         ("dead_letters_total", "Dead letters published.", count(counts.dead_letters)),
         ("tombstones_total", "Tombstones counted.", count(status.tombstones)),
+        ("filtered_total", "Records that `where` or `split` left without a row.", count(counts.filtered)),
+        ("extra_rows_total", "Rows that `split` made beyond one for each record.", count(counts.extra_rows)),
         ("gap_offsets_total", "Offsets in gaps.", lost),
         ("lag_offsets", "Offsets between the cursor and the last stable offset.", status.lag.and_then(count)),
         ("lag_seconds", "The age of the oldest unread record.", status.lag_seconds),

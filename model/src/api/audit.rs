@@ -101,6 +101,8 @@ words!(
         BeforeStart,
         /// Published, and since deleted from its outside table by another writer.
         Deleted,
+        /// Published, and no row: `where` kept none, or `split` found none.
+        Filtered,
     }
 );
 

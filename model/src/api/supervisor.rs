@@ -59,6 +59,12 @@ pub struct SupervisorStatus {
     /// Dead letters that no retry has repaired.
     pub dead_letters: u64,
     pub tombstones: u64,
+    /// Records that gave no row, since `where` kept none or `split` found none.
+    #[serde(default)]
+    pub filtered: u64,
+    /// Rows that `split` has published beyond one for each record.
+    #[serde(default)]
+    pub extra_rows: u64,
     /// Values that went to `_rescued`.
     #[serde(default)]
     pub rescued: u64,

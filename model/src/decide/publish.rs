@@ -7,6 +7,7 @@ use super::Decision;
 use crate::event::{Event, Flow};
 use crate::protocol::{Offer, SEGMENTS_PER_PUBLISH_MAX, Verdict};
 use crate::segment::{Segment, TableKind, Writer};
+use crate::spec::ITEMS_MAX;
 use crate::state::{Table, Task};
 use crate::{Code, CountedSpan, Refusal, TaskId};
 
@@ -20,6 +21,12 @@ pub(super) fn invalid(problem: impl Into<String>) -> Refusal {
 
 pub(super) fn rows_in(segments: &[Segment]) -> u128 {
     segments.iter().map(|segment| u128::from(segment.rows)).sum()
+}
+
+/// How many records gave these rows.
+pub(super) fn records_with_rows(rows: u128, extra_rows: u64) -> Result<u128, Refusal> {
+    let records = rows.checked_sub(extra_rows.into()).filter(|records| rows <= records * ITEMS_MAX as u128);
+    records.ok_or_else(|| invalid("there are more rows than their records can be split into"))
 }
 
 impl Decision<'_> {
@@ -36,6 +43,9 @@ impl Decision<'_> {
         }
         if offer.spans.values().any(|span| span.end < span.start || span.records() > span.span().len()) {
             return Err(invalid("a span has more records than offsets"));
+        }
+        for span in offer.spans.values() {
+            records_with_rows(span.rows.into(), span.extra_rows)?;
         }
         let counted = |count: fn(&CountedSpan) -> u64| offer.spans.values().map(count).map(u128::from).sum::<u128>();
         if rows_in(&offer.segments) != counted(|span| span.rows)

@@ -19,7 +19,9 @@ impl Decision<'_> {
             TaskAsk::Report { number, report } => self.report(&*live?, *number, report),
             TaskAsk::Propose(fields) => self.take_fields(&live?.supervisor, fields)?,
             TaskAsk::Compacted(outputs) => self.compacted(&*live?, outputs)?,
-            TaskAsk::Retried { segments, dead_letters } => self.retried(&*live?, segments, dead_letters)?,
+            TaskAsk::Retried { segments, dead_letters, filtered, extra_rows } => {
+                self.retried(&*live?, segments, dead_letters, *filtered, *extra_rows)?
+            }
         }
         Ok(Reply::Done)
     }

@@ -1,7 +1,7 @@
 //! Changes to a table other than publishing: its schema, compaction and retried dead letters.
 
 use super::Decision;
-use super::publish::{invalid, rows_in};
+use super::publish::{invalid, records_with_rows, rows_in};
 use crate::event::{Event, Merge, Outcome, Work};
 use crate::schema::{Field, Layout, Schema};
 use crate::segment::{Segment, TableKind};
@@ -72,20 +72,20 @@ impl Decision<'_> {
         task: &Task,
         segments: &[Segment],
         dead_letters: &[Segment],
+        filtered: u64,
+        extra_rows: u64,
     ) -> Result<(), Refusal> {
         let table = self.table(&task.supervisor);
         let Work::Retry { inputs } = &task.work else { return Err(invalid("the task is not a retry")) };
         self.check_files(&table, task, TableKind::Rows, segments)?;
         self.check_files(&table, task, TableKind::DeadLetters, dead_letters)?;
-        if table
-            .dead_letters
-            .current(inputs)
-            .is_none_or(|inputs| rows_in(&inputs) != rows_in(segments) + rows_in(dead_letters))
-        {
+        let records = records_with_rows(rows_in(segments), extra_rows)? + rows_in(dead_letters) + u128::from(filtered);
+        if table.dead_letters.current(inputs).is_none_or(|inputs| rows_in(&inputs) != records) {
             return Err(invalid("the retried files do not hold the records of current dead letters"));
         }
         let (inputs, segments, dead_letters) = (inputs.clone(), segments.to_vec(), dead_letters.to_vec());
-        self.emit(&task.supervisor, Event::DeadLettersRetried { task: task.id, inputs, segments, dead_letters });
+        let retried = Event::DeadLettersRetried { task: task.id, inputs, segments, dead_letters, filtered, extra_rows };
+        self.emit(&task.supervisor, retried);
         self.end_task(task.id, Outcome::Succeeded, "its dead letters were decoded again");
         Ok(())
     }

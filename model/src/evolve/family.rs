@@ -1,10 +1,12 @@
 //! Keeps a parent's record of its children.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{BrokenInvariant, Checked, require};
 use crate::segment::Segment;
 use crate::state::{Child, Files, Parent, State, Supervisor};
+use crate::{CountedSpan, Partition};
 
 /// Ties a new supervisor to its parent.
 pub(super) fn adopt(state: &mut State, parent: &str, child: &mut Supervisor) -> Checked {
@@ -33,12 +35,20 @@ pub(super) fn note_deleted(state: &mut State, child: &Supervisor, is_deleted: bo
 }
 
 /// A fan-in's child keeps only the totals of what it has added to its parent's table.
-pub(super) fn count_published(supervisor: &mut Supervisor, segments: &[Segment], dead_letters: &[Segment]) {
+pub(super) fn count_published(
+    supervisor: &mut Supervisor,
+    spans: &BTreeMap<Partition, CountedSpan>,
+    segments: &[Segment],
+) {
     if supervisor.fan_in().is_none() {
         return;
     }
     let counts = &mut Arc::make_mut(&mut supervisor.table).counts;
     counts.rows += segments.iter().map(|segment| segment.rows).sum::<u64>();
     counts.bytes += segments.iter().map(|segment| segment.bytes).sum::<u64>();
-    counts.dead_letters += dead_letters.iter().map(|segment| segment.rows).sum::<u64>();
+    for span in spans.values() {
+        counts.dead_letters += span.dead_letters;
+        counts.filtered += span.filtered;
+        counts.extra_rows += span.extra_rows;
+    }
 }

@@ -161,7 +161,7 @@ fn apply(state: &mut State, record: &Record) -> Checked {
             let table = table_of(state, record)?;
             table.publish(spans, segments, dead_letters, record)?;
             table.count_rescued(rescued, record.time);
-            family::count_published(supervisor_of(state, record)?, segments, dead_letters);
+            family::count_published(supervisor_of(state, record)?, spans, segments);
         }
 
         Event::SchemaChanged { schema, layout } => {
@@ -187,7 +187,8 @@ fn apply(state: &mut State, record: &Record) -> Checked {
         Event::Compacted { task: _, table, merges } => table_of(state, record)?.compact(*table, merges, record)?,
         Event::RetryRequested {} => table_of(state, record)?.retry_through = Some(record.seq),
         Event::RewriteRequested {} => table_of(state, record)?.rewrite_through = Some(record.seq),
-        Event::DeadLettersRetried { task: _, inputs, segments, dead_letters } => {
+        Event::DeadLettersRetried { task: _, inputs, segments, dead_letters, filtered, extra_rows } => {
+            table_of(state, record)?.count_repaired(segments, *filtered, *extra_rows)?;
             table_of(state, record)?.retry(inputs, segments, dead_letters, record)?;
         }
         Event::SegmentsExpired { paths } => table_of(state, record)?.expire(paths, record)?,

@@ -48,6 +48,8 @@ impl Table {
         require(rows_in(dead_letters) == counted(|span| span.dead_letters), "a block's files hold its dead letters")?;
         self.counts.rows += rows_in(segments);
         self.counts.dead_letters += rows_in(dead_letters);
+        self.counts.filtered += counted(|span| span.filtered);
+        self.counts.extra_rows += counted(|span| span.extra_rows);
         self.counts.bytes += segments.iter().map(|segment| segment.bytes).sum::<u64>();
         self.rows.replace(&[], segments, record)?;
         self.dead_letters.replace(&[], dead_letters, record)
@@ -97,10 +99,18 @@ impl Table {
         record: &Record,
     ) -> Checked {
         self.counts.rows += rows_in(segments);
-        self.counts.repaired += rows_in(segments);
         self.rows.replace(&[], segments, record)?;
         self.dead_letters.replace(inputs, dead_letters, record)?;
         self.end_finished_retry();
+        Ok(())
+    }
+
+    /// Counts the dead letters that a retry has turned into these rows, or filtered.
+    pub(super) fn count_repaired(&mut self, segments: &[Segment], filtered: u64, extra_rows: u64) -> Checked {
+        require(extra_rows <= rows_in(segments), "a retry's extra rows are in its files")?;
+        self.counts.repaired += rows_in(segments) - extra_rows + filtered;
+        self.counts.filtered += filtered;
+        self.counts.extra_rows += extra_rows;
         Ok(())
     }
 

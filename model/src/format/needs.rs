@@ -25,16 +25,13 @@ impl Event {
                 HaltCause::DataLoss | HaltCause::TopicRecreated | HaltCause::BadData => 1,
                 HaltCause::Truncated => 2,
             },
-            Self::Published {
-                task: _,
-                block: _,
-                flow: _,
-                spans: _,
-                segments: _,
-                dead_letters: _,
-                landmarks,
-                rescued,
-            } => format_2_if(!landmarks.is_empty() || !rescued.is_empty()),
+            Self::Published { task: _, block: _, flow: _, spans, segments: _, dead_letters: _, landmarks, rescued } => {
+                let is_shaped = spans.values().any(|span| span.is_shaped());
+                format_2_if(is_shaped || !landmarks.is_empty() || !rescued.is_empty())
+            }
+            Self::DeadLettersRetried { task: _, inputs: _, segments: _, dead_letters: _, filtered, extra_rows } => {
+                format_2_if(*filtered > 0 || *extra_rows > 0)
+            }
             Self::EpochOpened { epoch: _, topic_id: _, start: _, reason: _, landmarks } => {
                 format_2_if(!landmarks.is_empty())
             }
@@ -98,7 +95,6 @@ impl Event {
             | Self::BreakersChanged { open: _ }
             | Self::Compacted { task: _, table: _, merges: _ }
             | Self::RetryRequested {}
-            | Self::DeadLettersRetried { task: _, inputs: _, segments: _, dead_letters: _ }
             | Self::SegmentsExpired { paths: _ } => 1,
         }
     }
@@ -184,6 +180,8 @@ impl Spec {
             ("source.key_format", key_format.is_some()),
             ("source.compression", !is_default(compression)),
             ("source.split", split.is_some()),
+            ("source.schema", source.has_json_schema() && source.schema.is_some()),
+            ("source.schema_registry", source.has_json_schema() && source.schema_registry.is_some()),
             ("table.catalog", catalog.is_some()),
             ("table.identifier", identifier.is_some()),
             ("table.properties", !properties.is_empty()),

@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::layout::member_among;
 use super::names::{Claim, candidates, folded, same_name, untangle};
 use super::{
-    FIELDS_MAX, Field, NAME_BYTES_MAX, NESTING_MAX, Origin, PartitionBy, RESERVED_NAMES, Schema, Type, excerpt,
+    FIELDS_MAX, Field, ITEM_COLUMN, NAME_BYTES_MAX, NESTING_MAX, Origin, PartitionBy, RESERVED_NAMES, Schema, Type,
+    excerpt,
 };
-use crate::spec::{Format, Include, Mapping, OnNewField, Spec, Tombstones};
+use crate::spec::{Format, Include, KeyFormat, Mapping, OnNewField, Spec, Tombstones};
 
 pub(super) fn number(field: &mut Field, last: &mut i32) {
     *last += 1;
@@ -57,6 +58,7 @@ impl Schema {
             is_outside: spec.table.catalog.is_some(),
         };
         declaring.fields(&mut next.fields, wanted, "")?;
+        spec.retire_dropped(&mut next.fields);
         if next.last_field_id as usize > FIELDS_MAX + 2 * RESERVED_NAMES.len() {
             return Err(format!("the table would have more than {FIELDS_MAX} fields"));
         }
@@ -188,9 +190,15 @@ fn wanted_columns(spec: &Spec, current: &Schema) -> Vec<Field> {
         }
     }
     fields.extend(Field::coordinates(spec.partition_column()));
+    let key_type = match spec.source.key_format {
+        None => Type::Binary,
+        Some(KeyFormat::String) => Type::String,
+        Some(KeyFormat::Json | KeyFormat::Avro | KeyFormat::Protobuf) => Type::Json,
+    };
     let optional = [
         (spec.mapping() == Mapping::FanIn, Field::topic()),
-        (table.include.contains(&Include::Key), Field::key()),
+        (spec.source.split.is_some(), Field::system(ITEM_COLUMN, Type::Int, Origin::Item)),
+        (table.include.contains(&Include::Key), Field { ty: key_type, ..Field::key() }),
         (table.include.contains(&Include::Headers), Field::headers()),
         (table.tombstones == Tombstones::Row, Field::system("_tombstone", Type::Boolean, Origin::Tombstone)),
         (adding, Field::system("_rescued", Type::Json, Origin::Rescued)),
@@ -217,11 +225,23 @@ impl Declaring<'_> {
             match &mut field.origin {
                 Origin::Value { inferred, .. } if self.adding => *inferred = true,
                 Origin::Value { inferred, .. } if self.takes_existing => *inferred = false,
+                // Without it, the rows of a record that was split would look like duplicates.
+                Origin::Item => {}
                 origin => *origin = Origin::Retired,
             }
         }
         for mut want in wanted {
             match positions.get(&folded(&want.name)).map(|position: &usize| &mut fields[*position]) {
+                Some(field) if (field.origin == Origin::Item) != (want.origin == Origin::Item) => {
+                    return Err(format!("`{ITEM_COLUMN}` cannot both hold a field and number the rows of `split`"));
+                }
+                Some(field) if want.origin == Origin::Key && field.ty != want.ty => {
+                    return Err(format!(
+                        "`_key` is {}, and this `key_format` would make it {}; leave the key out of `include`, and \
+                         declare a column with `from = [\"[kafka]\", \"key\"]`",
+                        field.ty, want.ty
+                    ));
+                }
                 Some(field) => {
                     self.ty(&mut field.ty, want.ty, &format!("{parent}{}", want.name))?;
                     (field.name, field.origin) = (want.name, want.origin);

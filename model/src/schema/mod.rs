@@ -91,6 +91,10 @@ pub enum Origin {
     Topic,
     /// Nothing any more: the spec no longer asks for it.
     Retired,
+    /// The expression that the spec gives the column.
+    Computed,
+    /// The row's place among those that its record was split into, from 0.
+    Item,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -163,7 +167,7 @@ impl Type {
     }
 
     /// The members of the struct that this is, or that its elements or values are.
-    fn members(&self) -> &[Field] {
+    pub fn members(&self) -> &[Field] {
         match self {
             Self::List { element: inner, .. } | Self::Map { value: inner, .. } => inner.members(),
             Self::Struct(members) => members,
@@ -234,6 +238,9 @@ pub const PARTITION_COLUMN: &str = "_partition";
 /// The same in a catalog other than Stoplog's own, where Spark could not read a column named `_partition`.
 pub const OUTSIDE_PARTITION_COLUMN: &str = "_kafka_partition";
 
+/// The column that tells apart the rows of a split record. Only a table with `split` reserves the name.
+pub const ITEM_COLUMN: &str = "_item";
+
 /// Names that only Stoplog's own columns may have, whether or not a table has them yet.
 pub const RESERVED_NAMES: [&str; 8] =
     ["_partition", "_offset", "_timestamp", "_epoch", "_key", "_headers", "_tombstone", "_rescued"];
@@ -257,6 +264,11 @@ impl Schema {
     pub fn coordinate_columns(&self) -> [&str; 3] {
         let partition = self.fields.iter().find(|field| field.origin == Origin::Partition);
         ["_epoch", partition.map_or(PARTITION_COLUMN, |field| &field.name), "_offset"]
+    }
+
+    /// The column that tells apart the rows of a split record, if the table has ever had any.
+    pub fn item_column(&self) -> Option<&Field> {
+        self.fields.iter().find(|field| field.origin == Origin::Item)
     }
 
     /// The column with this name, in any letter case.

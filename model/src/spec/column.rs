@@ -48,7 +48,10 @@ impl Column {
     }
 
     pub(crate) fn field(&self) -> Field {
-        let origin = Origin::Value { path: self.path(), unit: self.unit, inferred: false };
+        let origin = match self.expr {
+            Some(_) => Origin::Computed,
+            None => Origin::Value { path: self.path(), unit: self.unit, inferred: false },
+        };
         Field { id: 0, name: self.name.clone(), ty: self.ty.clone(), origin }
     }
 }

@@ -3,6 +3,7 @@
 mod catalog;
 mod column;
 mod position;
+mod shaping;
 mod source;
 mod stored;
 mod table;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use catalog::Identifier;
 pub use column::Column;
 pub use position::Position;
+pub use shaping::{ITEMS_MAX, Split};
 pub use source::{Compression, Envelope, Format, KeyFormat, OnDataLoss, Source};
 pub use stored::StoredSpec;
 pub use table::{Include, OnBadRecord, OnNewField, Table, Tombstones};
@@ -71,7 +73,8 @@ impl Spec {
     }
 
     pub fn on_new_field(&self) -> OnNewField {
-        let inferring = self.table.columns.is_empty() && self.source.format != Format::Raw;
+        let declares_fields = self.table.columns.iter().any(|column| column.expr.is_none());
+        let inferring = !declares_fields && self.source.format != Format::Raw;
         self.table.on_new_field.unwrap_or(if inferring { OnNewField::Add } else { OnNewField::Ignore })
     }
 

@@ -39,7 +39,7 @@ const TUNING_PROPERTIES: [&str; 14] = [
     "socket.timeout.ms",
 ];
 
-fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(), String> {
+pub(super) fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(), String> {
     if holds { Ok(()) } else { Err(message()) }
 }
 
@@ -71,6 +71,7 @@ impl Spec {
         self.validate_topics()?;
         self.validate_partition_column()?;
         self.validate_columns()?;
+        self.validate_shaping()?;
         self.validate_table()?;
         self.validate_catalog()?;
         self.validate_numbers()?;
@@ -275,9 +276,11 @@ impl Source {
             Format::Avro | Format::Protobuf => require(has_schema || self.connection.is_some(), || {
                 "source: this format needs `schema`, `schema_registry`, or a `connection` with a registry".into()
             })?,
-            Format::Json | Format::Raw => {
-                require(!has_schema, || {
-                    "source: `schema` and `schema_registry` need format `avro` or `protobuf`".into()
+            Format::Json => {}
+            Format::Raw => {
+                let is_for_keys = self.schema.is_none() && self.key_format.is_some();
+                require(!has_schema || is_for_keys, || {
+                    "source: `schema` and `schema_registry` need format `avro`, `protobuf` or `json`".into()
                 })?;
             }
         }

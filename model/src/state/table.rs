@@ -56,10 +56,16 @@ pub struct TableCounts {
     pub rows: u64,
     pub bytes: u64,
     pub dead_letters: u64,
-    /// Dead letters that a retry turned into rows, which `rows` includes.
+    /// Dead letters that a retry turned into rows, which `rows` includes, or filtered.
     pub repaired: u64,
     /// Rows that `retain` dropped.
     pub expired: u64,
+    /// Records that gave no row, since `where` kept none or `split` found none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub filtered: u64,
+    /// Those of `rows` that are not the first of their record.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extra_rows: u64,
 }
 
 impl Table {

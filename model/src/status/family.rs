@@ -24,6 +24,7 @@ impl SupervisorStatus {
         if supervisor.fan_in().is_some() {
             let counts = supervisor.table.counts;
             (status.rows, status.dead_letters, status.bytes) = (counts.rows, counts.dead_letters, counts.bytes);
+            (status.filtered, status.extra_rows) = (counts.filtered, counts.extra_rows);
         }
         if supervisor.is_parent() {
             let children = state.children_of(supervisor).map(|child| Self::with_children(state, child, soft_of));
@@ -91,6 +92,8 @@ impl SupervisorStatus {
     fn add_table(&mut self, child: &mut Self) {
         self.rows += child.rows;
         self.dead_letters += child.dead_letters;
+        self.filtered += child.filtered;
+        self.extra_rows += child.extra_rows;
         self.rescued = self.rescued.saturating_add(child.rescued);
         self.bytes += child.bytes;
         self.jobs.append(&mut child.jobs);

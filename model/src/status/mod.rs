@@ -101,6 +101,8 @@ impl SupervisorStatus {
             rows: counts.rows - counts.expired,
             dead_letters: counts.dead_letters - counts.repaired,
             tombstones: supervisor.source.counts.tombstones,
+            filtered: counts.filtered,
+            extra_rows: counts.extra_rows,
             rescued: supervisor.table.rescued.values().fold(0, |sum, values| sum.saturating_add(*values)),
             rescued_by_column: supervisor.table.rescued.clone(),
             bytes: counts.bytes,

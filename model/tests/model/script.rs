@@ -273,6 +273,12 @@ impl Script {
                     offer.landmarks = offer.spans.keys().map(|partition| (*partition, landmark)).collect();
                     offer.rescued = [("price".into(), 2)].into();
                 }
+                for span in offer.spans.values_mut() {
+                    if rest.contains(&"shaped") {
+                        (span.filtered, span.extra_rows) = (3, 3);
+                    }
+                    span.filtered += u64::from(rest.contains(&"overfiltered"));
+                }
                 if rest.contains(&"foreign") {
                     offer.segments[0].path = "tables/other-9/data/x.parquet".into();
                 }
@@ -290,9 +296,18 @@ impl Script {
                     Duty::Compact { table, inputs } => TaskAsk::Compacted(
                         inputs.iter().flat_map(|inputs| world.segment(task, table, rows(inputs))).collect(),
                     ),
+                    // One of two dead letters is filtered, and the other split in three.
+                    Duty::Retry { .. } if rest == ["shaped"] => TaskAsk::Retried {
+                        segments: world.segment(task, TableKind::Rows, 3),
+                        dead_letters: Vec::new(),
+                        filtered: 1,
+                        extra_rows: 2,
+                    },
                     Duty::Retry { inputs } => TaskAsk::Retried {
                         segments: world.segment(task, TableKind::Rows, rows(&inputs)),
                         dead_letters: Vec::new(),
+                        filtered: 0,
+                        extra_rows: 0,
                     },
                     Duty::Read(_) => panic!("{task} is not a job"),
                 }

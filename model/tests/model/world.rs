@@ -139,7 +139,7 @@ impl World {
             end: span.end,
             rows: span.len() - bad,
             dead_letters: bad,
-            tombstones: 0,
+            ..CountedSpan::default()
         };
         let spans: BTreeMap<_, _> = spans.iter().map(|(partition, span)| (*partition, count(span))).collect();
         let segments = self.segment(task, TableKind::Rows, spans.values().map(|span| span.rows).sum());

@@ -8,6 +8,7 @@ mod brokers;
 mod client;
 mod config;
 mod feed;
+mod finder;
 mod groups;
 mod layout;
 mod login;
@@ -33,6 +34,7 @@ use stoplog_model::{Offset, Offsets, Partition, Time};
 
 pub use brokers::Brokers;
 pub use config::{check_connection, check_connections};
+pub use finder::{Finder, Sought};
 pub use groups::{Committer, GroupOffsets};
 pub use permissions::{Permission, lacks_group_acl};
 pub use reader::{Read, SpanReader};

@@ -158,7 +158,7 @@ impl Group {
 }
 
 impl Column {
-    fn new(ty: &Type, origin: &Origin, name: &str, claimed: &[&[String]]) -> Self {
+    pub fn new(ty: &Type, origin: &Origin, name: &str, claimed: &[&[String]]) -> Self {
         let (unit, inferred) = match origin {
             Origin::Value { unit, inferred, .. } => (*unit, *inferred),
             _ => (None, false),
@@ -281,7 +281,7 @@ impl Column {
     }
 
     /// Empties the column into an array of `rows` rows. `ty` is the column's own type, in Arrow's terms.
-    fn take(&mut self, ty: &DataType, rows: usize) -> ArrayRef {
+    pub fn take(&mut self, ty: &DataType, rows: usize) -> ArrayRef {
         self.reach(rows);
         self.len = 0;
         let nulls = self.take_nulls(rows);

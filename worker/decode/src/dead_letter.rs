@@ -28,6 +28,9 @@ pub struct DeadLetter<'a> {
     pub bytes: usize,
     /// `message` holds only the record's first bytes, so it must not be decoded.
     pub is_cut: bool,
+    /// `message` holds only the record's place and time, since its spec dropped or masked a field. The stored sign of
+    /// that is a null in `_headers`, where any other dead letter has a list.
+    pub is_bare: bool,
 }
 
 /// The size of a record's value in Kafka. What the reader left out of a huge key or header counts with it.
@@ -98,7 +101,8 @@ pub fn dead_letters(batch: &RecordBatch) -> Result<Vec<DeadLetter<'_>>, String> 
         let (reason, kept) = (reasons.value(row), message.value.map_or(0, <[u8]>::len));
         let (epoch, size) = (epochs.value(row).cast_unsigned(), size_in(reason));
         let topic = topics.map(|topics| topics.value(row));
-        DeadLetter { message, topic, epoch, reason, bytes: size.unwrap_or(kept), is_cut: size.is_some() }
+        let (is_cut, is_bare) = (size.is_some(), headers.is_null(row));
+        DeadLetter { message, topic, epoch, reason, bytes: size.unwrap_or(kept), is_cut, is_bare }
     };
     Ok((0..batch.num_rows()).map(letter).collect())
 }

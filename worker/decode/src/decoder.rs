@@ -1,206 +1,108 @@
-//! The decoder of one task: it picks the format, and settles what becomes of each record.
+//! The decoder of one task: it settles what becomes of each record, and buffers the rows and dead letters.
 
 use std::collections::BTreeMap;
 
 use arrow_array::RecordBatch;
+use stoplog_config::Secret;
 use stoplog_config::connection::Registry;
 use stoplog_model::Epoch;
 use stoplog_model::message::Message;
 use stoplog_model::schema::{Field, Schema};
-use stoplog_model::spec::{Format, OnNewField, Spec, Tombstones};
+use stoplog_model::spec::Spec;
 
-use crate::avro::Avro;
 use crate::dead_letter::{cut, cut_reason, is_too_large};
-use crate::growth::{Growth, lacking};
-use crate::infer::Survey;
-use crate::input::{Cause, Input, Stop};
-use crate::json::{Json, Scratch};
+use crate::growth::Growth;
+use crate::masks::Masks;
+use crate::reader::Reader;
 use crate::rows::Rows;
 use crate::rules::{Policy, Rules};
-use crate::writers::{Encoding, HEADER_BYTES, Writers};
-use crate::{RECORD_BYTES_MAX, protobuf, surrogates};
-
-/// Bytes in a reason or a path, either of which may enter the log. They can quote a schema, which may be long.
-const REASON_BYTES_MAX: usize = 1 << 10;
-
-/// What became of a record. Only `Row` buffers anything.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Pushed {
-    /// One row was buffered. Under `tombstones = "row"` a tombstone is one too.
-    Row,
-    /// A null value, to be counted.
-    Tombstone,
-    /// It does not decode: halt, or `reject` it. The reason never quotes the record.
-    Bad(String),
-    /// Call `infer`, have the leader extend the schema, call `set_schema`, and push it again.
-    NewFields,
-    /// The path of a field that the table lacks, under `on_new_field = "halt"`. A key that may be data is `[?]`.
-    UnknownField(String),
-    /// The schema registry did not answer. Wait, and push it again.
-    Unavailable(String),
-}
-
-impl Pushed {
-    #[cold]
-    fn shortened(mut self) -> Self {
-        if let Self::Bad(text) | Self::UnknownField(text) = &mut self {
-            text.truncate(text.floor_char_boundary(REASON_BYTES_MAX));
-        }
-        self
-    }
-}
-
-impl From<Stop> for Pushed {
-    fn from(stop: Stop) -> Self {
-        match *stop {
-            Cause::Bad(reason) => Self::Bad(reason),
-            Cause::UnknownField(path) => Self::UnknownField(path),
-        }
-    }
-}
-
-enum Reader {
-    Json { scratch: Scratch, may_be_framed: bool },
-    Typed { writers: Writers, scratch: String },
-    Raw,
-}
+use crate::shape::{self, Shaper};
+use crate::table::{Candidate, Table};
+use crate::unpack::Unpacker;
+use crate::writers::Writers;
+use crate::{Pushed, plain};
 
 /// Buffers rows and dead letters. It blocks on the schema registry, so drive it from a plain thread.
 pub struct Decoder {
-    reader: Reader,
-    schema: Schema,
-    epoch: Epoch,
-    topic: String,
-    policy: Policy,
-    tombstones: Tombstones,
-    growth: Growth,
-    rows: Rows,
+    unpacker: Unpacker,
+    table: Table,
+    /// None if each record is simply one row.
+    shaper: Option<Shaper>,
     dead_letters: Rows,
 }
 
-/// Checks what only a decoder can, with no network: that an inline schema parses and has its `message`.
+/// What a decoder needs besides its spec.
+#[derive(Clone, Copy, Default)]
+pub struct Setup<'a> {
+    /// From `Source::resolve`.
+    pub registry: Option<&'a Registry>,
+    /// The node's key for `hmac()`.
+    pub hash_key: Option<&'a Secret>,
+    pub rules: Rules,
+}
+
+/// Checks what only a decoder can, with no network: an inline schema, and the expressions.
 pub fn check(spec: &Spec) -> Result<(), String> {
-    match spec.source.format {
-        Format::Json | Format::Raw => Ok(()),
-        Format::Avro | Format::Protobuf => Writers::check(&spec.source),
+    Writers::check(&spec.source)?;
+    shape::check(spec, &mut empty_table(spec, &Schema::default().declare(spec)?, 1, Rules::Current))
+}
+
+fn empty_table(spec: &Spec, schema: &Schema, epoch: Epoch, rules: Rules) -> Table {
+    let policy = Policy::new(spec, rules);
+    Table {
+        schema: schema.clone(),
+        rows: Rows::new(schema, policy),
+        growth: Growth::new(schema),
+        masks: Masks::default(),
+        policy,
+        tombstones: spec.table.tombstones,
+        split: spec.source.splitting(),
+        epoch,
+        topic: spec.source.topic.clone(),
     }
 }
 
 impl Decoder {
-    /// `registry` comes from `Connections::resolve`. An error is a message for the user.
+    /// For a spec that needs no `hash_key`. An error is a message for the user.
     pub fn new(spec: &Spec, schema: &Schema, epoch: Epoch, registry: Option<&Registry>) -> Result<Decoder, String> {
-        Self::with_rules(spec, schema, epoch, registry, Rules::Current)
+        Self::with(spec, schema, epoch, Setup { registry, ..Setup::default() })
     }
 
-    pub fn with_rules(
-        spec: &Spec,
-        schema: &Schema,
-        epoch: Epoch,
-        registry: Option<&Registry>,
-        rules: Rules,
-    ) -> Result<Decoder, String> {
-        let policy = Policy::new(spec, rules);
-        let reader = match spec.source.format {
-            Format::Json => {
-                Reader::Json { scratch: Scratch::default(), may_be_framed: spec.source.framed != Some(false) }
-            }
-            Format::Avro | Format::Protobuf => {
-                Reader::Typed { writers: Writers::new(&spec.source, registry, rules)?, scratch: String::new() }
-            }
-            Format::Raw => Reader::Raw,
-        };
+    pub fn with(spec: &Spec, schema: &Schema, epoch: Epoch, setup: Setup) -> Result<Decoder, String> {
+        let reader = Reader::of_values(&spec.source, setup.registry, setup.rules)?;
+        let mut table = empty_table(spec, schema, epoch, setup.rules);
         Ok(Self {
-            reader,
-            schema: schema.clone(),
-            epoch,
-            topic: spec.source.topic.clone(),
-            policy,
-            tombstones: spec.table.tombstones,
-            growth: Growth::new(schema),
-            rows: Rows::new(schema, policy),
-            dead_letters: Rows::new(&schema.of_dead_letters(), policy),
+            unpacker: Unpacker { reader, compression: spec.source.compression, split: spec.source.splitting() },
+            shaper: Shaper::new(spec, &mut table, setup)?,
+            dead_letters: Rows::new(&schema.of_dead_letters(), table.policy),
+            table,
         })
     }
 
+    /// Expressions are much quicker under [`Self::push_many`].
     pub fn push(&mut self, message: &Message) -> Pushed {
-        let may_ask = !self.growth.was_answered(message) && self.policy.on_new_field == OnNewField::Add;
-        if message.value.is_none() && self.tombstones == Tombstones::Count {
-            return Pushed::Tombstone;
+        if self.shaper.is_none() {
+            return plain::push(&mut self.table, &mut self.unpacker, message);
         }
-        // The first release limited only the value.
-        let is_limited = self.policy.rules == Rules::Current || message.omitted > 0;
-        if is_limited && is_too_large(message, self.rows.stores_headers()) {
-            return Pushed::Bad(cut_reason(message));
-        }
-        match self.fill_row(message, may_ask) {
-            Ok(growth) => {
-                self.rows.commit(message, self.epoch, growth, "");
-                Pushed::Row
-            }
-            Err(pushed) => {
-                self.rows.roll_back();
-                pushed.shortened()
-            }
-        }
+        let mut outcomes = Vec::new();
+        self.push_many(std::slice::from_ref(message), usize::MAX, &mut outcomes);
+        outcomes.pop().expect("at least one record is taken")
     }
 
-    /// Opens a row, and returns the bytes that it takes beyond the record's own.
-    #[inline]
-    fn fill_row(&mut self, message: &Message, may_ask: bool) -> Result<usize, Pushed> {
-        let growth = match message.value {
-            Some(value) => self.fill(value, may_ask).or_else(|refusal| self.fill_mended(value, may_ask, refusal))?,
-            None => 0,
-        };
-        let beside = self.rows.fill_envelope(message, &self.topic)?;
-        self.rows.check_required(message)?;
-        Ok(growth + beside)
-    }
-
-    /// Gives JSON that was refused a second try, if it has lone surrogates. Good records never pay for the search.
-    #[cold]
-    fn fill_mended(&mut self, value: &[u8], may_ask: bool, refusal: Pushed) -> Result<usize, Pushed> {
-        let (Reader::Json { may_be_framed, .. }, Pushed::Bad(_)) = (&self.reader, &refusal) else {
-            return Err(refusal);
-        };
-        let mended = surrogates::mended(value, json_header(value, *may_be_framed)).ok_or(refusal)?;
-        self.rows.roll_back();
-        self.fill(&mended, may_ask)
-    }
-
-    /// Opens a row, and returns `Filled::growth`.
-    fn fill(&mut self, value: &[u8], may_ask: bool) -> Result<usize, Pushed> {
-        match &mut self.reader {
-            Reader::Raw => Ok(0),
-            Reader::Json { scratch, may_be_framed } => {
-                let (json, top) = Json::open(value, json_header(value, *may_be_framed), scratch)?;
-                let filled = self.rows.fill(json, top, value.len())?;
-                if filled.novel && may_ask && !self.growth.is_full() {
-                    let lacking = self.lacking([value]);
-                    if self.growth.is_worth_asking(&lacking) {
-                        return Err(Pushed::NewFields);
-                    }
-                }
-                Ok(filled.growth)
-            }
-            Reader::Typed { writers, scratch } => {
-                let (writer, header) = writers.find(value)?;
-                if may_ask && writer.settled_for != Some(self.schema.id) {
-                    if self.growth.is_worth_asking(&lacking(&self.schema.fields, &writer.fields)) {
-                        return Err(Pushed::NewFields);
-                    }
-                    writer.settled_for = Some(self.schema.id);
-                }
-                let filled = match &writer.encoding {
-                    Encoding::Avro(plan) => {
-                        let (avro, top) = Avro::open(plan, value, header, scratch);
-                        self.rows.fill(avro, top, value.len())?
-                    }
-                    Encoding::Protobuf(message) => {
-                        let tree = protobuf::decode(message, value, header, self.policy.rules)?;
-                        self.rows.fill(&tree, &tree, value.len())?
-                    }
-                };
-                Ok(filled.growth)
+    /// Pushes the first of `messages` and as many more as it can, and appends what became of each to `outcomes`.
+    ///
+    /// It stops once the rows take `bytes_max`, and after a record that is to be pushed again or halts its supervisor.
+    pub fn push_many(&mut self, messages: &[Message], bytes_max: usize, outcomes: &mut Vec<Pushed>) {
+        let (table, unpacker) = (&mut self.table, &mut self.unpacker);
+        if let Some(shaper) = &mut self.shaper {
+            return shaper.push_many((table, unpacker), messages, bytes_max, outcomes);
+        }
+        for message in messages {
+            let pushed = plain::push(table, unpacker, message);
+            let may_go_on = matches!(pushed, Pushed::Row | Pushed::Tombstone) && table.rows.bytes() < bytes_max;
+            outcomes.push(pushed);
+            if !may_go_on {
+                break;
             }
         }
     }
@@ -208,38 +110,15 @@ impl Decoder {
     /// The fields that these records have and the schema lacks, for `Schema::extend`. Pass the record that gave
     /// `NewFields` first, then any others in hand: `1` and `1.5` give a double only if they are seen together.
     pub fn infer(&mut self, messages: &[Message]) -> Vec<Field> {
-        let values = messages.iter().filter_map(|message| message.value);
-        let fields = self.lacking(values.filter(|value| value.len() <= RECORD_BYTES_MAX));
+        let (table, unpacker) = (&mut self.table, &mut self.unpacker);
+        let fields = match &mut self.shaper {
+            Some(shaper) => shaper.lacking(table, unpacker, messages),
+            None => table.lacking_in(unpacker, messages.iter().map(|message| Candidate { message, kept: &[] })),
+        };
         if let Some(prompt) = messages.first() {
-            self.growth.propose(prompt, &fields);
+            table.growth.propose(prompt, &fields);
         }
         fields
-    }
-
-    fn lacking<'a>(&mut self, values: impl IntoIterator<Item = &'a [u8]>) -> Vec<Field> {
-        match &mut self.reader {
-            Reader::Raw => Vec::new(),
-            Reader::Json { scratch, may_be_framed } => {
-                let mut survey = Survey::new(&self.schema.fields);
-                for value in values {
-                    let header = json_header(value, *may_be_framed);
-                    let mended = surrogates::mended(value, header);
-                    // A malformed record adds no column. Its own push will report it.
-                    let _ =
-                        Json::open(mended.as_deref().unwrap_or(value), header, scratch).and_then(|(mut json, top)| {
-                            json.skip(top)?;
-                            json.finish()?;
-                            survey.record(&mut json, top)
-                        });
-                }
-                lacking(&self.schema.fields, &survey.fields())
-            }
-            // A writer schema types its fields by itself. Later records' schemas ask when their turn comes.
-            Reader::Typed { writers, .. } => {
-                let writer = values.into_iter().next().and_then(|value| writers.find(value).ok());
-                writer.map_or_else(Vec::new, |(writer, _)| lacking(&self.schema.fields, &writer.fields))
-            }
-        }
     }
 
     /// Takes the leader's answer, whatever it is. The record that asked does not ask again: what the schema did
@@ -248,40 +127,72 @@ impl Decoder {
     /// # Panics
     /// If the schema changes while rows are buffered.
     pub fn set_schema(&mut self, schema: &Schema) {
-        let changed = *schema != self.schema;
-        self.growth.answer(schema, changed);
+        let table = &mut self.table;
+        let changed = *schema != table.schema;
+        table.growth.answer(schema, changed);
         if changed {
-            assert_eq!(self.rows.len(), 0, "rows are taken before their schema changes");
-            let former = std::mem::replace(&mut self.rows, Rows::new(schema, self.policy));
-            (self.schema, self.rows.tally) = (schema.clone(), former.tally);
+            assert_eq!(table.rows.len(), 0, "rows are taken before their schema changes");
+            let former = std::mem::replace(&mut table.rows, Rows::new(schema, table.policy));
+            (table.schema, table.rows.tally) = (schema.clone(), former.tally);
         }
     }
 
     /// Sets the `_epoch` of later rows and dead letters.
     pub fn set_epoch(&mut self, epoch: Epoch) {
-        self.epoch = epoch;
+        self.table.epoch = epoch;
+    }
+
+    /// Sets the topic that later records are from.
+    pub fn set_topic(&mut self, topic: &str) {
+        if self.table.topic != topic {
+            self.table.topic = topic.into();
+            let keys = self.shaper.as_mut().and_then(|shaper| shaper.keys.as_mut());
+            keys.into_iter().chain([&mut self.unpacker.reader]).for_each(|reader| reader.set_topic(topic));
+        }
+    }
+
+    /// Whether the spec drops or masks a field. Its dead letters then hold nothing of their records.
+    pub fn has_secrets(&self) -> bool {
+        self.shaper.as_ref().is_some_and(|shaper| shaper.has_secrets)
     }
 
     /// Buffers a dead letter. Of a record that is too large it keeps only the start, whatever the reason was.
     pub fn reject(&mut self, message: &Message, reason: &str) {
-        // A dead letter's only such column is the topic, which always fits.
-        let beside = self.dead_letters.fill_envelope(message, &self.topic).unwrap_or_default();
-        if is_too_large(message, true) {
-            self.dead_letters.commit(&cut(message), self.epoch, beside, &cut_reason(message));
+        if self.has_secrets() {
+            self.reject_bare(message, reason);
+        } else if is_too_large(message, true) {
+            self.commit_dead_letter(&cut(message), &cut_reason(message));
         } else {
-            self.dead_letters.commit(message, self.epoch, beside, reason);
+            self.commit_dead_letter(message, reason);
         }
+    }
+
+    /// Buffers a dead letter that holds only the record's place and the reason.
+    pub fn reject_bare(&mut self, message: &Message, reason: &str) {
+        let Message { partition, offset, timestamp, .. } = *message;
+        self.commit_dead_letter(&Message { partition, offset, timestamp, ..Message::default() }, reason);
+        self.dead_letters.clear_last_headers();
+    }
+
+    fn commit_dead_letter(&mut self, kept: &Message, reason: &str) {
+        // A dead letter's only such column is the topic, which always fits.
+        let beside = self.dead_letters.fill_envelope(kept, &self.table.topic).unwrap_or_default();
+        self.dead_letters.commit(kept, self.table.epoch, beside, reason);
     }
 
     /// How many values went to `_rescued` in the rows since the last call, by the dotted name of the column that
     /// they did not fit. See `NO_COLUMN` and `OTHER_COLUMNS` for the rest. No key comes from a record.
     pub fn take_rescued(&mut self) -> BTreeMap<String, u64> {
-        self.rows.tally.take()
+        self.table.rows.count_rescued(|_| true);
+        self.table.rows.tally.take()
     }
 
     /// The buffered rows, under `Schema::to_arrow`. Take them before `buffered_bytes` reaches 1 GiB.
     pub fn take_rows(&mut self) -> Option<RecordBatch> {
-        self.rows.take()
+        match &mut self.shaper {
+            Some(shaper) => shaper.take_rows(&mut self.table),
+            None => self.table.rows.take(),
+        }
     }
 
     /// The buffered dead letters, under `Schema::dead_letters`.
@@ -291,21 +202,16 @@ impl Decoder {
 
     /// An estimate, for rows and dead letters together.
     pub fn buffered_bytes(&self) -> usize {
-        self.rows.bytes() + self.dead_letters.bytes()
+        self.table.rows.bytes() + self.dead_letters.bytes()
     }
 
-    /// Rows and dead letters together.
+    /// Rows and dead letters together. Rows that `where` has left out count until the others are taken.
     pub fn buffered_records(&self) -> usize {
-        self.rows.len() + self.dead_letters.len()
+        self.table.rows.len() + self.dead_letters.len()
     }
 
-    /// Whether rows store headers. If not, only `reject` needs `Message::headers`.
+    /// Whether rows store headers.
     pub fn wants_headers(&self) -> bool {
-        self.rows.stores_headers()
+        self.table.rows.stores_headers()
     }
-}
-
-/// Confluent's JSON Schema serializer writes its header too. No JSON starts with a zero byte.
-fn json_header(value: &[u8], may_be_framed: bool) -> usize {
-    if may_be_framed && value.len() > HEADER_BYTES && value[0] == 0 { HEADER_BYTES } else { 0 }
 }

@@ -1,9 +1,10 @@
 //! Declared columns that come from beside the record's value, by a path like `["[kafka]", "header", "trace"]`.
 
 use stoplog_model::message::Message;
-use stoplog_model::schema::{Field, Origin, TimeUnit};
+use stoplog_model::schema::TimeUnit;
 
 use crate::input::{Counted, Scalar};
+use crate::rules::Policy;
 
 /// The first key of such a path.
 pub const ENVELOPE: &str = "[kafka]";
@@ -17,11 +18,23 @@ pub enum Part {
     Header(String),
 }
 
-impl Part {
-    pub fn of(field: &Field) -> Option<Self> {
-        if field.origin == Origin::Topic { Some(Self::Topic) } else { Self::at(field.path()?) }
-    }
+pub fn is_beside_value(path: &[String]) -> bool {
+    below_key(path).is_some() || Part::at(path).is_some()
+}
 
+/// What remains of a path that leads into the decoded key. Unless the spec gives its format, a whole key is just text.
+pub fn path_in_key(path: &[String], policy: Policy) -> Option<&[String]> {
+    below_key(path).filter(|rest| policy.decodes_whole_key || !rest.is_empty())
+}
+
+fn below_key(path: &[String]) -> Option<&[String]> {
+    match path {
+        [first, second, rest @ ..] if first == ENVELOPE && second == "key" => Some(rest),
+        _ => None,
+    }
+}
+
+impl Part {
     pub fn at(path: &[String]) -> Option<Self> {
         let keys: Vec<_> = path.iter().map(String::as_str).collect();
         Some(match keys.strip_prefix(&[ENVELOPE])? {

@@ -17,17 +17,23 @@ pub struct Growth {
     proposal: Option<((Partition, Offset), Vec<Field>)>,
     /// A record that has had its answer, and gets no second one.
     answered: Option<(Partition, Offset)>,
+    answers: u64,
 }
 
 impl Growth {
     pub fn new(schema: &Schema) -> Self {
-        Self { asked: schema.clone(), full: false, proposal: None, answered: None }
+        Self { asked: schema.clone(), full: false, proposal: None, answered: None, answers: 0 }
     }
 
     /// Whether this record is the one that was just answered. It is so only once.
     #[inline]
     pub fn was_answered(&mut self, message: &Message) -> bool {
         self.answered.take_if(|answered| *answered == (message.partition, message.offset)).is_some()
+    }
+
+    /// How often the leader has answered. What is worth asking changes only then.
+    pub fn answers(&self) -> u64 {
+        self.answers
     }
 
     pub fn is_full(&self) -> bool {
@@ -54,6 +60,7 @@ impl Growth {
             self.asked = self.asked.extend(&fields.unwrap_or_default());
         }
         self.answered = prompt.or(self.answered);
+        self.answers += 1;
     }
 }
 

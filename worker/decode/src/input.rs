@@ -121,6 +121,9 @@ pub trait Input {
     /// Whether the format has no bytes of its own, and spells them in base64.
     const BASE64: bool = false;
 
+    /// Whether a record may have fields that no schema gives it.
+    const OPEN: bool = false;
+
     fn read(&mut self, node: Self::Node) -> Result<Token<'_, Self::Cursor>, Stop>;
 
     fn member(&mut self, object: &mut Self::Cursor) -> Result<Option<(&str, Self::Node)>, Stop>;
@@ -152,6 +155,11 @@ pub trait Input {
     /// The union that this object is, or is the only branch of.
     fn branches<'c>(&self, _object: &'c Self::Cursor) -> Option<&'c Branches> {
         None
+    }
+
+    /// The record's own value, where the format has put that in an object to give it a column.
+    fn lone(&self, top: Self::Node) -> Self::Node {
+        top
     }
 
     /// The value's offset in the record, where the format can tell.

@@ -1,6 +1,8 @@
 //! JSON as an `Input`. Punctuation, predicted keys, plain strings and small numbers are recognised in place,
 //! since they are nearly all of a record. jiter reads everything else.
 
+use std::ops::Range;
+
 use jiter::{Jiter, JiterError, Peek};
 
 use crate::input::{Input, Key, Plain, Scalar, Stop, Token, bad};
@@ -42,6 +44,24 @@ impl<'a> Json<'a> {
             .map_err(|error| bad(format!("not JSON: invalid UTF-8 at byte {}", header + error.valid_up_to())))?;
         let top = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len_utf8() } else { 0 };
         Ok((Self { text, at: top, header, scratch }, top))
+    }
+
+    /// Consumes a value, and gives its bytes' place in the record.
+    pub fn skip_to_measure(&mut self, node: usize) -> Result<Range<usize>, Stop> {
+        self.at = node;
+        self.peek();
+        let start = self.at;
+        self.skip(start)?;
+        Ok(self.header + start..self.header + self.at)
+    }
+
+    /// Consumes a value if it is spelled just as this object is.
+    pub fn skip_if_spelled(&mut self, node: usize, object: &[u8]) -> bool {
+        self.at = node;
+        self.peek();
+        let is_same = self.rest().starts_with(object);
+        self.at += if is_same { object.len() } else { 0 };
+        is_same
     }
 
     #[inline(always)]
@@ -192,6 +212,7 @@ impl Input for Json<'_> {
     type Cursor = Started;
 
     const BASE64: bool = true;
+    const OPEN: bool = true;
 
     #[inline(always)]
     fn plain(&mut self, node: usize) -> Option<Plain<'_>> {

@@ -2,21 +2,31 @@
 //!
 //! Each format is an `input` of tokens. `fill` walks one record along the table's `routes` and lets `convert` put
 //! each value into a `column`. A record that fails is truncated away, so it leaves nothing behind.
+//!
+//! That is all for a `plain` record. Where a spec asks for more, `unpack` takes the record apart, `masks` hides its
+//! dropped fields, and `shape` filters the rows and computes columns.
 
 mod avro;
 mod column;
 mod convert;
 mod dead_letter;
 mod decoder;
+mod described;
 mod envelope;
 mod fill;
 mod growth;
 mod infer;
+mod inflate;
 mod input;
 mod json;
 mod keys;
+mod masks;
 mod number;
+mod path;
+mod plain;
 mod protobuf;
+mod pushed;
+mod reader;
 mod registry;
 mod render;
 mod required;
@@ -24,18 +34,26 @@ mod rescued;
 mod routes;
 mod rows;
 mod rules;
+mod schema_id;
+mod shape;
 mod surrogates;
+mod table;
 mod time;
+mod unpack;
 mod writers;
 
 pub use dead_letter::{CUT_BYTES, DeadLetter, cut, dead_letters, value_bytes};
-pub use decoder::{Decoder, Pushed, check};
+pub use decoder::{Decoder, Setup, check};
 pub use envelope::ENVELOPE;
+pub use pushed::Pushed;
 pub use rescued::{NO_COLUMN, OTHER_COLUMNS, RESCUED_COLUMNS_MAX};
 pub use rules::Rules;
 
 /// Bytes in a record's key, value and headers. Kafka's own default is 1 MiB.
 pub const RECORD_BYTES_MAX: usize = 64 << 20;
+
+/// Bytes in a value that its producer compressed, once it is inflated.
+pub const INFLATED_BYTES_MAX: usize = 64 << 20;
 
 /// Bytes that even a large record may grow to in the columns. A few bytes can stand for a wide struct of nulls.
 pub const ROW_BYTES_MAX: usize = 256 << 20;

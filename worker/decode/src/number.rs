@@ -43,6 +43,14 @@ pub fn with_point(integer: &str, scale: usize) -> String {
     format!("{sign}{whole}{}{fraction}", if scale == 0 { "" } else { "." })
 }
 
+/// The same for any scale, with an exponent where a point will not do.
+pub fn with_scale(integer: &str, scale: i32) -> String {
+    match u8::try_from(scale) {
+        Ok(scale) => with_point(integer, scale.into()),
+        Err(_) => format!("{integer}e{}", -i64::from(scale)),
+    }
+}
+
 /// The floor of a spelled number times ten to the power of `scale`, and whether that is exact.
 pub fn scaled(spelled: &str, scale: i32) -> Option<(i128, bool)> {
     let unsigned = spelled.trim_start_matches('-');

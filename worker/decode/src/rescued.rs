@@ -53,8 +53,9 @@ impl Rescued {
         while self.members.pop_if(|(start, _)| *start >= len).is_some() {}
     }
 
-    /// Hands the finished object to `store`, in pieces, and counts its values. Of a repeated key, the last counts.
-    pub fn finish(&mut self, rules: Rules, tally: &mut Tally, mut store: impl FnMut(&[u8])) {
+    /// Hands the finished object to `store`, in pieces, and each of its values to `count`. Of a repeated key, the last
+    /// counts.
+    pub fn finish(&mut self, rules: Rules, mut count: impl FnMut(Misfit), mut store: impl FnMut(&[u8])) {
         self.text.push(b'}');
         let cuts = if rules == Rules::First { Vec::new() } else { overridden_members(&self.text) };
         let mut kept_from = 0;
@@ -68,7 +69,7 @@ impl Rescued {
         store(&self.text[kept_from..]);
         for (start, misfit) in self.members.drain(..) {
             if cuts.binary_search_by_key(&start, |cut| cut.start).is_err() {
-                *tally.0.entry(misfit).or_default() += 1;
+                count(misfit);
             }
         }
         self.text.clear();
@@ -133,6 +134,10 @@ fn unescaped(quoted: &[u8]) -> Cow<'_, [u8]> {
 pub struct Tally(BTreeMap<Misfit, u64>);
 
 impl Tally {
+    pub fn count(&mut self, misfit: Misfit) {
+        *self.0.entry(misfit).or_default() += 1;
+    }
+
     pub fn take(&mut self) -> BTreeMap<String, u64> {
         let mut counts: Vec<_> = std::mem::take(&mut self.0).into_iter().collect();
         counts.sort_by_key(|(misfit, count)| (misfit.is_some(), Reverse(*count)));

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use stoplog_model::schema::{Field, NAME_BYTES_MAX};
 
 use crate::column::Column;
-use crate::envelope::Part;
+use crate::envelope::is_beside_value;
 use crate::input::Key;
 
 /// Routes up to which one object also remembers keys that lead nowhere, so as to predict them too.
@@ -46,7 +46,7 @@ pub fn paths_below<'a>(paths: &[&'a [String]], prefix: &[String]) -> Vec<&'a [St
 }
 
 /// The index in a key like `[0]`. A negative one counts from the end.
-fn index_in(key: &str) -> Option<i64> {
+pub fn index_in(key: &str) -> Option<i64> {
     key.strip_prefix('[')?.strip_suffix(']').filter(|index| !index.starts_with('+'))?.parse().ok()
 }
 
@@ -59,7 +59,7 @@ impl Routes {
     pub fn new(fields: &[Field], claimed: &[&[String]]) -> Self {
         let mut routes = Self::default();
         for (column, field) in fields.iter().enumerate() {
-            let path = field.path().filter(|path| Part::at(path).is_none());
+            let path = field.path().filter(|path| !is_beside_value(path));
             routes.insert(path.unwrap_or_default(), Some(column));
         }
         claimed.iter().for_each(|path| routes.insert(path, None));

@@ -6,15 +6,16 @@ use stoplog_model::Epoch;
 use stoplog_model::message::{Header, Message};
 use stoplog_model::schema::{Origin, Schema, TimeUnit};
 
-use crate::Rules;
 use crate::column::{Column, Group, Values};
 use crate::convert::Fit;
-use crate::envelope::Part;
+use crate::envelope::{Part, path_in_key};
 use crate::fill::{Filled, Filler};
 use crate::input::{Input, Plain, Scalar, Stop, Token, bad};
+use crate::masks::{CLEAR, Masks, Shown};
 use crate::required::Required;
-use crate::rescued::{Rescued, Tally};
+use crate::rescued::{Misfit, Rescued, Tally};
 use crate::rules::Policy;
+use crate::{Rules, path};
 
 pub struct Rows {
     arrow: SchemaRef,
@@ -23,9 +24,17 @@ pub struct Rows {
     own: Vec<(usize, Origin)>,
     /// The open row's `_rescued`, if the table has that column.
     rescued: Option<Rescued>,
+    /// The rescued values that `tally` does not have yet, each with its row.
+    uncounted: Vec<(usize, Misfit)>,
     pub tally: Tally,
     /// The declared columns that come from beside the record's value.
     envelope: Vec<(usize, Part)>,
+    /// The declared columns that come from the decoded key, by their paths in it.
+    from_key: Vec<(usize, Vec<String>)>,
+    /// The places of `_key`, `_headers` and `_item`.
+    key: Option<usize>,
+    headers: Option<usize>,
+    item: Option<usize>,
     required: Required,
     stores_headers: bool,
     policy: Policy,
@@ -34,20 +43,50 @@ pub struct Rows {
     bytes: usize,
 }
 
+/// How much was buffered at some point.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    len: usize,
+    bytes: usize,
+}
+
 impl Rows {
     pub fn new(schema: &Schema, policy: Policy) -> Self {
         let table = Group::new(&schema.fields, "", &[]);
         let origins = schema.fields.iter().map(|field| field.origin.clone()).enumerate();
-        let own: Vec<_> =
-            origins.filter(|(_, origin)| !matches!(origin, Origin::Value { .. } | Origin::Retired)).collect();
-        let rescued = own.iter().any(|(_, origin)| *origin == Origin::Rescued).then(Rescued::default);
-        let parts = schema.fields.iter().map(Part::of).enumerate();
-        let envelope: Vec<_> = parts.filter_map(|(column, part)| Some((column, part?))).collect();
-        let stores_headers = own.iter().any(|(_, origin)| *origin == Origin::Headers)
-            || envelope.iter().any(|(_, part)| matches!(part, Part::Header(_)));
-        let (arrow, width, tally) = (schema.to_arrow(), table.width(), Tally::default());
-        let required = Required::of(schema);
-        Self { arrow, table, own, rescued, tally, envelope, required, stores_headers, policy, width, len: 0, bytes: 0 }
+        let is_own = |origin: &Origin| {
+            !matches!(origin, Origin::Value { .. } | Origin::Retired | Origin::Computed | Origin::Item)
+        };
+        let own = origins.filter(|(_, origin)| is_own(origin)).collect();
+        let position = |origin: Origin| schema.fields.iter().position(|field| field.origin == origin);
+        let (mut envelope, mut from_key) = (Vec::new(), Vec::new());
+        for (column, path) in schema.fields.iter().enumerate().filter_map(|(at, field)| Some((at, field.path()?))) {
+            match path_in_key(path, policy) {
+                Some(inside) => from_key.push((column, inside.into())),
+                None => envelope.extend(Part::at(path).map(|part| (column, part))),
+            }
+        }
+        envelope.extend(position(Origin::Topic).map(|column| (column, Part::Topic)));
+        let headers = position(Origin::Headers);
+        Self {
+            arrow: schema.to_arrow(),
+            own,
+            rescued: position(Origin::Rescued).map(|_| Rescued::default()),
+            uncounted: Vec::new(),
+            tally: Tally::default(),
+            stores_headers: headers.is_some() || envelope.iter().any(|(_, part)| matches!(part, Part::Header(_))),
+            envelope,
+            from_key,
+            key: position(Origin::Key),
+            headers,
+            item: position(Origin::Item),
+            required: Required::of(schema),
+            policy,
+            width: table.width(),
+            table,
+            len: 0,
+            bytes: 0,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -60,6 +99,41 @@ impl Rows {
 
     pub fn stores_headers(&self) -> bool {
         self.stores_headers
+    }
+
+    pub fn stores_key_or_headers(&self) -> bool {
+        self.key.is_some() || self.headers.is_some()
+    }
+
+    /// Whether `_key` holds the decoded key, as JSON.
+    #[inline]
+    pub fn stores_decoded_key(&self) -> bool {
+        self.key.is_some_and(|column| matches!(self.table.columns[column].values, Values::Json(_)))
+    }
+
+    /// Whether any column needs the key decoded.
+    pub fn reads_into_key(&self) -> bool {
+        self.stores_decoded_key() || !self.from_key.is_empty()
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark { len: self.len, bytes: self.bytes }
+    }
+
+    pub fn bytes_since(&self, mark: Mark) -> usize {
+        self.bytes - mark.bytes
+    }
+
+    /// Counts what is held elsewhere for the buffered rows.
+    pub fn add_bytes(&mut self, bytes: usize) {
+        self.bytes += bytes;
+    }
+
+    /// Forgets the rows since `mark`, an open one included.
+    pub fn go_back(&mut self, mark: Mark) {
+        (self.len, self.bytes) = (mark.len, mark.bytes);
+        while self.uncounted.pop_if(|(row, _)| *row >= mark.len).is_some() {}
+        self.roll_back();
     }
 
     /// Opens a row with a record's values. Either `commit` or `roll_back` must follow, also after an error.
@@ -83,6 +157,34 @@ impl Rows {
             bytes += column.text_bytes() - before;
         }
         Ok(bytes)
+    }
+
+    /// Adds to the open row the columns that come from a well-formed key, and returns the bytes that they take.
+    pub fn fill_from_key<I: Input>(&mut self, input: &mut I, key: I::Node, masks: &mut Masks) -> Result<usize, Stop> {
+        let mut bytes = 0;
+        for (column, path) in &self.from_key {
+            let Some(node) = path::find(input, key, path)? else { continue };
+            let filler = Filler::new(Shown::new(input, masks), 0, self.policy.without_new_fields(), None);
+            bytes += filler.one((node, CLEAR), &mut self.table.columns[*column], self.len)?.growth;
+        }
+        Ok(bytes)
+    }
+
+    /// Numbers the open row among those of its record.
+    pub fn put_item(&mut self, item: usize) {
+        if let Some(column) = self.item {
+            self.table.columns[column].put_plain(self.len, Plain::Integer(item as i64));
+        }
+    }
+
+    /// Refuses a key that `_key` cannot hold.
+    #[inline]
+    pub fn check_key(&self, message: &Message) -> Result<(), Stop> {
+        let is_text = self.key.is_some_and(|column| matches!(self.table.columns[column].values, Values::String(_)));
+        if is_text && message.key.is_some_and(|key| str::from_utf8(key).is_err()) {
+            return Err(bad("the key is not UTF-8, as `key_format = \"string\"` expects"));
+        }
+        Ok(())
     }
 
     /// Refuses the open row if it lacks a value that the table requires.
@@ -114,21 +216,35 @@ impl Rows {
                 Origin::Raw => put(message.value.map(Scalar::Bytes)),
                 Origin::Key => {
                     self.bytes += message.key.map_or(0, <[u8]>::len);
-                    put(message.key.map(Scalar::Bytes));
+                    message.key.into_iter().for_each(|key| put_key(column, row, key));
                 }
                 Origin::Headers => self.bytes += put_headers(column, row, &message.headers),
                 Origin::Rescued => {
                     if let Some(rescued) = self.rescued.as_mut().filter(|rescued| !rescued.is_empty()) {
-                        put_rescued(column, row, rescued, self.policy.rules, &mut self.tally);
+                        put_rescued(column, row, rescued, self.policy.rules, &mut self.uncounted);
                     }
                 }
-                Origin::Value { .. } | Origin::Topic | Origin::Retired => {}
+                Origin::Value { .. } | Origin::Topic | Origin::Retired | Origin::Computed | Origin::Item => {}
             }
         }
         self.len += 1;
     }
 
+    /// Makes `_headers` null in the last row.
+    pub fn clear_last_headers(&mut self) {
+        if let Some(column) = self.headers {
+            self.table.columns[column].truncate(self.len - 1);
+        }
+    }
+
+    /// Adds to `tally` the values that were rescued since the last call, in the rows that stay.
+    pub fn count_rescued(&mut self, stays: impl Fn(usize) -> bool) {
+        let staying = self.uncounted.drain(..).filter(|(row, _)| stays(*row));
+        staying.for_each(|(_, misfit)| self.tally.count(misfit));
+    }
+
     pub fn take(&mut self) -> Option<RecordBatch> {
+        self.count_rescued(|_| true);
         let rows = std::mem::take(&mut self.len);
         self.bytes = 0;
         (rows > 0).then(|| {
@@ -138,11 +254,26 @@ impl Rows {
     }
 }
 
+fn put_key(column: &mut Column, row: usize, key: &[u8]) {
+    column.reach(row);
+    let (Values::Binary(strings) | Values::String(strings) | Values::Json(strings)) = &mut column.values else {
+        unreachable!("`_key` is bytes or text")
+    };
+    strings.push(key);
+    column.len = row + 1;
+}
+
 #[inline(never)]
-fn put_rescued(column: &mut Column, row: usize, rescued: &mut Rescued, rules: Rules, tally: &mut Tally) {
+fn put_rescued(
+    column: &mut Column,
+    row: usize,
+    rescued: &mut Rescued,
+    rules: Rules,
+    uncounted: &mut Vec<(usize, Misfit)>,
+) {
     column.reach(row);
     let Values::Json(strings) = &mut column.values else { unreachable!("`_rescued` is json") };
-    rescued.finish(rules, tally, |piece| strings.bytes.extend_from_slice(piece));
+    rescued.finish(rules, |misfit| uncounted.push((row, misfit)), |piece| strings.bytes.extend_from_slice(piece));
     strings.ends.push(strings.bytes.len());
     column.len = row + 1;
 }

@@ -1,6 +1,6 @@
 //! What decides how a record is read, besides the table's columns.
 
-use stoplog_model::spec::{OnNewField, Spec};
+use stoplog_model::spec::{KeyFormat, OnNewField, Spec};
 
 use crate::ROW_BYTES_MAX;
 
@@ -12,8 +12,9 @@ pub const ROW_BYTES_FREE: usize = 32 << 20;
 pub const ROW_BYTES_PER_BYTE: usize = 256;
 
 /// Which release's rows a decoder gives. A table keeps the rows of every release that wrote to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rules {
+    #[default]
     Current,
     /// Gives each row that release 0.1.0 gave, mistakes included. It is only for checking those rows.
     First,
@@ -25,12 +26,27 @@ pub struct Policy {
     pub on_new_field: OnNewField,
     /// A declared `string` column takes an array too, as a string dimension does in Druid.
     pub multi_valued: bool,
+    /// A `string` column takes any object or array, as JSON text.
+    pub takes_any_text: bool,
+    /// The spec gives the keys a format that has to be decoded.
+    pub decodes_whole_key: bool,
 }
 
 impl Policy {
     pub fn new(spec: &Spec, rules: Rules) -> Self {
         let multi_valued = spec.table.columns.iter().any(|column| column.name == DRUID_TIME);
-        Self { rules, on_new_field: spec.on_new_field(), multi_valued }
+        let decodes_whole_key = spec.source.key_format.is_some_and(|format| format != KeyFormat::String);
+        Self { rules, on_new_field: spec.on_new_field(), multi_valued, takes_any_text: false, decodes_whole_key }
+    }
+
+    /// For a value that adds no columns, such as the key.
+    pub fn without_new_fields(self) -> Self {
+        Self { on_new_field: OnNewField::Ignore, ..self }
+    }
+
+    /// For the values that expressions read.
+    pub fn of_operands(self) -> Self {
+        Self { takes_any_text: true, ..self.without_new_fields() }
     }
 }
 

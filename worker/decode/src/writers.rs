@@ -1,20 +1,21 @@
-//! Finds the schema that an Avro or Protobuf record was written with: the spec's, or the one that its header names.
+//! Finds the schema that a record was written with: the spec's, or the one in the registry that the record names.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use prost_reflect::{FileDescriptor, MessageDescriptor};
 use stoplog_config::connection::Registry;
-use stoplog_model::schema::Field;
+use stoplog_model::message::Header;
+use stoplog_model::schema::Type;
 use stoplog_model::spec::{Format, Source};
 
-use crate::avro::{Plan, zigzag};
+use crate::avro::Plan;
+use crate::described::{Kind, json_schema};
 use crate::protobuf::{files, types};
+use crate::reader::Typing;
 use crate::registry::Client;
+use crate::schema_id::{Label, SchemaId, Side, WhichMessage, take_index};
 use crate::{Pushed, Rules};
-
-/// The Confluent header: a zero, then a schema id.
-pub const HEADER_BYTES: usize = 5;
 
 /// Schema ids remembered, usable or not. Past it, they are all forgotten.
 const CACHED_IDS_MAX: usize = 1_000;
@@ -24,20 +25,18 @@ const REFUSAL_LIFETIME: Duration = Duration::from_secs(5);
 
 pub struct Writer {
     pub encoding: Encoding,
-    /// The columns that would hold every record.
-    pub fields: Vec<Field>,
-    /// The id of the table schema that was last found to need nothing from `fields`.
-    pub settled_for: Option<i32>,
+    pub typing: Typing,
 }
 
 pub enum Encoding {
     Avro(Plan),
     Protobuf(MessageDescriptor),
+    Json(Kind),
 }
 
 /// A schema, ready to read records by.
 enum Compiled {
-    /// An Avro schema, or the one Protobuf message that a spec settles on.
+    /// An Avro or JSON schema, or the one Protobuf message that a spec settles on.
     One(Writer),
     /// A `.proto` file, and those of its messages that headers have named.
     File(FileDescriptor, Vec<Writer>),
@@ -46,6 +45,8 @@ enum Compiled {
 pub struct Writers {
     format: Format,
     framed: bool,
+    /// Whose headers may name the schema. None if no header may.
+    side: Option<Side>,
     origin: Origin,
 }
 
@@ -56,17 +57,18 @@ enum Origin {
 
 struct Cache {
     client: Client,
-    compiled: BTreeMap<u32, Compiled>,
-    refused: BTreeMap<u32, (Instant, String)>,
+    compiled: BTreeMap<SchemaId, Compiled>,
+    refused: BTreeMap<SchemaId, (Instant, String)>,
 }
 
 impl Writer {
-    fn new(encoding: Encoding) -> Self {
-        let fields = match &encoding {
-            Encoding::Avro(plan) => plan.fields(),
-            Encoding::Protobuf(message) => types::fields(message),
+    pub fn new(encoding: Encoding) -> Self {
+        let ty = match &encoding {
+            Encoding::Avro(plan) => Type::Struct(plan.fields()),
+            Encoding::Protobuf(message) => Type::Struct(types::fields(message)),
+            Encoding::Json(kind) => kind.ty().unwrap_or(Type::Json),
         };
-        Self { encoding, fields, settled_for: None }
+        Self { encoding, typing: Typing { ty, judged: None } }
     }
 }
 
@@ -75,17 +77,24 @@ impl Compiled {
         if format == Format::Protobuf {
             return Ok(Self::File(files::compile(text, references)?, Vec::new()));
         }
+        if format == Format::Json {
+            return Ok(Self::One(Writer::new(Encoding::Json(json_schema::compile(text, &references)?))));
+        }
         let plan = Plan::compile(text, references.iter().map(|(_, text)| text.as_str()))?;
         Ok(Self::One(Writer::new(Encoding::Avro(plan))))
     }
 
-    fn writer(&mut self, indexes: &[u8]) -> Option<&mut Writer> {
+    fn writer(&mut self, which: WhichMessage) -> Option<&mut Writer> {
         let (file, writers) = match self {
             Self::One(writer) => return Some(writer),
             Self::File(file, writers) => (file, writers),
         };
-        let mut rest = indexes;
-        let message = files::message_at(file, std::iter::from_fn(|| take_index(&mut rest)).skip(1))?;
+        let message = match which {
+            WhichMessage::At(mut rest) => {
+                files::message_at(file, std::iter::from_fn(|| take_index(&mut rest)).skip(1))?
+            }
+            WhichMessage::Named(name) => files::message_named(file, Some(name)).ok()?,
+        };
         let is_it = |writer: &Writer| matches!(&writer.encoding, Encoding::Protobuf(known) if *known == message);
         let position = writers.iter().position(is_it).unwrap_or(writers.len());
         if position == writers.len() {
@@ -106,7 +115,7 @@ fn inline(source: &Source) -> Result<Option<Compiled>, String> {
     }
     let Some(text) = &source.schema else {
         let needed = || "source.framed: without the Confluent header, records need a `schema` in the spec".into();
-        return is_framed(source).then_some(None).ok_or_else(needed);
+        return (is_framed(source) || source.format == Format::Json).then_some(None).ok_or_else(needed);
     };
     let compiled = Compiled::new(source.format, text, Vec::new()).map_err(|cause| format!("source.schema: {cause}"))?;
     if let Compiled::File(file, _) = &compiled {
@@ -120,10 +129,11 @@ fn inline(source: &Source) -> Result<Option<Compiled>, String> {
 
 impl Writers {
     pub fn check(source: &Source) -> Result<(), String> {
-        inline(source).map(drop)
+        let has_schemas = matches!(source.format, Format::Avro | Format::Protobuf) || source.has_json_schema();
+        if has_schemas { inline(source).map(drop) } else { Ok(()) }
     }
 
-    pub fn new(source: &Source, registry: Option<&Registry>, rules: Rules) -> Result<Self, String> {
+    pub fn of_values(source: &Source, registry: Option<&Registry>, rules: Rules) -> Result<Self, String> {
         let origin = match inline(source)? {
             Some(compiled) => Origin::Spec(compiled),
             None => {
@@ -131,42 +141,68 @@ impl Writers {
                     "source: this format needs a schema; set `schema` or `schema_registry`, \
                      or give the connection a `schema_registry`",
                 )?;
-                let subject = (rules == Rules::Current).then(|| format!("{}-value", source.topic));
-                let client = Client::new(registry, subject)?;
-                Origin::Registry(Box::new(Cache { client, compiled: BTreeMap::new(), refused: BTreeMap::new() }))
+                let subject = (rules == Rules::Current).then(|| Side::Value.subject(&source.topic));
+                Origin::registry(registry, subject)?
             }
         };
-        Ok(Self { format: source.format, framed: is_framed(source), origin })
+        let side = (rules == Rules::Current && source.schema.is_none()).then_some(Side::Value);
+        Ok(Self { format: source.format, framed: is_framed(source), side, origin })
     }
 
-    /// A record's writer, and the length of its header.
-    pub fn find(&mut self, record: &[u8]) -> Result<(&mut Writer, usize), Pushed> {
-        let (id, indexes, header) = match *record {
-            _ if !self.framed => (0, &[][..], 0),
-            [0, a, b, c, d, ref rest @ ..] => {
-                let indexes = if self.format == Format::Protobuf { message_indexes(rest)? } else { &[] };
-                (u32::from_be_bytes([a, b, c, d]), indexes, HEADER_BYTES + indexes.len())
-            }
-            _ => return Err(Pushed::Bad("the record lacks the Confluent header: a zero byte and a schema id".into())),
+    pub fn of_keys(format: Format, topic: &str, registry: Option<&Registry>) -> Result<Self, String> {
+        let registry = registry.ok_or(
+            "source.key_format: keys of this format need a registry; set `schema_registry`, \
+             give the connection one, or set another `key_format`",
+        )?;
+        let origin = Origin::registry(registry, Some(Side::Key.subject(topic)))?;
+        Ok(Self { format, framed: true, side: Some(Side::Key), origin })
+    }
+
+    /// Under another subject, the same id may be another schema.
+    pub fn set_topic(&mut self, topic: &str) {
+        if let (Origin::Registry(cache), Some(side)) = (&mut self.origin, self.side) {
+            cache.client.subject = Some(side.subject(topic));
+            cache.compiled.clear();
+            cache.refused.clear();
+        }
+    }
+
+    /// A record's writer, and how many of the record's first bytes name it. A Kafka header comes first.
+    pub fn find(&mut self, record: &[u8], headers: &[Header]) -> Result<(&mut Writer, usize), Pushed> {
+        let in_header = match self.side {
+            Some(side) if !headers.is_empty() => Label::among(headers, side)?,
+            _ => None,
+        };
+        let label = match in_header {
+            Some(label) => label,
+            None if self.framed || self.side.is_some() => Label::before(record, self.format == Format::Protobuf)?,
+            None => Label { id: SchemaId::Number(0), message: WhichMessage::At(&[]), length: 0 },
         };
         let compiled = match &mut self.origin {
             Origin::Spec(compiled) => compiled,
-            Origin::Registry(cache) => cache.get(id, self.format)?,
+            Origin::Registry(cache) => cache.get(label.id, self.format)?,
         };
         let lacking = || Pushed::Bad("the record's header names a message that its schema lacks".into());
-        Ok((compiled.writer(indexes).ok_or_else(lacking)?, header))
+        Ok((compiled.writer(label.message).ok_or_else(lacking)?, label.length))
+    }
+}
+
+impl Origin {
+    fn registry(registry: &Registry, subject: Option<String>) -> Result<Self, String> {
+        let client = Client::new(registry, subject)?;
+        Ok(Self::Registry(Box::new(Cache { client, compiled: BTreeMap::new(), refused: BTreeMap::new() })))
     }
 }
 
 impl Cache {
-    fn get(&mut self, id: u32, format: Format) -> Result<&mut Compiled, Pushed> {
+    fn get(&mut self, id: SchemaId, format: Format) -> Result<&mut Compiled, Pushed> {
         if !self.compiled.contains_key(&id) {
             self.fetch(id, format)?;
         }
         Ok(self.compiled.get_mut(&id).expect("it was there, or has just been fetched"))
     }
 
-    fn fetch(&mut self, id: u32, format: Format) -> Result<(), Pushed> {
+    fn fetch(&mut self, id: SchemaId, format: Format) -> Result<(), Pushed> {
         if let Some((_, reason)) = self.refused.get(&id).filter(|(since, _)| since.elapsed() < REFUSAL_LIFETIME) {
             return Err(Pushed::Bad(reason.clone()));
         }
@@ -181,35 +217,24 @@ impl Cache {
         Ok(())
     }
 
-    fn compile(&self, id: u32, format: Format) -> Result<Compiled, Pushed> {
+    fn compile(&self, id: SchemaId, format: Format) -> Result<Compiled, Pushed> {
         let schema = self.client.schema(id)?;
-        let wanted = if format == Format::Protobuf { "PROTOBUF" } else { "AVRO" };
-        if !schema.format.eq_ignore_ascii_case(wanted) {
-            return Err(Pushed::Bad(format!("schema {id} is {}, but the spec's format is {wanted}", schema.format)));
+        let wanted = match format {
+            Format::Protobuf => "PROTOBUF",
+            Format::Json => "JSON",
+            Format::Avro | Format::Raw => "AVRO",
+        };
+        if let Some(found) = schema.format.filter(|found| !found.eq_ignore_ascii_case(wanted)) {
+            return Err(Pushed::Bad(format!("schema {id} is {found}, but the spec's format is {wanted}")));
         }
         Compiled::new(format, &schema.text, schema.references)
             .map_err(|cause| Pushed::Bad(format!("schema {id} does not compile: {cause}")))
     }
 }
 
-fn remember<T>(cache: &mut BTreeMap<u32, T>, id: u32, value: T) {
+fn remember<T>(cache: &mut BTreeMap<SchemaId, T>, id: SchemaId, value: T) {
     if cache.len() >= CACHED_IDS_MAX {
         cache.clear();
     }
     cache.insert(id, value);
-}
-
-fn take_index(bytes: &mut &[u8]) -> Option<usize> {
-    let (index, length) = zigzag(bytes)?;
-    *bytes = &bytes[length..];
-    index.try_into().ok()
-}
-
-/// The start of `bytes` that says which message of a file follows: a count, then that many indexes.
-fn message_indexes(bytes: &[u8]) -> Result<&[u8], Pushed> {
-    let mut rest = bytes;
-    take_index(&mut rest)
-        .and_then(|count| (0..count).try_for_each(|_| take_index(&mut rest).map(drop)))
-        .ok_or_else(|| Pushed::Bad("the record's header has no valid message indexes".into()))?;
-    Ok(&bytes[..bytes.len() - rest.len()])
 }

@@ -4,13 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use stoplog_config::connection::Registry;
-use stoplog_decode::{Decoder, Pushed};
+use stoplog_decode::{Decoder, Pushed, Setup};
 use stoplog_model::event::Rescued;
 use stoplog_model::message::Message;
 use stoplog_model::protocol::{Assignment, SEGMENTS_PER_PUBLISH_MAX};
 use stoplog_model::schema::{Field, Layout, Schema};
-use stoplog_model::spec::Spec;
 use stoplog_model::{Epoch, TaskId};
 use stoplog_warehouse::{Error, LocalSegment, SegmentWriter, WriterLimits};
 
@@ -48,15 +46,10 @@ pub(crate) struct BlockFiles {
 }
 
 impl BlockBuilder {
-    pub fn new(
-        assignment: &Assignment,
-        registry: Option<&Registry>,
-        directory: &Path,
-        memory: usize,
-    ) -> Result<Self, String> {
+    pub fn new(assignment: &Assignment, setup: Setup, directory: &Path, memory: usize) -> Result<Self, String> {
         let Assignment { spec, schema, layout, epoch, task, .. } = assignment;
         Ok(Self {
-            decoder: Decoder::new(spec, schema, *epoch, registry)?,
+            decoder: Decoder::with(spec, schema, *epoch, setup)?,
             schema: schema.clone(),
             layout: layout.clone(),
             limits: WriterLimits { memory, target_file_size: spec.table.target_file_size.as_u64() },
@@ -69,10 +62,26 @@ impl BlockBuilder {
         })
     }
 
-    /// Decodes a record. Only a [`Pushed::Row`] stores anything.
-    #[inline]
+    /// Decodes a record. Only its rows are stored.
     pub fn push(&mut self, message: &Message) -> Pushed {
         self.decoder.push(message)
+    }
+
+    /// Decodes records from the front, until they make a batch at the latest. See [`Decoder::push_many`].
+    #[inline]
+    pub fn push_many(&mut self, messages: &[Message], outcomes: &mut Vec<Pushed>) {
+        let room = BATCH_RECORDS_MAX.saturating_sub(self.decoder.buffered_records()).min(messages.len());
+        self.decoder.push_many(&messages[..room], self.limits.memory / BATCH_MEMORY_DIVISOR, outcomes);
+    }
+
+    /// Whether the spec drops or masks a field, so that its dead letters are bare.
+    pub fn has_secrets(&self) -> bool {
+        self.decoder.has_secrets()
+    }
+
+    /// Stores only the record's place and the reason.
+    pub fn push_bare_dead_letter(&mut self, message: &Message, reason: &str) {
+        self.decoder.reject_bare(message, reason);
     }
 
     pub fn push_dead_letter(&mut self, message: &Message, reason: &str) {
@@ -89,17 +98,8 @@ impl BlockBuilder {
     }
 
     /// Goes on with the records of another of its table's topics, whose schemas may be in another registry subject.
-    pub fn switch_topic(
-        &mut self,
-        assignment: &Assignment,
-        registry: Option<&Registry>,
-        topic: &str,
-    ) -> Result<(), String> {
-        self.flush()?;
-        let mut spec = Spec::clone(&assignment.spec);
-        spec.source.topic = topic.into();
-        self.decoder = Decoder::new(&spec, &self.schema, assignment.epoch, registry)?;
-        Ok(())
+    pub fn set_topic(&mut self, topic: &str) {
+        self.decoder.set_topic(topic);
     }
 
     /// Goes on under the schema that the leader committed. Rows so far stay in files of the former one.

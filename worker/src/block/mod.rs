@@ -1,6 +1,7 @@
 //! Blocks: Parquet files on the worker's disk, with the exact spans that they cover.
 
 mod builder;
+mod stored_spans;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -20,6 +21,7 @@ pub(crate) use self::builder::{BlockBuilder, BlockFiles};
 /// The manifest of a suspended task stores it by position, so its fields keep their order and types.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Block {
+    #[serde(deserialize_with = "stored_spans::deserialize")]
     pub spans: BTreeMap<Partition, CountedSpan>,
     pub rows: Vec<LocalSegment>,
     pub dead_letters: Vec<LocalSegment>,

@@ -1,6 +1,7 @@
 //! The file that lists a suspended task's blocks, so that they outlast the process.
 //!
 //! A worker reads what an earlier release wrote. The bytes are positional, so these fields keep their order and types.
+//! Blocks with filtered or split records have counts that those bytes have no room for, and are listed in JSON.
 
 use std::fs::{self, File};
 use std::io;
@@ -55,7 +56,7 @@ impl Manifest {
     /// None if `directory` has no manifest that can be read.
     pub fn read(directory: &Path) -> Option<Self> {
         let bytes = fs::read(directory.join(FILE_NAME)).ok()?;
-        let mut manifest: Self = codec::decode(VERSION, &bytes).ok()?;
+        let mut manifest: Self = codec::decode(VERSION, &bytes).or_else(|_| serde_json::from_slice(&bytes)).ok()?;
         let notes = fs::read(directory.join(NOTES_FILE_NAME)).unwrap_or_default();
         let notes: Vec<BlockNotes> = codec::decode(VERSION, &notes).unwrap_or_default();
         for (block, notes) in manifest.blocks.iter_mut().zip(notes) {
@@ -72,7 +73,9 @@ impl Manifest {
         let notes: Vec<_> = self.blocks.iter().map(|block| &block.notes).collect();
         fs::write(directory.join(NOTES_FILE_NAME), codec::encode(VERSION, &notes))?;
         let file = directory.join(FILE_NAME);
-        fs::write(&file, codec::encode(VERSION, self))?;
+        let is_shaped = self.blocks.iter().flat_map(|block| block.spans.values()).any(|span| span.is_shaped());
+        let bytes = if is_shaped { serde_json::to_vec(self)? } else { codec::encode(VERSION, self) };
+        fs::write(&file, bytes)?;
         sync(&file)?;
         sync(directory)?;
         if let Some(parent) = directory.parent() {

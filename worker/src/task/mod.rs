@@ -39,6 +39,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use stoplog_catalog::Catalogs;
+use stoplog_decode::Setup;
 use stoplog_kafka::Topic;
 use stoplog_model::protocol::Assignment;
 use stoplog_model::{ClusterId, TaskId};
@@ -123,7 +124,9 @@ impl Task {
 
     fn new_block_builder(&self) -> Result<BlockBuilder, String> {
         let registry = self.topic()?.connection.schema_registry;
-        BlockBuilder::new(&self.assignment(), registry.as_ref(), &self.directory, self.memory_budget().files)
+        let setup =
+            Setup { registry: registry.as_ref(), hash_key: self.worker.config.hash_key.as_ref(), ..Setup::default() };
+        BlockBuilder::new(&self.assignment(), setup, &self.directory, self.memory_budget().files)
     }
 
     fn spawn_thread(&self, engine: impl Engine + 'static) {

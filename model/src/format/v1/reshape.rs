@@ -144,7 +144,7 @@ fn supervisor_from_format_1(old: v1::Supervisor) -> Result<Supervisor, FormatErr
         rows: convert(&old.rows)?,
         dead_letters: convert(&old.dead_letters)?,
         condemned: convert(&old.condemned)?,
-        counts: TableCounts { rows, bytes, dead_letters, repaired, expired },
+        counts: TableCounts { rows, bytes, dead_letters, repaired, expired, ..TableCounts::default() },
         ..Table::default()
     };
     Ok(Supervisor {

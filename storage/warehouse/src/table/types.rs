@@ -166,8 +166,10 @@ fn measured(schema: &Schema, layouts: &[Layout]) -> BTreeMap<i32, PrimitiveType>
         }
     }
     let sources: BTreeSet<_> = layouts.iter().flat_map(|layout| &layout.fields).map(|field| field.source_id).collect();
-    let (own, others): (Vec<_>, Vec<_>) =
-        schema.fields.iter().partition(|field| !matches!(field.origin, Origin::Value { .. } | Origin::Retired));
+    let (own, others): (Vec<_>, Vec<_>) = schema
+        .fields
+        .iter()
+        .partition(|field| !matches!(field.origin, Origin::Value { .. } | Origin::Retired | Origin::Computed));
     let (partitioning, others): (Vec<_>, Vec<_>) =
         others.into_iter().flat_map(leaves).partition(|(id, _)| sources.contains(id));
     let first = others.into_iter().take(MEASURED_COLUMNS_MAX);

@@ -15,6 +15,8 @@ use crate::world::{require, world};
 pub struct Ledger {
     /// The table directories' last part.
     directory: String,
+    /// Its spec has the filter of [`is_filtered`].
+    has_filter: bool,
     now: Standing,
     /// How it stood after each of its events.
     past: Vec<(Seq, Standing)>,
@@ -39,6 +41,7 @@ impl Ledger {
         match &record.event {
             Event::SupervisorCreated { id, spec, .. } => {
                 (self.directory, self.now.spec_version) = (format!("{}-{id}", spec.name), 1);
+                self.has_filter = spec.table.filter.is_some();
             }
             Event::SpecChanged { .. } => self.now.spec_version += 1,
             Event::EpochOpened { epoch, start, .. } => {
@@ -62,7 +65,7 @@ impl Ledger {
             Event::Published { flow, spans, .. } => {
                 for (partition, span) in spans {
                     self.advance(*flow, *partition, span.start..span.end);
-                    check_counts(*partition, *span);
+                    check_counts(*partition, *span, self.has_filter);
                     self.now.rows += span.rows;
                 }
             }
@@ -139,6 +142,7 @@ impl Ledger {
                             .gaps
                             .iter()
                             .any(|gap| (gap.0, gap.1) == (epoch, partition) && gap.2.contains(&offset)) => {}
+                        Content::Row(id) if self.has_filter && is_filtered(id) => {}
                         Content::Row(id) => drop(rows.insert(row(Some(id)))),
                         Content::Garbage => drop(dead_letters.insert(row(None))),
                         Content::Tombstone | Content::Hole => {}
@@ -158,10 +162,16 @@ impl Ledger {
     }
 }
 
-fn check_counts(partition: Partition, span: CountedSpan) {
+/// What the `where` of a shaped supervisor leaves out.
+fn is_filtered(id: i64) -> bool {
+    id % 7 == 0
+}
+
+fn check_counts(partition: Partition, span: CountedSpan, has_filter: bool) {
     let mut produced = CountedSpan { start: span.start, end: span.end, ..CountedSpan::default() };
     for (_, entry) in world().topic.get().log(partition).records(span.start..span.end) {
         match entry.content {
+            Content::Row(id) if has_filter && is_filtered(id) => produced.filtered += 1,
             Content::Row(_) => produced.rows += 1,
             Content::Garbage => produced.dead_letters += 1,
             _ => produced.tombstones += 1,

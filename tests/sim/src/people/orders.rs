@@ -48,6 +48,8 @@ pub fn apply(name: &str) -> Call {
 }
 
 fn apply_marked(name: &str, mark: &str) -> Call {
+    // A second supervisor filters its records, and its retries read Kafka. That needs format 2 from the start.
+    let is_shaped = world().profile.upgrade_after.is_none() && world().profile.supervisors.get(1) == Some(&name);
     let mut spec = json!({
         "source": {
             "brokers": "kafka:9092",
@@ -57,6 +59,8 @@ fn apply_marked(name: &str, mark: &str) -> Call {
         },
         "table": {
             "partition_by": if chance(0.2) { vec!["side"] } else { Vec::new() },
+            "where": is_shaped.then_some("id % 7 <> 0"),
+            "drop": if is_shaped { vec!["secret"] } else { Vec::new() },
             "target_file_size": pick(&[6 << 10, 12 << 10, 1 << 20]),
             "keep_snapshots": pick(&["0s", "2s", "1h"]),
             "delete_after": pick(&["0s", "1s", "3s"]),

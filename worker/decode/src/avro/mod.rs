@@ -7,8 +7,9 @@ use std::fmt::Write;
 
 use uuid::Uuid;
 
-pub use plan::Plan;
 use plan::{Kind, Member};
+pub use plan::{LONE_FIELD, Plan};
+pub use units::connect_counted;
 
 use crate::input::{Branches, Input, Key, Plain, Scalar, Stop, Token, bad, too_deep};
 use crate::{DEPTH_MAX, number};
@@ -20,6 +21,7 @@ const VALUES_PER_BYTE: usize = 64;
 
 pub struct Avro<'a> {
     kinds: &'a [Kind],
+    lone: usize,
     record: &'a [u8],
     at: usize,
     values_left: usize,
@@ -61,7 +63,8 @@ impl<'a> Avro<'a> {
     /// The input, and its top value, which follows `header` bytes.
     pub fn open(plan: &'a Plan, record: &'a [u8], header: usize, text: &'a mut String) -> (Self, Node) {
         let values_left = FREE_VALUES + VALUES_PER_BYTE * record.len();
-        (Self { kinds: &plan.kinds, record, at: header, values_left, text }, Node { kind: plan.top, at: header })
+        let avro = Self { kinds: &plan.kinds, lone: plan.lone, record, at: header, values_left, text };
+        (avro, Node { kind: plan.top, at: header })
     }
 
     #[cold]
@@ -306,6 +309,10 @@ impl<'a> Input for Avro<'a> {
             Cursor::Members { union, .. } => *union,
             Cursor::Blocks { .. } => None,
         }
+    }
+
+    fn lone(&self, top: Node) -> Node {
+        Node { kind: self.lone, ..top }
     }
 
     fn position(&self, node: Node) -> Option<usize> {

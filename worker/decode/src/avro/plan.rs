@@ -14,12 +14,14 @@ use crate::input::{Branches, Counted, Key};
 const DECIMAL_PRECISION_MAX: u8 = 38;
 
 /// The column of a schema that is not a record.
-const LONE_FIELD: &str = "value";
+pub const LONE_FIELD: &str = "value";
 
 pub struct Plan {
     /// Kinds refer to each other by their index here, which lets a record contain itself.
     pub kinds: Vec<Kind>,
     pub top: usize,
+    /// The schema's own kind, which `top` puts in `LONE_FIELD` unless it is a record.
+    pub lone: usize,
 }
 
 /// A plain tag is quicker to test than one folded into a vector's capacity.
@@ -71,7 +73,7 @@ impl Plan {
             compiler.document(reference)?;
         }
         let top = compiler.document(schema)?;
-        let mut plan = Self { kinds: compiler.kinds, top };
+        let mut plan = Self { kinds: compiler.kinds, top, lone: top };
         if !matches!(plan.kinds[top], Kind::Record(_)) && !matches!(plan.top_type(), Some(Type::Struct(_))) {
             plan.top = plan.kinds.len();
             plan.kinds.push(Kind::Record(vec![Member { key: Key::new(LONE_FIELD), kind: top }]));

@@ -61,6 +61,18 @@ impl<'a, I: Input> Filler<'a, I> {
         Ok(self.filled)
     }
 
+    /// Fills one column from the value at `node`. After an error the caller must truncate the column to `row`.
+    #[inline]
+    pub fn one(mut self, node: I::Node, column: &mut Column, row: usize) -> Result<Filled, Stop> {
+        let before = column.text_bytes();
+        if self.plain(node, column, row) {
+            self.filled.growth += column.text_bytes() - before;
+        } else {
+            self.value(node, column, row, &Place::Top)?;
+        }
+        Ok(self.filled)
+    }
+
     /// With `kept`, another column holds this whole object, so none of its keys is new.
     fn object(
         &mut self,
@@ -269,6 +281,7 @@ impl<'a, I: Input> Filler<'a, I> {
         let is_multi_valued = self.policy.multi_valued && !column.inferred;
         let strings = match &mut column.values {
             Values::Json(strings) => strings,
+            Values::String(strings) if self.policy.takes_any_text => strings,
             Values::String(strings) if is_multi_valued && matches!(self.input.read(node)?, Token::Array(_)) => strings,
             _ if column.inferred && self.rescued.is_some() => {
                 return self.rescue(node, place, Some(column.name.clone()));

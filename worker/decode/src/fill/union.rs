@@ -50,7 +50,8 @@ impl<I: Input> Filler<'_, I> {
             let object = self.reopen(node)?;
             return self.object(object, routes, columns, row, place, true);
         }
-        let (name, branch) = self.input.member(&mut object)?.expect("a union has its one member");
+        // A union has its one member, unless that is dropped.
+        let Some((name, branch)) = self.input.member(&mut object)? else { return Ok(()) };
         let is_named = routes.taken(name).is_some();
         let is_reached = self.unnamed_paths((branch, &branches), routes, columns, row, place, kept || is_named)?;
         if is_reached && !is_named {

@@ -17,7 +17,7 @@ use crate::{Rules, number};
 use types::WellKnown;
 
 /// The member that holds, in their wire form, the fields that the schema does not have.
-const UNKNOWN_FIELDS: &str = "_unknown_fields";
+pub const UNKNOWN_FIELDS: &str = "_unknown_fields";
 
 /// A record of up to this many bytes cannot outgrow its room inside prost-reflect, so it is not measured first.
 const UNMEASURED_BYTES_MAX: usize = 1 << 20;
@@ -181,10 +181,7 @@ fn instant(nanos: i128) -> Option<Scalar<'static>> {
 fn decimal(message: &DynamicMessage) -> Option<String> {
     let digits = number::from_twos_complement(message.get_field_by_number(1)?.as_bytes()?)?.to_string();
     let scale = message.get_field_by_number(3)?.as_i32()?;
-    Some(match u8::try_from(scale) {
-        Ok(scale) => number::with_point(&digits, scale.into()),
-        Err(_) => format!("{digits}e{}", -i64::from(scale)),
-    })
+    Some(number::with_scale(&digits, scale))
 }
 
 /// A decoded message, as an input.

@@ -1,7 +1,7 @@
 //! Rows that release 0.1.0 wrote, and that today's rules would write differently. `verify` must still accept them.
 
 use serde_json::{Value, json};
-use stoplog_decode::{Decoder, Rules};
+use stoplog_decode::{Decoder, Rules, Setup};
 
 use crate::avro::record;
 use crate::task::{Task, columns, spec};
@@ -11,7 +11,9 @@ fn first_row(source: Value, table: Value, earlier: &[&str], record: &[u8]) -> Va
     let mut task = Task::new(source.clone(), table.clone());
     earlier.iter().for_each(|record| _ = task.accept(record));
     task.rows();
-    task.decoder = Decoder::with_rules(&spec(source, table), &task.schema, 1, None, Rules::First).unwrap();
+    task.decoder =
+        Decoder::with(&spec(source, table), &task.schema, 1, Setup { rules: Rules::First, ..Setup::default() })
+            .unwrap();
     task.accept(record).rows().remove(0)
 }
 

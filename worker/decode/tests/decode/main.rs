@@ -3,6 +3,7 @@
 
 mod avro;
 mod conversions;
+mod existing_tables;
 mod first_release;
 mod fuzz;
 mod inference;
@@ -14,5 +15,7 @@ mod protobuf;
 mod records;
 mod registry;
 mod rescued;
+mod shaping;
 mod task;
 mod unions;
+mod unpacking;

@@ -60,7 +60,7 @@ impl Mock {
         Self { registry: Registry { url, ..Registry::default() }, state }
     }
 
-    fn answer(&self, path: &str, status: u16, body: Value) {
+    pub fn answer(&self, path: &str, status: u16, body: Value) {
         self.state.lock().unwrap().answers.insert(path.into(), (status, body.to_string()));
     }
 
@@ -68,11 +68,11 @@ impl Mock {
         self.answer(&format!("/schemas/ids/{id}"), 200, json!({ "schema": schema }));
     }
 
-    fn requests(&self) -> Vec<String> {
+    pub fn requests(&self) -> Vec<String> {
         self.state.lock().unwrap().requests.clone()
     }
 
-    fn task(&self, format: &str) -> Task {
+    pub fn task(&self, format: &str) -> Task {
         Task::with_registry(json!({ "format": format }), json!({}), Some(&self.registry))
     }
 }

@@ -18,6 +18,8 @@ pub struct Task {
     pub decoder: Decoder,
     pub schema: Schema,
     pub round_trips: usize,
+    /// It has expressions, so a record that fails may leave a row in the buffer that is never taken.
+    is_shaped: bool,
     next_offset: i64,
     taken: Vec<Value>,
 }
@@ -45,7 +47,8 @@ impl Task {
         let spec = spec(source, table);
         let schema = Schema::default().declare(&spec).unwrap();
         let decoder = Decoder::new(&spec, &schema, 1, registry).unwrap();
-        Self { decoder, schema, round_trips: 0, next_offset: 0, taken: Vec::new() }
+        let is_shaped = spec.table.filter.is_some() || spec.table.columns.iter().any(|column| column.expr.is_some());
+        Self { decoder, schema, round_trips: 0, is_shaped, next_offset: 0, taken: Vec::new() }
     }
 
     pub fn new(source: Value, table: Value) -> Self {
@@ -75,18 +78,39 @@ impl Task {
     fn push_first(&mut self, messages: &[Message]) -> Pushed {
         let buffered = self.decoder.buffered_records();
         let pushed = self.decoder.push(&messages[0]);
-        assert_eq!(self.decoder.buffered_records(), buffered + usize::from(pushed == Pushed::Row));
+        assert!(self.is_shaped || self.decoder.buffered_records() == buffered + pushed.rows());
         if pushed != Pushed::NewFields {
             return pushed;
         }
+        self.extend_schema(messages);
+        let again = self.decoder.push(&messages[0]);
+        assert_ne!(again, Pushed::NewFields);
+        again
+    }
+
+    /// Pushes records in as few runs as the decoder allows.
+    pub fn push_run(&mut self, values: &[impl AsRef<[u8]>]) -> Vec<Pushed> {
+        let messages: Vec<_> = (0..).zip(values).map(|(offset, value)| message(offset, value.as_ref())).collect();
+        self.push_messages(&messages)
+    }
+
+    pub fn push_messages(&mut self, messages: &[Message]) -> Vec<Pushed> {
+        let mut outcomes = Vec::new();
+        while outcomes.len() < messages.len() {
+            self.decoder.push_many(&messages[outcomes.len()..], usize::MAX, &mut outcomes);
+            if outcomes.pop_if(|pushed| *pushed == Pushed::NewFields).is_some() {
+                self.extend_schema(&messages[outcomes.len()..]);
+            }
+        }
+        outcomes
+    }
+
+    fn extend_schema(&mut self, messages: &[Message]) {
         let found = self.decoder.infer(messages);
         self.take();
         self.round_trips += 1;
         self.schema = self.schema.extend(&found);
         self.decoder.set_schema(&self.schema);
-        let again = self.decoder.push(&messages[0]);
-        assert_ne!(again, Pushed::NewFields);
-        again
     }
 
     pub fn accept(&mut self, value: impl AsRef<[u8]>) -> &mut Self {

@@ -1,10 +1,15 @@
-//! Decodes dead letters again, under the current spec. Each becomes a row or stays a dead letter, so the counts agree.
+//! Decodes dead letters again, under the current spec. Each gives rows, is filtered or stays a dead letter, so the
+//! counts agree. One that holds only its record's place is read from Kafka.
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use stoplog_decode::{DeadLetter, Pushed};
+use stoplog_kafka::{Finder, Snapshot, Sought, Topic};
+use stoplog_model::message::Message;
 use stoplog_model::protocol::{TaskAsk, Wait};
 use stoplog_model::segment::{Segment, TableKind};
 use stoplog_warehouse::read_segment;
@@ -16,64 +21,118 @@ use crate::task::Task;
 use crate::task::lifecycle::Signal;
 use crate::task::retry::REGISTRY_BACKOFF;
 
+/// The pause while a record is on its way. The Kafka client does its own waiting.
+const FETCH_PAUSE: Duration = Duration::from_millis(1);
+
+/// Ends the reason of a dead letter whose record is gone.
+const GONE: &str = "; Kafka no longer has the record, so it cannot be retried";
+
 impl Task {
     pub(in crate::task) async fn retry_dead_letters(self: &Arc<Self>, inputs: &[Segment]) -> Result<Signal, String> {
         let files = self.download(inputs).await?;
-        let job = DeadLetterRetry::new(self.new_block_builder()?, files);
-        let output = self.run_on_thread(job).await;
+        let builder = self.new_block_builder()?;
+        let topic = self.topic()?;
+        // A table of several topics has none of its own.
+        let seen = match builder.has_secrets() && !topic.name.is_empty() {
+            true => self.worker.parts.kafka.look(&topic).await.unwrap_or_default(),
+            false => Snapshot::default(),
+        };
+        let (output, Repairs { filtered, extra_rows }) =
+            self.run_on_thread(DeadLetterRetry::new(builder, files, seen)).await;
         let segments = self.upload(TableKind::Rows, &output.rows).await?;
         let dead_letters = self.upload(TableKind::DeadLetters, &output.dead_letters).await?;
-        self.submit_output(TaskAsk::Retried { segments, dead_letters }).await
+        self.submit_output(TaskAsk::Retried { segments, dead_letters, filtered, extra_rows }).await
     }
 }
 
 struct DeadLetterRetry {
-    builder: BlockBuilder,
+    decoding: Decoding,
     unopened_files: Vec<PathBuf>,
     /// The unread batches of the open file.
     batches: Box<dyn Iterator<Item = Result<RecordBatch, stoplog_warehouse::Error>> + Send>,
-    /// What is left of a batch that had to wait for the leader or the schema registry.
-    unfinished_batch: Option<RecordBatch>,
-    /// It has proposed fields, and has yet to take the schema that the leader answers with.
-    expects_schema: bool,
+    open_batch: Option<OpenBatch>,
     /// The one that it is decoding, in a table of several topics.
     topic: Option<String>,
+    /// Opened for the first letter of a topic that needs it.
+    finder: Option<Finder>,
+    /// What Kafka had at the start, if it said. It saves waiting for each record that has expired.
+    seen: Snapshot,
+}
+
+struct OpenBatch {
+    letters: RecordBatch,
+    /// The rows that are still to be decoded. The last has the lowest place, and comes next.
+    rows: Vec<usize>,
+}
+
+struct Decoding {
+    builder: BlockBuilder,
+    repairs: Repairs,
+    /// It has proposed fields, and has yet to take the schema that the leader answers with.
+    expects_schema: bool,
+}
+
+/// What the new files do not show.
+#[derive(Clone, Copy, Default)]
+struct Repairs {
+    filtered: u64,
+    extra_rows: u64,
 }
 
 impl Job for DeadLetterRetry {
-    type Output = BlockFiles;
+    type Output = (BlockFiles, Repairs);
 
-    /// Decodes one batch, or else opens the next file, or else finishes.
-    fn step(&mut self, task: &Task) -> Result<JobStep<BlockFiles>, String> {
+    /// Decodes from one batch, or else opens the next batch or file, or else finishes.
+    fn step(&mut self, task: &Task) -> Result<JobStep<Self::Output>, String> {
         if task.status.borrow().proposed_fields.is_some() {
             return Ok(JobStep::Unfinished(Step::Idle));
         }
-        if self.expects_schema {
-            self.expects_schema = false;
-            self.builder.switch_schema(&task.assignment())?;
+        if std::mem::take(&mut self.decoding.expects_schema) {
+            self.decoding.builder.switch_schema(&task.assignment())?;
         }
-        if let Some(batch) = self.next_batch()? {
-            let step = self.decode_batch(task, &batch)?;
-            self.builder.flush()?;
+        if let Some(mut batch) = self.open_batch.take() {
+            let step = self.decode_batch(task, &mut batch)?;
+            self.open_batch = Some(batch).filter(|batch| !batch.rows.is_empty());
             return Ok(JobStep::Unfinished(step));
+        }
+        if let Some(letters) = self.batches.next() {
+            self.open_batch = Some(OpenBatch::of(letters.map_err(|error| error.to_string())?)?);
+            return Ok(JobStep::Unfinished(Step::Again));
         }
         if let Some(file) = self.unopened_files.pop() {
             self.open(task, &file)?;
             return Ok(JobStep::Unfinished(Step::Again));
         }
-        self.builder.finish_files().map(JobStep::Finished)
+        Ok(JobStep::Finished((self.decoding.builder.finish_files()?, self.decoding.repairs)))
+    }
+}
+
+impl OpenBatch {
+    fn of(letters: RecordBatch) -> Result<Self, String> {
+        let read = stoplog_decode::dead_letters(&letters)?;
+        let mut rows: Vec<_> = (0..read.len()).collect();
+        rows.sort_by_key(|row| Reverse((read[*row].topic, read[*row].message.partition, read[*row].message.offset)));
+        Ok(Self { letters, rows })
+    }
+
+    /// The records that its remaining letters hold whole, in order.
+    fn records(&self) -> Vec<Message<'_>> {
+        let letters = stoplog_decode::dead_letters(&self.letters).unwrap_or_default();
+        let whole = self.rows.iter().rev().map(|row| &letters[*row]).filter(|letter| !letter.is_cut && !letter.is_bare);
+        whole.map(|letter| letter.message.clone()).collect()
     }
 }
 
 impl DeadLetterRetry {
-    fn new(builder: BlockBuilder, files: Vec<PathBuf>) -> Self {
+    fn new(builder: BlockBuilder, files: Vec<PathBuf>, seen: Snapshot) -> Self {
         Self {
-            builder,
+            decoding: Decoding { builder, repairs: Repairs::default(), expects_schema: false },
             unopened_files: files,
             batches: Box::new(std::iter::empty()),
-            unfinished_batch: None,
-            expects_schema: false,
+            open_batch: None,
             topic: None,
+            finder: None,
+            seen,
         }
     }
 
@@ -84,51 +143,97 @@ impl DeadLetterRetry {
         Ok(())
     }
 
-    fn next_batch(&mut self) -> Result<Option<RecordBatch>, String> {
-        if let Some(batch) = self.unfinished_batch.take() {
-            return Ok(Some(batch));
-        }
-        self.batches.next().transpose().map_err(|error| error.to_string())
-    }
-
-    fn decode_batch(&mut self, task: &Task, batch: &RecordBatch) -> Result<Step, String> {
-        let letters = stoplog_decode::dead_letters(batch)?;
-        for index in 0..letters.len() {
-            self.follow_topic(task, &letters[index])?;
-            if let Some(wait) = self.decode_first(task, &letters[index..]) {
-                self.unfinished_batch = Some(batch.slice(index, batch.num_rows() - index));
+    /// Goes on until the batch is done, or a letter has to wait.
+    fn decode_batch(&mut self, task: &Task, batch: &mut OpenBatch) -> Result<Step, String> {
+        while let Some(row) = batch.rows.last() {
+            let one = batch.letters.slice(*row, 1);
+            if let Some(wait) = self.decode(task, &stoplog_decode::dead_letters(&one)?[0], batch)? {
                 return Ok(wait);
             }
+            batch.rows.pop();
+            task.status.count_step();
+            if self.decoding.builder.has_batch() {
+                self.decoding.builder.flush()?;
+            }
         }
-        task.status.count_step();
         task.status.clear_obstacle(Wait::Registry);
         Ok(Step::Again)
     }
 
-    fn follow_topic(&mut self, task: &Task, letter: &DeadLetter) -> Result<(), String> {
-        let Some(topic) = letter.topic.filter(|topic| self.topic.as_deref() != Some(topic)) else { return Ok(()) };
-        self.topic = Some(topic.into());
-        let registry = task.topic()?.connection.schema_registry;
-        self.builder.switch_topic(&task.assignment(), registry.as_ref(), topic)
+    /// Stores what becomes of a letter, or else returns how to wait before trying it again.
+    fn decode(&mut self, task: &Task, letter: &DeadLetter, batch: &OpenBatch) -> Result<Option<Step>, String> {
+        if let Some(topic) = letter.topic.filter(|topic| self.topic.as_deref() != Some(topic)) {
+            (self.topic, self.finder) = (Some(topic.into()), None);
+            self.decoding.builder.set_topic(topic);
+        }
+        self.decoding.builder.set_epoch(letter.epoch);
+        match (letter.is_bare, letter.is_cut) {
+            (true, true) => self.decoding.builder.push_bare_dead_letter(&letter.message, letter.reason),
+            (true, false) => return self.decode_from_kafka(task, letter),
+            (false, true) => self.decoding.builder.push_dead_letter(&letter.message, letter.reason),
+            (false, false) => {
+                return Ok(self.decoding.decode(task, &letter.message, letter.reason, || batch.records()));
+            }
+        }
+        Ok(None)
     }
 
-    /// Stores the first of `letters`, or else returns how to wait before trying it again.
-    fn decode_first(&mut self, task: &Task, letters: &[DeadLetter]) -> Option<Step> {
-        let DeadLetter { message, epoch, reason: former_reason, is_cut, .. } = &letters[0];
-        self.builder.set_epoch(*epoch);
-        if *is_cut {
-            self.builder.push_dead_letter(message, former_reason);
-            return None;
+    fn decode_from_kafka(&mut self, task: &Task, letter: &DeadLetter) -> Result<Option<Step>, String> {
+        let Message { partition, offset, timestamp, .. } = letter.message;
+        let finder = match &mut self.finder {
+            Some(finder) => finder,
+            none => {
+                let own = task.topic()?;
+                let topic = Topic { name: self.topic.clone().unwrap_or(own.name), ..own };
+                none.insert(Finder::open(&*task.worker.parts.kafka, &topic, task.memory_budget().prefetch))
+            }
+        };
+        let decode = |record: &Message| {
+            // In a topic that was deleted and made again, another record has this place.
+            let is_same = timestamp.is_none() || record.timestamp == timestamp;
+            is_same.then(|| self.decoding.decode(task, record, letter.reason, || vec![record.clone()]))
+        };
+        let marks = self.seen.partitions.get(&partition);
+        let has_expired = marks.is_some_and(|marks| !(marks.low..marks.high).contains(&offset));
+        let sought = if has_expired { Sought::Absent } else { finder.seek((partition, offset), decode)? };
+        match finder.trouble() {
+            Some(error) => {
+                task.status.set_obstacle(Wait::Broker, format!("cannot read from the Kafka broker: {error}"))
+            }
+            None => task.status.clear_obstacle(Wait::Broker),
         }
-        match self.builder.push(message) {
+        let reason = match sought {
+            Sought::Waiting => return Ok(Some(Step::Sleep(FETCH_PAUSE))),
+            Sought::Found(Some(wait)) => return Ok(wait),
+            Sought::Found(None) | Sought::Absent => format!("{}{GONE}", letter.reason.trim_end_matches(GONE)),
+            Sought::Damaged(fault) => fault,
+        };
+        self.decoding.builder.push_bare_dead_letter(&letter.message, &reason);
+        Ok(None)
+    }
+}
+
+impl Decoding {
+    /// `in_hand` gives this record and those after it, to infer new fields from.
+    fn decode<'a>(
+        &mut self,
+        task: &Task,
+        record: &Message,
+        former_reason: &str,
+        in_hand: impl FnOnce() -> Vec<Message<'a>>,
+    ) -> Option<Step> {
+        match self.builder.push(record) {
             Pushed::Row => {}
-            Pushed::Tombstone => self.builder.push_dead_letter(message, former_reason),
-            Pushed::Bad(reason) => self.builder.push_dead_letter(message, &reason),
+            Pushed::Split(rows) => self.repairs.extra_rows += rows as u64 - 1,
+            Pushed::Filtered => self.repairs.filtered += 1,
+            Pushed::Tombstone => self.builder.push_dead_letter(record, former_reason),
+            Pushed::Bad(reason) => self.builder.push_dead_letter(record, &reason),
             Pushed::UnknownField(path) => {
-                self.builder.push_dead_letter(message, &format!("it has the new field `{path}`"));
+                self.builder.push_dead_letter(record, &format!("it has the new field `{path}`"));
             }
             Pushed::NewFields => {
-                self.propose_fields(task, letters);
+                self.expects_schema = true;
+                task.status.propose_fields(self.builder.infer_fields(&in_hand()));
                 return Some(Step::Idle);
             }
             Pushed::Unavailable(error) => {
@@ -137,12 +242,5 @@ impl DeadLetterRetry {
             }
         }
         None
-    }
-
-    fn propose_fields(&mut self, task: &Task, letters: &[DeadLetter]) {
-        let messages: Vec<_> = letters.iter().map(|letter| letter.message.clone()).collect();
-        let fields = self.builder.infer_fields(&messages);
-        self.expects_schema = true;
-        task.status.propose_fields(fields);
     }
 }

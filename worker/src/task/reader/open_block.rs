@@ -15,7 +15,10 @@ use crate::block::{Block, BlockBuilder, BlockNotes};
 pub(super) struct OpenBlock {
     pub builder: BlockBuilder,
     start: Offsets,
-    counts: BTreeMap<Partition, Counts>,
+    /// What became of each partition's records. The offsets are set when the block is sealed.
+    counts: BTreeMap<Partition, CountedSpan>,
+    /// Empty between calls. It is kept for its memory.
+    outcomes: Vec<Pushed>,
     halts_on_bad_record: bool,
     bad_ratio: BadRatio,
 }
@@ -38,32 +41,13 @@ pub(super) enum Interruption {
     TooManyBadRecords(String),
 }
 
-/// What became of some records of one partition.
-#[derive(Clone, Copy, Default)]
-struct Counts {
-    rows: u64,
-    dead_letters: u64,
-    tombstones: u64,
-}
-
-impl Counts {
-    fn records(&self) -> u64 {
-        self.rows + self.dead_letters + self.tombstones
-    }
-
-    fn add(&mut self, more: Counts) {
-        self.rows += more.rows;
-        self.dead_letters += more.dead_letters;
-        self.tombstones += more.tombstones;
-    }
-}
-
 impl OpenBlock {
     pub fn new(builder: BlockBuilder, spec: &Spec, start: Offsets) -> Self {
         Self {
             builder,
             start,
             counts: BTreeMap::new(),
+            outcomes: Vec::new(),
             halts_on_bad_record: spec.table.on_bad_record == OnBadRecord::Halt,
             bad_ratio: BadRatio::new(spec.table.max_bad_ratio),
         }
@@ -76,35 +60,46 @@ impl OpenBlock {
     /// Takes up to `records_max` from the front of `messages`, which are all of one partition.
     pub fn append(&mut self, messages: &[Message], records_max: usize) -> Appended {
         let Some(first) = messages.first() else { return Appended::default() };
-        let mut added = Counts::default();
+        let mut added = CountedSpan::default();
         let mut interruption = self.decode(messages, records_max, &mut added);
-        self.counts.entry(first.partition).or_default().add(added);
+        self.counts.entry(first.partition).or_default().add_counts(added);
         if let Err(error) = self.bad_ratio.count(added.records(), added.dead_letters, first) {
             interruption = Some(Interruption::TooManyBadRecords(error));
         }
         Appended { records: added.records() as usize, interruption }
     }
 
-    /// Every record passes through this loop. It also stops, with no interruption, when a batch is ready to write.
-    fn decode(&mut self, messages: &[Message], records_max: usize, counts: &mut Counts) -> Option<Interruption> {
-        for (index, message) in messages.iter().enumerate().take(records_max) {
-            if self.builder.has_batch() {
-                break;
-            }
-            match self.builder.push(message) {
-                Pushed::Row => counts.rows += 1,
-                Pushed::Tombstone => counts.tombstones += 1,
-                Pushed::Bad(reason) if self.halts_on_bad_record => return Some(halt_at_bad_record(message, &reason)),
-                Pushed::Bad(reason) => {
-                    self.builder.push_dead_letter(message, &reason);
-                    counts.dead_letters += 1;
+    /// It also stops, with no interruption, when a batch is ready to write.
+    fn decode(&mut self, messages: &[Message], records_max: usize, counts: &mut CountedSpan) -> Option<Interruption> {
+        let (mut taken, end) = (0, messages.len().min(records_max));
+        while taken < end && !self.builder.has_batch() {
+            self.builder.push_many(&messages[taken..end], &mut self.outcomes);
+            // Every record passes through this loop. Only the last outcome can interrupt it.
+            for pushed in self.outcomes.drain(..) {
+                let message = &messages[taken];
+                match pushed {
+                    Pushed::Row => counts.rows += 1,
+                    Pushed::Split(rows) => {
+                        counts.rows += rows as u64;
+                        counts.extra_rows += rows as u64 - 1;
+                    }
+                    Pushed::Filtered => counts.filtered += 1,
+                    Pushed::Tombstone => counts.tombstones += 1,
+                    Pushed::Bad(reason) if self.halts_on_bad_record => {
+                        return Some(halt_at_bad_record(message, &reason));
+                    }
+                    Pushed::Bad(reason) => {
+                        self.builder.push_dead_letter(message, &reason);
+                        counts.dead_letters += 1;
+                    }
+                    Pushed::UnknownField(path) => return Some(halt_at_new_field(message, &path)),
+                    Pushed::NewFields => {
+                        let fields = self.builder.infer_fields(&messages[taken..]);
+                        return Some(Interruption::NewFields(fields));
+                    }
+                    Pushed::Unavailable(error) => return Some(Interruption::RegistryUnavailable(error)),
                 }
-                Pushed::UnknownField(path) => return Some(halt_at_new_field(message, &path)),
-                Pushed::NewFields => {
-                    let fields = self.builder.infer_fields(&messages[index..]);
-                    return Some(Interruption::NewFields(fields));
-                }
-                Pushed::Unavailable(error) => return Some(Interruption::RegistryUnavailable(error)),
+                taken += 1;
             }
         }
         None
@@ -125,8 +120,8 @@ impl OpenBlock {
         let files = self.builder.finish_files()?;
         let mut spans = BTreeMap::new();
         for (&partition, &start) in &self.start {
-            let Counts { rows, dead_letters, tombstones } = self.counts.get(&partition).copied().unwrap_or_default();
-            spans.insert(partition, CountedSpan { start, end: end[&partition], rows, dead_letters, tombstones });
+            let counts = self.counts.get(&partition).copied().unwrap_or_default();
+            spans.insert(partition, CountedSpan { start, end: end[&partition], ..counts });
         }
         self.counts.clear();
         self.start = end;

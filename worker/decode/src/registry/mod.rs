@@ -1,20 +1,22 @@
 //! A blocking client for a Confluent schema registry.
 
-use std::collections::HashSet;
-use std::error::Error;
-use std::time::Duration;
+mod apicurio;
+mod http;
 
-use reqwest::redirect::Policy;
-use reqwest::{Certificate, StatusCode, Url};
+use std::collections::HashSet;
+
+use reqwest::{StatusCode, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use stoplog_config::connection::Registry;
 
+use self::apicurio::Apicurio;
+use self::http::explain;
 use crate::Pushed;
+use crate::schema_id::SchemaId;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const ANSWER_BYTES_MAX: usize = 16 << 20;
+const MEDIA_TYPES: &str = "application/vnd.schemaregistry.v1+json, application/json";
 
 /// Schemas that one schema may refer to, directly or not.
 const REFERENCES_MAX: usize = 200;
@@ -29,8 +31,8 @@ pub struct Client {
     http: reqwest::Client,
     url: Url,
     registry: Registry,
-    /// The subject of the topic's values. Without it, only the registry's default context is asked.
-    subject: Option<String>,
+    /// The subject of the topic's values or keys. Without it, only the registry's default context is asked.
+    pub subject: Option<String>,
 }
 
 type Query<'a> = Option<(&'a str, &'a str)>;
@@ -43,9 +45,16 @@ enum Reply<T> {
     Refused(Pushed),
 }
 
+struct Response {
+    /// The URL that was asked, for messages.
+    place: String,
+    status: StatusCode,
+    body: Vec<u8>,
+}
+
 pub struct Registered {
-    /// `AVRO`, `PROTOBUF` or `JSON`.
-    pub format: String,
+    /// `AVRO`, `PROTOBUF` or `JSON`, if the registry says.
+    pub format: Option<String>,
     pub text: String,
     /// Names and texts, each after those that it refers to.
     pub references: Vec<(String, String)>,
@@ -81,49 +90,50 @@ impl Client {
     pub fn new(registry: &Registry, subject: Option<String>) -> Result<Self, String> {
         let url = Url::parse(&registry.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("the schema registry's `url` is not an http or https URL")?;
-        let mut http = reqwest::Client::builder()
-            .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(REQUEST_TIMEOUT)
-            .redirect(Policy::none())
-            // A connection would not outlive the runtime of its request.
-            .pool_max_idle_per_host(0);
-        if let Some(path) = &registry.ca {
-            let problem = |cause: &dyn Error| format!("the schema registry's `ca`, {}: {cause}", path.display());
-            let pem = std::fs::read(path).map_err(|cause| problem(&cause))?;
-            let authorities = Certificate::from_pem_bundle(&pem).map_err(|cause| problem(&cause))?;
-            if authorities.is_empty() {
-                return Err(format!("the schema registry's `ca`, {}, holds no PEM certificate", path.display()));
-            }
-            http = http.tls_certs_only(authorities);
-        } else if url.scheme() == "http" {
-            // The system's authorities need not even exist.
-            http = http.tls_certs_only([]);
-        }
-        let http = http.build().map_err(|cause| format!("no client for the schema registry: {}", explain(&cause)))?;
+        let http = http::client(url.scheme() == "https", registry.ca.as_deref())?;
         Ok(Self { http, url, registry: registry.clone(), subject })
     }
 
     /// Fails with `Bad` only where the registry itself says that the schema does not exist.
-    pub fn schema(&self, id: u32) -> Result<Registered, Pushed> {
-        let (answer, subject) = self.find(id)?;
+    pub fn schema(&self, id: SchemaId) -> Result<Registered, Pushed> {
+        match (id, Apicurio::behind(self, id)) {
+            (SchemaId::Number(number), _) => self.numbered(number.into(), id),
+            (SchemaId::Global(number), Some(apicurio)) => apicurio.schema("globalIds", number),
+            (SchemaId::Content(number), Some(apicurio)) => apicurio.schema("contentIds", number),
+            // Apicurio's serializers also work with registries that have only one kind of id.
+            (SchemaId::Global(number) | SchemaId::Content(number), None) => self.numbered(number, id),
+            (SchemaId::Guid(guid), _) => {
+                let answer = self.get(&["schemas", "guids", &guid.to_string()], None)?;
+                self.with_references(id, answer.ok_or_else(|| missing(id))?, "")
+            }
+        }
+    }
+
+    fn numbered(&self, number: u64, id: SchemaId) -> Result<Registered, Pushed> {
+        let (answer, subject) = self.find(number)?;
         let has_references = answer.references.as_ref().is_some_and(|references| !references.is_empty());
         let context = match subject {
-            Some(subject) if has_references => self.context_of(id, &subject)?,
+            Some(subject) if has_references => self.context_of(number, &subject)?,
             _ => String::new(),
         };
+        self.with_references(id, answer, &context)
+    }
+
+    fn with_references(&self, id: SchemaId, answer: Answer, context: &str) -> Result<Registered, Pushed> {
         let mut references = Vec::new();
-        self.follow(id, answer.references, &context, &mut HashSet::new(), &mut references)?;
-        Ok(Registered { format: answer.schema_type.unwrap_or_else(|| "AVRO".into()), text: answer.schema, references })
+        self.follow(id, answer.references, context, &mut HashSet::new(), &mut references)?;
+        let format = answer.schema_type.unwrap_or_else(|| "AVRO".into());
+        Ok(Registered { format: Some(format), text: answer.schema, references })
     }
 
     /// The schema, and the subject that it was found under.
     ///
     /// Each context numbers its schemas by itself, so the topic's subject comes first: the registry then looks in
     /// the context that has it. It is also what a registry with permissions by subject demands.
-    fn find(&self, id: u32) -> Result<(Answer, Option<String>), Pushed> {
+    fn find(&self, id: u64) -> Result<(Answer, Option<String>), Pushed> {
         let path = ["schemas", "ids", &id.to_string()];
         let under = |subject: &str| self.get_optional::<Answer>(&path, Some(("subject", subject)));
-        let missing = || Pushed::Bad(format!("the schema registry has no schema {id}"));
+        let missing = || missing(id);
         let Some(subject) = &self.subject else { return Ok((self.get(&path, None)?.ok_or_else(missing)?, None)) };
         let refusal = match self.reply(&path, Some(("subject", subject)))? {
             Reply::Found(answer) => return Ok((answer, Some(subject.clone()))),
@@ -151,7 +161,7 @@ impl Client {
     }
 
     /// The context of a schema that was found under `subject`, as a prefix like `:.sales:`. The default has none.
-    fn context_of(&self, id: u32, subject: &str) -> Result<String, Pushed> {
+    fn context_of(&self, id: u64, subject: &str) -> Result<String, Pushed> {
         let path = ["schemas", "ids", &id.to_string(), "versions"];
         let uses: Vec<Use> = self.get_optional(&path, Some(("subject", subject)))?.unwrap_or_default();
         Ok(context_in(uses.first().map_or(subject, |first| &first.subject)).into())
@@ -160,7 +170,7 @@ impl Client {
     /// A reference that names no context lies in that of the schema that has it.
     fn follow(
         &self,
-        id: u32,
+        id: SchemaId,
         references: Option<Vec<Reference>>,
         context: &str,
         seen: &mut HashSet<Reference>,
@@ -174,7 +184,7 @@ impl Client {
                 continue;
             }
             if seen.len() > REFERENCES_MAX {
-                return Err(Pushed::Bad(format!("schema {id} refers to more than {REFERENCES_MAX} others")));
+                return Err(too_many_references(id));
             }
             let Reference { name, subject, version } = reference;
             let path = ["subjects", &subject, "versions", &version.to_string()];
@@ -209,7 +219,34 @@ impl Client {
 
     /// Fails where asking again may get another reply.
     fn reply<T: DeserializeOwned>(&self, path: &[&str], query: Query) -> Result<Reply<T>, Pushed> {
-        let mut url = self.url.clone();
+        let response = self.ask(&self.url, path, query, MEDIA_TYPES)?;
+        let (status, body) = (response.status, &response.body);
+        let is_missing =
+            serde_json::from_slice(body).is_ok_and(|refusal: Refusal| NOT_FOUND.contains(&refusal.error_code));
+        let may_pass = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
+        match status {
+            StatusCode::OK if let Ok(answer) = serde_json::from_slice(body) => Ok(Reply::Found(answer)),
+            StatusCode::NOT_FOUND if is_missing => Ok(Reply::Missing),
+            _ if may_pass && status != StatusCode::NOT_IMPLEMENTED => Err(self.refusal(&response)),
+            _ => Ok(Reply::Refused(self.refusal(&response))),
+        }
+    }
+
+    /// Says what is wrong with a response that is of no use.
+    fn refusal(&self, Response { place, status, .. }: &Response) -> Pushed {
+        let help = match *status {
+            StatusCode::OK | StatusCode::NOT_FOUND => ", but not as a registry would; check the URL",
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if self.registry.token.is_some() => {
+                "; check the connection's `token`"
+            }
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => "; check the connection's `username` and `password`",
+            _ => "",
+        };
+        Pushed::Unavailable(format!("the schema registry at {place}: it answered {status}{help}"))
+    }
+
+    fn ask(&self, base: &Url, path: &[&str], query: Query, accept: &str) -> Result<Response, Pushed> {
+        let mut url = base.clone();
         url.set_query(None);
         if let Some((key, value)) = query {
             url.query_pairs_mut().append_pair(key, value);
@@ -222,29 +259,14 @@ impl Client {
         // Look-ups are rare. With a runtime for each, a decoder owns none, and may be dropped anywhere.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|cause| unavailable(cause.to_string()))?;
-        let reply = runtime.block_on(self.request(url));
+        let reply = runtime.block_on(self.request(url, accept));
         runtime.shutdown_background();
         let (status, body) = reply.map_err(unavailable)?;
-        let missing =
-            serde_json::from_slice(&body).is_ok_and(|refusal: Refusal| NOT_FOUND.contains(&refusal.error_code));
-        let help = match status {
-            StatusCode::OK if let Ok(answer) = serde_json::from_slice(&body) => return Ok(Reply::Found(answer)),
-            StatusCode::NOT_FOUND if missing => return Ok(Reply::Missing),
-            StatusCode::OK | StatusCode::NOT_FOUND => ", but not as a registry would; check the URL",
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if self.registry.token.is_some() => {
-                "; check the connection's `token`"
-            }
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => "; check the connection's `username` and `password`",
-            _ => "",
-        };
-        let refusal = unavailable(format!("it answered {status}{help}"));
-        let may_pass = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
-        if may_pass && status != StatusCode::NOT_IMPLEMENTED { Err(refusal) } else { Ok(Reply::Refused(refusal)) }
+        Ok(Response { place, status, body })
     }
 
-    async fn request(&self, url: Url) -> Result<(StatusCode, Vec<u8>), String> {
-        let mut request =
-            self.http.get(url).header("accept", "application/vnd.schemaregistry.v1+json, application/json");
+    async fn request(&self, url: Url, accept: &str) -> Result<(StatusCode, Vec<u8>), String> {
+        let mut request = self.http.get(url).header("accept", accept);
         if let Some(username) = &self.registry.username {
             request = request.basic_auth(username, self.registry.password.as_ref().map(|password| password.reveal()));
         }
@@ -264,14 +286,16 @@ impl Client {
     }
 }
 
+fn missing(id: impl std::fmt::Display) -> Pushed {
+    Pushed::Bad(format!("the schema registry has no schema {id}"))
+}
+
+fn too_many_references(id: SchemaId) -> Pushed {
+    Pushed::Bad(format!("schema {id} refers to more than {REFERENCES_MAX} others"))
+}
+
 /// The prefix of a subject like `:.sales:orders-value`, or nothing.
 fn context_in(subject: &str) -> &str {
     let length = subject.strip_prefix(":.").and_then(|rest| rest.find(':')).map_or(0, |name| name + ":.:".len());
     &subject[..length]
-}
-
-/// reqwest's own message says only that a request failed.
-fn explain(error: &(dyn Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| (*error).source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

@@ -1,0 +1,99 @@
+//! Decodes Kafka's records again, in each way that a supervisor may have.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use anyhow::{Error, Result, bail};
+use stoplog_decode::{Decoder, Pushed, Rules, Setup};
+use stoplog_model::Epoch;
+use stoplog_model::message::Message;
+use stoplog_model::schema::Schema;
+use stoplog_model::segment::TableKind;
+
+use super::Checks;
+use super::fingerprint::{self, Fingerprint};
+use super::readings::{Reading, Readings};
+use crate::scan;
+
+/// Rows are turned into fingerprints once they take this much.
+const ROW_BYTES_MAX: usize = 16 << 20;
+
+pub struct Rereader<'a> {
+    readings: &'a Readings,
+    checks: &'a Checks,
+    decoders: BTreeMap<(Reading, Rules), Decoder>,
+}
+
+impl<'a> Rereader<'a> {
+    pub fn new(readings: &'a Readings, checks: &'a Checks) -> Self {
+        Self { readings, checks, decoders: BTreeMap::new() }
+    }
+
+    /// Returns the `records` for which `explains` refuses every way of decoding them. It is given what became of the
+    /// record, and the fingerprint of its rows.
+    pub fn unexplained<'m>(
+        &mut self,
+        published_under: Reading,
+        epoch: Epoch,
+        mut records: Vec<Message<'m>>,
+        mut explains: impl FnMut(&Message, &Pushed, Fingerprint) -> Result<bool>,
+    ) -> Result<Vec<Message<'m>>> {
+        let readings = self.readings;
+        for reading in readings.candidates(published_under) {
+            // The log does not say which release wrote a row.
+            for rules in [Rules::Current, Rules::First] {
+                if records.is_empty() {
+                    return Ok(records);
+                }
+                let decoder = self.decoder(reading, rules)?;
+                decoder.set_epoch(epoch);
+                let decoded = decode(decoder, readings.get(reading).1, &records)?;
+                for (record, (pushed, print)) in std::mem::take(&mut records).into_iter().zip(decoded) {
+                    if !explains(&record, &pushed, print)? {
+                        records.push(record);
+                    }
+                }
+            }
+        }
+        Ok(records)
+    }
+
+    fn decoder(&mut self, reading: Reading, rules: Rules) -> Result<&mut Decoder> {
+        let (spec, schema) = self.readings.get(reading);
+        Ok(match self.decoders.entry((reading, rules)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let registry = scan::topic(&spec.source, &self.checks.connections)?.connection.schema_registry;
+                let setup = Setup { registry: registry.as_ref(), hash_key: self.checks.hash_key.as_ref(), rules };
+                new.insert(Decoder::with(spec, schema, 0, setup).map_err(Error::msg)?)
+            }
+        })
+    }
+}
+
+fn decode(decoder: &mut Decoder, schema: &Schema, records: &[Message]) -> Result<Vec<(Pushed, Fingerprint)>> {
+    let (mut outcomes, mut prints) = (Vec::with_capacity(records.len()), Vec::new());
+    while outcomes.len() < records.len() {
+        decoder.push_many(&records[outcomes.len()..], ROW_BYTES_MAX, &mut outcomes);
+        if let Some(Pushed::Unavailable(cause)) = outcomes.last() {
+            bail!(cause.clone());
+        }
+        if outcomes.pop_if(|pushed| *pushed == Pushed::NewFields).is_some() {
+            // Declining them sends the values to `_rescued`, as the leader's refusal would have.
+            decoder.infer(std::slice::from_ref(&records[outcomes.len()]));
+            decoder.set_schema(schema);
+        }
+        if outcomes.len() == records.len() || decoder.buffered_bytes() >= ROW_BYTES_MAX {
+            let batch = decoder.take_rows();
+            prints.extend(
+                batch.map(|batch| fingerprint::of_batch(&batch, TableKind::Rows)).transpose()?.unwrap_or_default(),
+            );
+        }
+    }
+    let mut prints = prints.into_iter();
+    let with_print = |pushed: Pushed| {
+        let print = prints.by_ref().take(pushed.rows()).fold(0, Fingerprint::wrapping_add);
+        (pushed, print)
+    };
+    Ok(outcomes.into_iter().map(with_print).collect())
+}

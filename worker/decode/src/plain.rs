@@ -1,0 +1,92 @@
+//! Decodes a record whose spec neither unpacks nor shapes it: one record, one row, in one pass.
+
+use stoplog_model::message::{Header, Message};
+
+use crate::Pushed;
+use crate::fill::Filled;
+use crate::input::Input;
+use crate::reader::{Typing, Visit};
+use crate::table::{Candidate, Table};
+use crate::unpack::Unpacker;
+
+#[inline]
+pub fn push(table: &mut Table, unpacker: &mut Unpacker, message: &Message) -> Pushed {
+    let may_ask = table.may_ask(message);
+    if let Err(settled) = table.admit(message) {
+        return settled;
+    }
+    match fill_row(table, unpacker, message, may_ask) {
+        Ok(growth) => {
+            table.rows.commit(message, table.epoch, growth, "");
+            Pushed::Row
+        }
+        Err(pushed) => {
+            table.rows.roll_back();
+            pushed.shortened()
+        }
+    }
+}
+
+/// Opens a row, and returns the bytes that it takes beyond the record's own.
+#[inline]
+fn fill_row(table: &mut Table, unpacker: &mut Unpacker, message: &Message, may_ask: bool) -> Result<usize, Pushed> {
+    let filled = match message.value {
+        None => Filled::default(),
+        Some(value) => {
+            let fill = Fill { table, record_bytes: value.len(), may_ask };
+            match unpacker.reader.visit(value, &message.headers, fill) {
+                Err(Pushed::Bad(reason)) => fill_again(table, unpacker, (value, &message.headers), may_ask, reason)?,
+                filled => filled?,
+            }
+        }
+    };
+    let may_grow = filled.novel && may_ask && !table.growth.is_full();
+    if may_grow && table.wants_fields_in(unpacker, Candidate { message, kept: &[] }) {
+        return Err(Pushed::NewFields);
+    }
+    let beside = table.rows.fill_envelope(message, &table.topic)?;
+    table.rows.check_required(message)?;
+    Ok(filled.growth + beside)
+}
+
+/// Gives a value that was refused its second try. Good records never pay for that.
+#[cold]
+fn fill_again(
+    table: &mut Table,
+    unpacker: &mut Unpacker,
+    (value, headers): (&[u8], &[Header]),
+    may_ask: bool,
+    reason: String,
+) -> Result<Filled, Pushed> {
+    let Some((value, other_headers)) = unpacker.reader.second_try(value, headers) else {
+        return Err(Pushed::Bad(reason));
+    };
+    table.rows.roll_back();
+    match unpacker.reader.visit(&value, other_headers, Fill { table, record_bytes: value.len(), may_ask }) {
+        Err(Pushed::Bad(_)) if other_headers.len() < headers.len() => Err(Pushed::Bad(reason)),
+        filled => filled,
+    }
+}
+
+struct Fill<'a> {
+    table: &'a mut Table,
+    record_bytes: usize,
+    may_ask: bool,
+}
+
+impl Visit for Fill<'_> {
+    type Output = Filled;
+
+    #[inline]
+    fn document<I: Input>(self, input: I, top: I::Node, typing: Option<&mut Typing>) -> Result<Filled, Pushed> {
+        if self.may_ask && typing.is_some_and(|typing| self.table.wants_fields_of(typing)) {
+            return Err(Pushed::NewFields);
+        }
+        let filled = self.table.rows.fill(input, top, self.record_bytes)?;
+        Ok(Filled { novel: filled.novel && I::OPEN, ..filled })
+    }
+
+    fn raw(self) -> Result<Filled, Pushed> {
+        Ok(Filled::default())
+    }
+}
