@@ -6,6 +6,7 @@ use object_store::ClientConfigKey;
 use object_store::azure::{AzureAccessKey, AzureConfigKey as Key, AzureCredential, MicrosoftAzureBuilder, split_sas};
 use url::Url;
 
+use super::azure_deletes::DeletingSingly;
 use super::overrides::{Properties, Renewable, Vended};
 use super::{NO_TIMEOUT, Overrides, Service, Stores, base, endpoint, header_text, needs_vended_credentials, retries};
 use crate::address::Container;
@@ -78,6 +79,7 @@ pub(super) fn connect(container: &Container, overrides: &Overrides) -> Result<St
     let timed = builder.clone().build()?;
     let builder = builder.with_credentials(timed.credentials().clone());
     let untimed = builder.with_config(Key::Client(ClientConfigKey::Timeout), NO_TIMEOUT).build()?;
+    let timed = DeletingSingly::new(timed, url, container)?;
     Ok(Stores { timed: Arc::new(timed), untimed: Arc::new(untimed), service: Service::default() })
 }
 

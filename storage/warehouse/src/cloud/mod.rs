@@ -1,6 +1,7 @@
 //! Clients for S3, Google Cloud Storage and Azure. Their settings are the node's variables, under a catalog's overrides.
 
 mod azure;
+mod azure_deletes;
 mod gcs;
 mod overrides;
 mod s3;
