@@ -84,44 +84,96 @@ function readerStore({ location: directory, s3_endpoint, s3_region }) {
   };
 }
 
+/** @param {string} text @param {string} quote */
+const quoted = (text, quote) => quote + text.replaceAll(quote, quote + quote) + quote;
+
+/**
+ * What each engine needs in order to log in to a catalog. Capitals stand for secrets.
+ * @param {CatalogLogin} login @param {string} token
+ * @returns {{ duckdb: string, iceberg: object, trino: object }}
+ */
+function readerLogin(login, token) {
+  const client = "CLIENT_ID:CLIENT_SECRET";
+  switch (login.kind) {
+    case "token":
+      return { duckdb: `TOKEN '${token}'`, iceberg: { token }, trino: { security: "OAUTH2", "oauth2.token": token } };
+    case "oauth2": {
+      const { server_uri: server, scope } = login;
+      const issuer = `OAUTH2_SERVER_URI ${quoted(server, "'")}, OAUTH2_SCOPE ${quoted(scope, "'")}`;
+      return {
+        duckdb: `CLIENT_ID 'CLIENT_ID', CLIENT_SECRET 'CLIENT_SECRET', ${issuer}`,
+        iceberg: { credential: client, "oauth2-server-uri": server, scope },
+        trino: { security: "OAUTH2", "oauth2.credential": client, "oauth2.server-uri": server, "oauth2.scope": scope },
+      };
+    }
+    case "sigv4":
+      return {
+        duckdb: "AUTHORIZATION_TYPE 'sigv4'",
+        iceberg: {
+          "rest.sigv4-enabled": "true",
+          "rest.signing-region": login.region,
+          "rest.signing-name": login.service,
+        },
+        trino: { security: "SIGV4", "signing-name": login.service },
+      };
+    default:
+      return { duckdb: "AUTHORIZATION_TYPE 'none'", iceberg: {}, trino: {} };
+  }
+}
+
 /** The same settings as `stoplog status NAME` prints. @param {SupervisorStatus} supervisor */
-function snippets({ name, table }) {
-  const uri = new URL("iceberg", location.href).href;
-  const [secured, directory, files] = [store.session?.secured, table.location, readerStore(table)];
-  const pythonProperties = [
-    `"uri": "${uri}"`,
-    secured && `"token": "${TOKEN}"`,
-    ...Object.entries(files.pyiceberg).map(([key, value]) => `"${key}": "${value}"`),
-  ];
+function snippets({ table }) {
+  const { catalog, identifier: rows } = table;
+  if (catalog && !(catalog.uri && table.location)) return {};
+  const uri = catalog?.uri ?? new URL("iceberg", location.href).href;
+  const login = catalog
+    ? readerLogin(catalog.login, "CATALOG_TOKEN")
+    : readerLogin({ kind: store.session?.secured ? "token" : "none" }, TOKEN);
+  const files = readerStore(table);
+  const warehouse = catalog?.warehouse ? { warehouse: catalog.warehouse } : {};
+  const isNested = rows.namespace.length > 1;
+
+  /** @param {string} name @param {string} quote */
+  const namespace = (name, quote) => (/^stoplog(_dead_letters)?$/.test(name) ? name : quoted(name, quote));
+  /** @param {Identifier} identifier */
+  const inSql = ({ namespace: levels, name }) => `lake.${namespace(levels.join("."), '"')}.${quoted(name, '"')}`;
+  /** @param {string} prefix @param {object} properties */
+  const java = (prefix, properties) =>
+    Object.entries(properties).map(([key, value]) => `${prefix}${key}=${String(value).replaceAll("\\", "\\\\")}`);
+  const python = Object.entries({ uri, ...warehouse, ...login.iceberg, ...files.pyiceberg });
+  const attached = `ENDPOINT ${quoted(uri, "'")}, ${login.duckdb}${isNested ? ", SUPPORT_NESTED_NAMESPACES true" : ""}`;
+  const sparkUri = catalog ? uri : `${uri}/spark`;
+  const nested = isNested ? { "nested-namespace-enabled": true } : {};
   return {
     DuckDB: [
       files.duckdb && `CREATE SECRET (${files.duckdb});`,
-      `ATTACH '' AS lake (TYPE iceberg, ENDPOINT '${uri}', ${secured ? `TOKEN '${TOKEN}'` : "AUTHORIZATION_TYPE 'none'"});`,
-      `SELECT * FROM lake.stoplog."${name}";  -- dead letters: lake.stoplog_dead_letters."${name}"`,
-      `SELECT * FROM iceberg_scan('${directory.replaceAll("'", "''")}');  -- also while Stoplog is down`,
+      `ATTACH ${quoted(catalog?.warehouse ?? "", "'")} AS lake (TYPE iceberg, ${attached});`,
+      `SELECT * FROM ${inSql(rows)};  -- dead letters: ${inSql(table.dead_letters_identifier)}`,
+      !catalog && `SELECT * FROM iceberg_scan(${quoted(table.location, "'")});  -- also while Stoplog is down`,
     ],
     PyIceberg: [
       `from pyiceberg.catalog import load_catalog${files.extra ? `  # needs pyiceberg[${files.extra}]` : ""}`,
-      `catalog = load_catalog("lake", **{${pythonProperties.filter(Boolean).join(", ")}})`,
-      `table = catalog.load_table(("stoplog", "${name}"))`,
+      `catalog = load_catalog("lake", **{${python.map(([key, value]) => `"${key}": ${JSON.stringify(value)}`).join(", ")}})`,
+      `table = catalog.load_table((${[...rows.namespace, rows.name].map((part) => JSON.stringify(part)).join(", ")}))`,
     ],
     "Spark, in spark-defaults.conf": [
       `# spark.jars.packages needs org.apache.iceberg's iceberg-spark-runtime${files.bundle ? ` and ${files.bundle}` : ""}`,
       "spark.sql.catalog.lake=org.apache.iceberg.spark.SparkCatalog",
-      "spark.sql.catalog.lake.type=rest",
-      `spark.sql.catalog.lake.uri=${uri}/spark`,
-      secured && `spark.sql.catalog.lake.token=${TOKEN}`,
-      ...Object.entries(files.spark).map(([key, value]) => `spark.sql.catalog.lake.${key}=${value}`),
-      `# SELECT * FROM lake.stoplog.\`${name}\``,
+      ...java("spark.sql.catalog.lake.", {
+        type: "rest",
+        uri: sparkUri,
+        ...warehouse,
+        ...login.iceberg,
+        ...files.spark,
+      }),
+      `# SELECT * FROM lake.${rows.namespace.map((level) => namespace(level, "`")).join(".")}.${quoted(rows.name, "`")}`,
     ],
     "Trino, in etc/catalog/lake.properties": [
       "connector.name=iceberg",
       "iceberg.catalog.type=rest",
-      `iceberg.rest-catalog.uri=${uri}`,
-      secured && "iceberg.rest-catalog.security=OAUTH2",
-      secured && `iceberg.rest-catalog.oauth2.token=${TOKEN}`,
-      ...Object.entries(files.trino).map(([key, value]) => `${key}=${value}`),
-      `# SELECT * FROM lake.stoplog."${name}"`,
+      ...java("iceberg.rest-catalog.", { uri, ...warehouse, ...nested, ...login.trino }),
+      ...java("", files.trino),
+      `# SELECT * FROM ${inSql(rows)}`,
     ],
   };
 }

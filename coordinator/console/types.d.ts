@@ -88,8 +88,26 @@ interface SupervisorStatus {
   breakers: string[];
   gaps: (Span & { epoch: number; partition: number; cause: string; reason: string })[];
   columns: { name: string; type: string }[];
-  table: { location: string; segments: number; s3_endpoint?: string; s3_region?: string };
+  table: {
+    location: string;
+    segments: number;
+    s3_endpoint?: string;
+    s3_region?: string;
+    catalog: { uri: string; warehouse: string | null; login: CatalogLogin } | null;
+    identifier: Identifier;
+    dead_letters_identifier: Identifier;
+  };
 }
+
+interface Identifier {
+  namespace: string[];
+  name: string;
+}
+
+type CatalogLogin =
+  | { kind: "none" | "token" }
+  | { kind: "oauth2"; server_uri: string; scope: string }
+  | { kind: "sigv4"; region: string; service: string };
 
 interface TopicStatus {
   topic: string;

@@ -4,6 +4,7 @@
 
 pub mod failure;
 pub mod progress;
+mod reader_catalog;
 mod reader_store;
 pub mod readers;
 

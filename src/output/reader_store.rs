@@ -7,7 +7,7 @@ use stoplog_model::api::TableStatus;
 const DEFAULT_REGION: &str = "us-east-1";
 const GOOGLE: &str = "https://storage.googleapis.com";
 
-type Properties = Vec<(String, String)>;
+pub type Properties = Vec<(String, String)>;
 
 pub struct Store {
     kind: Kind,
@@ -172,7 +172,8 @@ impl Store {
     }
 }
 
-fn present<const N: usize>(properties: [(&str, Option<&str>); N]) -> Properties {
+/// Those of the properties that have a value.
+pub fn present<const N: usize>(properties: [(&str, Option<&str>); N]) -> Properties {
     properties.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))).collect()
 }
 

@@ -32,7 +32,8 @@ pub(super) struct DeletingSingly {
 
 impl DeletingSingly {
     pub fn new(store: MicrosoftAzure, endpoint: &Url, container: &Container) -> Result<Self> {
-        let client = ReqwestConnector::default().connect(&client_options().with_allow_http(endpoint.scheme() == "http"))?;
+        let client =
+            ReqwestConnector::default().connect(&client_options().with_allow_http(endpoint.scheme() == "http"))?;
         Ok(Self { store, client, endpoint: Arc::new(endpoint.clone()), container: Arc::new(container.clone()) })
     }
 
@@ -66,7 +67,8 @@ impl DeletingSingly {
 
 /// The proxy and the timeouts that the `AZURE_*` variables give the store's own client.
 fn client_options() -> ClientOptions {
-    let variables = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let variables =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     let mut options = ClientOptions::new();
     for (name, value) in variables.filter(|(name, _)| name.starts_with("AZURE_")) {
         if let Ok(AzureConfigKey::Client(key)) = name.to_ascii_lowercase().parse() {
