@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from harness.locations import REPOSITORY
-from measure import brokers, consensus, disruption, freshness, history, report, scale, shaping, throughput
+from measure import brokers, consensus, disruption, freshness, history, quiet, report, scale, shaping, throughput
 from measure.lab import Lab
 from measure.results import Results
 
@@ -27,6 +27,7 @@ SCENARIOS: dict[str, Callable[[Lab], None]] = {
     "worker-loss": disruption.worker_loss,
     "broker-loss": brokers.broker_loss,
     "scale": scale.scale,
+    "quiet": quiet.quiet,
     "replay": history.replay,
     "commits": history.commits,
 }

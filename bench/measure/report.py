@@ -144,6 +144,16 @@ def _sections(figures: Figures) -> dict[str, str]:
             idle_workers="Idle workers, %",
             peak_mib="Peak MiB",
         ),
+        "quiet": table(
+            "",
+            {"quiet": "1,000 topics"},
+            worker_mib="Worker, peak MiB",
+            coordinators_mib="Coordinators, peak MiB",
+            burst_threads="Worker's threads, reading",
+            idle_threads="Idle",
+            idle_worker="Idle worker, % of a core",
+            idle_coordinators="Idle coordinators, %",
+        ),
         "replay": table(
             "replay/",
             {"short": "One million", "long": "Ten million"},

@@ -64,6 +64,15 @@ pub enum Ask {
     Hello {
         probe: Option<String>,
     },
+    /// As `Poll`, but `running` has only the tasks that have news since the poll that got `receipt`. With no receipt it
+    /// has all. Only version 2 has this call.
+    PollChanges {
+        seen: Seq,
+        running: Vec<Progress>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        fault: Option<String>,
+        receipt: Option<u64>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -181,6 +190,13 @@ pub enum Answer {
     Task {
         verdict: Option<Verdict>,
         assignment: Option<Box<Assignment>>,
+    },
+    /// Answers `PollChanges`. There is no receipt if the leader did not know the poll's own, and so took nothing from it.
+    Changes {
+        seq: Seq,
+        ended: Vec<TaskId>,
+        changed: Vec<Assignment>,
+        receipt: Option<u64>,
     },
 }
 

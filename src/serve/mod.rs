@@ -113,7 +113,7 @@ fn new_worker(config: stoplog_worker::Config, transport: Arc<dyn Transport>) -> 
         host: Arc::new(System),
         transport,
         kafka: Arc::new(Brokers::default()),
-        runner: Arc::new(Threads),
+        runner: Arc::new(Threads::at_most(config.threads_max())),
         open_warehouse: Arc::new(Warehouse::open),
         catalogs: stoplog_catalog::Parts::real(Arc::new(System)),
     };

@@ -10,6 +10,9 @@ use stoplog_config::connection::Connections;
 use stoplog_config::trust::{Tls, Tokens};
 use stoplog_model::spec::check_name;
 
+use crate::shares::small_shares;
+
+const SPARE_THREADS: usize = 4;
 const SLOTS_MAX: u32 = 4_096;
 const MEMORY_PER_SLOT_MIN: ByteSize = ByteSize::mib(4);
 
@@ -69,6 +72,11 @@ impl Config {
         stoplog_kafka::check_connections(&self.connections)?;
         self.catalogs.validate()?;
         self.tokens.validate()
+    }
+
+    /// Only a task with a share of memory stays on a thread for long, so the others always find one soon.
+    pub fn threads_max(&self) -> usize {
+        self.slots as usize + small_shares(self).0 + SPARE_THREADS
     }
 
     pub(crate) fn memory_per_slot(&self) -> usize {

@@ -9,9 +9,11 @@ mod config;
 mod health;
 mod link;
 mod metrics;
+mod polls;
 mod runner;
 mod scratch;
 mod session;
+mod shares;
 mod task;
 
 use std::sync::Arc;

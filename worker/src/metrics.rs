@@ -12,6 +12,7 @@ pub struct Metrics {
     pub(crate) retries: IntCounterVec,
     pub(crate) blocks: IntCounterVec,
     pub(crate) tasks: IntGauge,
+    pub(crate) waiting_tasks: IntGauge,
     pub(crate) joined: IntGauge,
 }
 
@@ -28,7 +29,7 @@ impl Metrics {
         let counter = |name, help| add(&registry, IntCounter::new(name, help));
         let labelled = |name, help, label| add(&registry, IntCounterVec::new(Opts::new(name, help), &[label]));
         let gauge = |name, help| add(&registry, IntGauge::new(name, help));
-        gauge("slots", "Tasks that it may run at once.")?.set(slots.into());
+        gauge("slots", "Busy tasks that it may run at once.")?.set(slots.into());
         Ok(Self {
             records: counter("records_read_total", "Records read from Kafka, published or not.")?,
             dead_letters: counter("dead_letters_total", "Records that did not decode.")?,
@@ -36,6 +37,7 @@ impl Metrics {
             retries: labelled("retries_total", "Failed calls that were tried again, by what failed.", "target")?,
             blocks: labelled("blocks_total", "Blocks offered, by verdict.", "verdict")?,
             tasks: gauge("tasks", "Tasks that it runs now.")?,
+            waiting_tasks: gauge("waiting_tasks", "Tasks that have work and wait for a share of its memory.")?,
             joined: gauge("joined", "1 while its last poll of the leader was answered.")?,
             registry,
         })

@@ -1,7 +1,12 @@
 //! Runs blocking work off the async runtime. The work is cut into steps, so a simulation can run it with no thread.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
+
+use futures::FutureExt;
+use tokio::sync::{Notify, Semaphore, oneshot};
+use tokio::time::timeout;
+use tracing::warn;
 
 /// When an engine is to be stepped next.
 pub enum Step {
@@ -29,24 +34,69 @@ pub trait Runner: Send + Sync {
     fn spawn(&self, name: String, engine: Box<dyn Engine>) -> std::io::Result<Waker>;
 }
 
-/// A plain thread for each engine.
-pub struct Threads;
+/// An engine sleeps on its thread for up to this long. For any longer sleep it gives the thread up.
+const SLEEP_ON_THREAD_MAX: Duration = Duration::from_millis(20);
 
-impl Runner for Threads {
-    fn spawn(&self, name: String, engine: Box<dyn Engine>) -> std::io::Result<Waker> {
-        let handle = std::thread::Builder::new().name(name).spawn(move || step_until_done(engine))?;
-        let thread = handle.thread().clone();
-        Ok(Arc::new(move || thread.unpark()))
+const NO_THREAD_BACKOFF: Duration = Duration::from_secs(1);
+
+/// Gives an engine a plain thread while it has something to do, and none while it waits.
+pub struct Threads {
+    permits: Arc<Semaphore>,
+}
+
+impl Threads {
+    pub fn at_most(threads: usize) -> Self {
+        Self { permits: Arc::new(Semaphore::new(threads)) }
     }
 }
 
-fn step_until_done(mut engine: Box<dyn Engine>) {
+impl Runner for Threads {
+    fn spawn(&self, name: String, engine: Box<dyn Engine>) -> std::io::Result<Waker> {
+        let woken = Arc::new(Notify::new());
+        tokio::spawn(run_until_done(name, engine, self.permits.clone(), woken.clone()));
+        Ok(Arc::new(move || woken.notify_one()))
+    }
+}
+
+/// An engine that waits, and for how long at most.
+type Waiting = (Box<dyn Engine>, Option<Duration>);
+
+async fn run_until_done(name: String, mut engine: Box<dyn Engine>, permits: Arc<Semaphore>, woken: Arc<Notify>) {
+    loop {
+        let permit = permits.acquire().await;
+        // This round of steps answers every wake so far.
+        woken.notified().now_or_never();
+        let Some((waiting, sleep)) = run_on_new_thread(&name, engine).await else { return };
+        drop(permit);
+        engine = waiting;
+        match sleep {
+            Some(length) => drop(timeout(length, woken.notified()).await),
+            None => woken.notified().await,
+        }
+    }
+}
+
+/// None if the engine is done, or has panicked. Either way it has been dropped on that thread.
+async fn run_on_new_thread(name: &str, engine: Box<dyn Engine>) -> Option<Waiting> {
+    let (hand_over, handed_over) = mpsc::channel();
+    let (hand_back, handed_back) = oneshot::channel();
+    let steps = move || drop(hand_back.send(handed_over.recv().ok().and_then(step_until_waiting)));
+    if let Err(error) = std::thread::Builder::new().name(name.into()).spawn(steps) {
+        warn!(%error, task = name, "cannot start a thread; trying on");
+        return Some((engine, Some(NO_THREAD_BACKOFF)));
+    }
+    hand_over.send(engine).ok()?;
+    handed_back.await.ok()?
+}
+
+fn step_until_waiting(mut engine: Box<dyn Engine>) -> Option<Waiting> {
     loop {
         match engine.step() {
             Step::Again => {}
-            Step::Sleep(length) => std::thread::park_timeout(length),
-            Step::Idle => std::thread::park(),
-            Step::Done => return,
+            Step::Sleep(length) if length <= SLEEP_ON_THREAD_MAX => std::thread::sleep(length),
+            Step::Sleep(length) => return Some((engine, Some(length))),
+            Step::Idle => return Some((engine, None)),
+            Step::Done => return None,
         }
     }
 }

@@ -17,8 +17,10 @@ use tracing::{info, warn};
 
 use crate::health::{Fault, Health};
 use crate::link::{Backoff, Link};
+use crate::polls::Polls;
 use crate::scratch::Scratch;
-use crate::task::{TaskHandle, WorkerContext};
+use crate::shares::Shares;
+use crate::task::{Permits, TaskHandle, WorkerContext};
 use crate::{Config, Metrics, Parts};
 
 const RETRY_MAX: Duration = Duration::from_millis(200);
@@ -36,7 +38,9 @@ pub struct Worker {
     metrics: Metrics,
     scratch: Arc<Scratch>,
     health: Arc<Health>,
+    shares: Arc<Shares>,
     link: Link,
+    polls: Polls,
     tasks: BTreeMap<TaskId, TaskHandle>,
     /// Also holds the tasks that have been dismissed and are still cleaning up.
     tracker: TaskTracker,
@@ -47,6 +51,7 @@ impl Worker {
     pub fn new(config: Config, parts: Parts) -> anyhow::Result<Self> {
         let token = config.token.as_ref().or(config.tokens.for_worker()).cloned();
         let client = Client::new(parts.transport.clone(), parts.host.clone(), config.coordinators.clone(), token);
+        let metrics = Metrics::new(config.slots)?;
         Ok(Self {
             link: Link {
                 client,
@@ -55,7 +60,9 @@ impl Worker {
                 cluster: None,
                 version: Arc::new(1.into()),
             },
-            metrics: Metrics::new(config.slots)?,
+            polls: Polls::new(),
+            shares: Arc::new(Shares::new(&config, &metrics.waiting_tasks)),
+            metrics,
             scratch: Arc::new(Scratch::open(&config.data_dir)?),
             health: Arc::new(Health::new(config.data_dir.clone(), parts.host.clone())),
             config: Arc::new(config),
@@ -151,7 +158,7 @@ impl Worker {
     async fn join(&mut self, again: bool) -> anyhow::Result<Arc<WorkerContext>> {
         self.link.forget_cluster();
         self.check_health().await?;
-        let join = |worker: &Self| Ask::Join {
+        let join = |worker: &mut Self| Ask::Join {
             slots: worker.config.slots,
             version: worker_version(),
             again,
@@ -173,18 +180,31 @@ impl Worker {
             metrics: self.metrics.clone(),
             scratch: self.scratch.clone(),
             health: self.health.clone(),
+            shares: self.shares.clone(),
+            permits: Permits::new(&self.config),
+            changed: self.polls.changed.clone(),
         }))
     }
 
     /// The sequence number that the tasks are now as of, or why the worker has to join again.
     async fn poll(&mut self, context: &Arc<WorkerContext>, seen: Seq) -> anyhow::Result<Result<Seq, Error>> {
-        let poll = |worker: &Self| {
-            let running = worker.tasks.values().map(TaskHandle::progress).collect();
-            Ask::Poll { seen, running, fault: worker.health.fault() }
+        let poll = |worker: &mut Self| {
+            let ((running, receipt), fault) = (worker.polls.next(&worker.tasks), worker.health.fault());
+            if worker.link.has_format_2() {
+                Ask::PollChanges { seen, running, fault, receipt }
+            } else {
+                Ask::Poll { seen, running, fault }
+            }
         };
         match self.insist(poll).await? {
             Ok(Answer::Tasks { seq, tasks, changed }) if seq >= seen => {
-                self.reconcile(context, &tasks, changed);
+                let ended: Vec<_> = self.tasks.keys().copied().filter(|id| tasks.binary_search(id).is_err()).collect();
+                self.reconcile(context, &ended, changed);
+                Ok(Ok(seq))
+            }
+            Ok(Answer::Changes { seq, ended, changed, receipt }) if seq >= seen => {
+                self.reconcile(context, &ended, changed);
+                self.polls.receipt = receipt;
                 Ok(Ok(seq))
             }
             Ok(_) => Ok(Ok(seen)),
@@ -193,10 +213,11 @@ impl Worker {
     }
 
     /// Asks until the cluster answers, or says that it does not know this worker.
-    async fn insist(&mut self, ask: impl Fn(&Self) -> Ask) -> anyhow::Result<Result<Answer, Error>> {
+    async fn insist(&mut self, ask: impl Fn(&mut Self) -> Ask) -> anyhow::Result<Result<Answer, Error>> {
         let mut backoff = Backoff::up_to(RETRY_MAX);
         loop {
-            let answer = self.link.ask(ask(self)).await;
+            let ask = ask(self);
+            let answer = self.link.ask(ask).await;
             self.metrics.joined.set(answer.is_ok().into());
             match answer.as_ref().map_err(|error| (error.code(), error)) {
                 Ok(_) | Err((Some(Code::UnknownWorker | Code::WrongCluster), _)) => return Ok(answer),
@@ -213,9 +234,9 @@ impl Worker {
         }
     }
 
-    fn reconcile(&mut self, context: &Arc<WorkerContext>, assigned: &[TaskId], changed: Vec<Assignment>) {
+    fn reconcile(&mut self, context: &Arc<WorkerContext>, ended: &[TaskId], changed: Vec<Assignment>) {
         // A task that has ended here stays in the map until the leader drops it, so that it never starts twice.
-        self.tasks.extract_if(.., |id, _| assigned.binary_search(id).is_err()).for_each(|(_, task)| task.dismiss());
+        ended.iter().filter_map(|id| self.tasks.remove(id)).for_each(|task| task.dismiss());
         for assignment in changed {
             match self.tasks.get(&assignment.task) {
                 Some(task) => task.assign(assignment),
@@ -231,6 +252,7 @@ impl Worker {
 
     fn dismiss_all(&mut self) {
         std::mem::take(&mut self.tasks).values().for_each(TaskHandle::dismiss);
+        self.polls.receipt = None;
         self.metrics.tasks.set(0);
     }
 }

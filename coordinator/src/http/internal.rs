@@ -9,23 +9,20 @@ use axum::extract::State;
 use axum::routing::post;
 use stoplog_model::command::{Command, Reply, WorkerCommand};
 use stoplog_model::format::{calls, split_worker_version};
-use stoplog_model::protocol::{Answer, Ask, Assignment, CALL_TOO_OLD, Progress, TaskAsk, WORKER_ROUTE, WorkerCall};
+use stoplog_model::protocol::{Answer, Ask, Assignment, CALL_TOO_OLD, TaskAsk, WORKER_ROUTE, WorkerCall};
 use stoplog_model::state::{self, Worker};
-use stoplog_model::{Code, Incarnation, Refusal, Seq, TaskId, codec, replaced};
+use stoplog_model::{Code, Incarnation, Refusal, codec, replaced};
 use tokio::time::timeout;
 
 use super::Shared;
 use super::errors::Failure;
 use super::outside::pass_on_proposal;
+use super::poll::Poll;
 use crate::Node;
 use crate::decider::Asker;
 use crate::members::{CLAIM_ROUTE, Claim, PROBE_ROUTE, Probe};
 use crate::network::{PEER_ROUTE, answer_peer};
 use crate::refusals::unreadable_call;
-
-/// A poll is also the heartbeat, so it is held for no more than this share of a lease.
-const POLLS_PER_LEASE: u32 = 7;
-const POLL_MAX: Duration = Duration::from_millis(500);
 
 /// Well under the time that a worker waits for an answer.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -66,7 +63,7 @@ async fn worker(State(node): Shared, frame: Bytes) -> Result<Vec<u8>, Failure> {
 fn could_call_in_later_version(state: &state::State, call: &WorkerCall, version: u8) -> bool {
     let supports_format = match &call.ask {
         Ask::Join { version, .. } => split_worker_version(version).1 >= state.format,
-        Ask::Poll { .. } | Ask::Leave | Ask::Task(..) | Ask::Hello { .. } => {
+        Ask::Poll { .. } | Ask::PollChanges { .. } | Ask::Leave | Ask::Task(..) | Ask::Hello { .. } => {
             member(state, &call.worker, call.incarnation).is_ok()
         }
     };
@@ -92,13 +89,14 @@ async fn answer(node: &Node, call: WorkerCall) -> Result<Answer, Refusal> {
         Ask::Leave => submit(WorkerCommand::Leave).await.map(|_| Answer::Left),
         Ask::Hello { probe } => hello(node, probe).await,
         Ask::Poll { seen, running, fault } => {
-            let state = node.consensus.applied();
-            let is_news =
-                member(&state, &worker, incarnation).is_ok_and(|known| known.fault.is_some() != fault.is_some());
-            if is_news {
-                submit(WorkerCommand::NoteFault(fault)).await?;
-            }
-            poll(node, &worker, incarnation, seen, running).await
+            let poll = Poll { node, worker: &worker, incarnation, seen };
+            note_fault(node, &asker, &poll, fault).await?;
+            poll.answer_in_full(running).await
+        }
+        Ask::PollChanges { seen, running, fault, receipt } => {
+            let poll = Poll { node, worker: &worker, incarnation, seen };
+            note_fault(node, &asker, &poll, fault).await?;
+            poll.answer_with_changes(running, receipt).await
         }
         Ask::Task(task, ask) => match submit(WorkerCommand::Task(task, ask)).await {
             Ok((reply, state)) => {
@@ -126,7 +124,7 @@ async fn hello(node: &Node, probe: Option<String>) -> Result<Answer, Refusal> {
     Ok(Answer::Joined { cluster: state.cluster.unwrap_or_default(), warehouse })
 }
 
-fn member<'a>(state: &'a state::State, name: &str, incarnation: Incarnation) -> Result<&'a Worker, Refusal> {
+pub(super) fn member<'a>(state: &'a state::State, name: &str, incarnation: Incarnation) -> Result<&'a Worker, Refusal> {
     match state.workers.get(name) {
         Some(worker) if worker.incarnation == incarnation => Ok(worker),
         Some(_) => Err(replaced(name)),
@@ -134,31 +132,12 @@ fn member<'a>(state: &'a state::State, name: &str, incarnation: Incarnation) -> 
     }
 }
 
-/// The worker's tasks whose supervisors have had an event since `seen`.
-fn changed<'a>(state: &'a state::State, worker: &'a Worker, seen: Seq) -> impl Iterator<Item = TaskId> + 'a {
-    let has_news = move |name: &String| state.supervisors.get(name).is_some_and(|supervisor| supervisor.changed > seen);
-    state.tasks_of(&worker.tasks).filter(move |task| has_news(&task.supervisor)).map(|task| task.id)
-}
-
-async fn poll(
-    node: &Node,
-    name: &str,
-    incarnation: Incarnation,
-    seen: Seq,
-    running: Vec<Progress>,
-) -> Result<Answer, Refusal> {
-    let had: Vec<_> = running.iter().map(|progress| progress.task).collect();
-    node.board.lock().hear_tasks(running);
-    node.consensus.current().await?;
-    let has_news = |state: &state::State| {
-        member(state, name, incarnation)
-            .map_or(true, |worker| !worker.tasks.iter().eq(&had) || changed(state, worker, seen).next().is_some())
-    };
-    let state = node.consensus.await_state((node.config.lease.0 / POLLS_PER_LEASE).min(POLL_MAX), has_news).await;
-    let worker = member(&state, name, incarnation)?;
-    Ok(Answer::Tasks {
-        seq: state.head.seq,
-        tasks: worker.tasks.iter().copied().collect(),
-        changed: changed(&state, worker, seen).filter_map(|task| Assignment::of(&state, task)).collect(),
-    })
+/// Records that the worker has gained or lost a fault.
+async fn note_fault(node: &Node, asker: &Asker, poll: &Poll<'_>, fault: Option<String>) -> Result<(), Refusal> {
+    let (state, incarnation) = (node.consensus.applied(), poll.incarnation);
+    if member(&state, poll.worker, incarnation).is_ok_and(|known| known.fault.is_some() != fault.is_some()) {
+        let command = WorkerCommand::NoteFault(fault);
+        node.decider.submit(asker, Command::Worker { name: poll.worker.into(), incarnation, command }).await?;
+    }
+    Ok(())
 }

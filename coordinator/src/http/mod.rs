@@ -14,6 +14,7 @@ mod internal;
 mod metrics;
 mod named;
 mod outside;
+mod poll;
 mod routes;
 mod supervisors;
 mod tasks;

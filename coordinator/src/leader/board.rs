@@ -13,6 +13,7 @@ use stoplog_model::status::Soft;
 use stoplog_model::{Incarnation, Offsets, Refusal, Seq, TaskId, Time};
 use tokio::sync::Notify;
 
+use super::receipts::Receipts;
 use super::steady_clock::SteadyClock;
 use super::watch::Watch;
 
@@ -35,6 +36,7 @@ pub(crate) struct Board {
     /// When each worker was last heard.
     pub(super) leases: BTreeMap<(String, Incarnation), Duration>,
     pub(super) tasks: BTreeMap<TaskId, Heard>,
+    pub receipts: Receipts,
     /// By name and id. A deleted supervisor's table has duties too.
     supervisors: BTreeMap<(String, u64), Watch>,
     pub(super) clock: SteadyClock,

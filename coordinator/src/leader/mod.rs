@@ -8,6 +8,7 @@ mod leases;
 mod lookout;
 mod outside;
 mod parent;
+mod receipts;
 mod source;
 mod steady_clock;
 mod supervised;

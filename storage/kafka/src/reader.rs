@@ -13,7 +13,6 @@ use crate::{Cursor, Cursors, Fault, Feed, Fetched, Kafka, Run, Topic};
 pub struct SpanReader {
     feed: Box<dyn Feed>,
     cursors: Cursors,
-    has_read: bool,
 }
 
 /// What one read did. A fault comes only after all of its partition's records before it have been taken.
@@ -67,7 +66,7 @@ impl SpanReader {
     }
 
     pub fn over(feed: Box<dyn Feed>, start: &Offsets) -> Self {
-        let mut reader = Self { feed, cursors: Cursors::new(), has_read: false };
+        let mut reader = Self { feed, cursors: Cursors::new() };
         reader.move_to(start, &Landmarks::default());
         reader
     }
@@ -84,11 +83,6 @@ impl SpanReader {
 
     fn known<T>(&self, part: impl Fn(&Cursor) -> Option<T>) -> BTreeMap<Partition, T> {
         self.cursors.iter().filter_map(|(partition, cursor)| Some((*partition, part(cursor)?))).collect()
-    }
-
-    /// Whether it has connections open.
-    pub fn is_fetching(&self) -> bool {
-        self.has_read
     }
 
     /// The partitions that are short of `ends` and have failed or been silent for a while, each with the cause.
@@ -116,7 +110,6 @@ impl SpanReader {
     /// front; the rest are offered again by a later read.
     pub fn read(&mut self, ends: &Offsets, take: &mut dyn FnMut(&[Message]) -> usize) -> Result<Read, String> {
         let reached = self.cursors.iter().all(|(partition, cursor)| cursor.offset >= end_of(ends, *partition));
-        self.has_read |= !reached;
         Ok(match self.feed.poll(&self.cursors, ends)? {
             Fetched::Nothing if reached => Read::Reached,
             Fetched::Nothing => Read::Starved,

@@ -137,6 +137,17 @@ impl Decoder {
         }
     }
 
+    /// Frees the room that it keeps for the next batch. Call it once the rows and the dead letters are taken.
+    pub fn release_buffers(&mut self) {
+        self.rows.release_buffers();
+        self.dead_letters.release_buffers();
+        match &mut self.reader {
+            Reader::Json { scratch, .. } => *scratch = Scratch::default(),
+            Reader::Typed { scratch, .. } => *scratch = String::new(),
+            Reader::Raw => {}
+        }
+    }
+
     /// Sets the `_epoch` of later rows and dead letters.
     pub fn set_epoch(&mut self, epoch: Epoch) {
         self.table.epoch = epoch;

@@ -243,6 +243,13 @@ impl Rows {
         staying.for_each(|(_, misfit)| self.tally.count(misfit));
     }
 
+    /// A column keeps as much room as its last batch took, so taking an empty one leaves it none.
+    pub fn release_buffers(&mut self) {
+        assert_eq!(self.len, 0, "rows are taken before their buffers are released");
+        self.table.take(self.arrow.fields(), 0);
+        self.rescued = self.rescued.as_ref().map(|_| Rescued::default());
+    }
+
     pub fn take(&mut self) -> Option<RecordBatch> {
         self.count_rescued(|_| true);
         let rows = std::mem::take(&mut self.len);

@@ -37,6 +37,7 @@ pub(crate) struct BlockBuilder {
     dead_letter_writer: Option<SegmentWriter>,
     /// The open block's files of rows that are complete, such as those of an earlier schema.
     finished_rows: Vec<LocalSegment>,
+    finished_dead_letters: Vec<LocalSegment>,
 }
 
 pub(crate) struct BlockFiles {
@@ -59,6 +60,7 @@ impl BlockBuilder {
             row_writer: None,
             dead_letter_writer: None,
             finished_rows: Vec::new(),
+            finished_dead_letters: Vec::new(),
         })
     }
 
@@ -133,8 +135,9 @@ impl BlockBuilder {
     }
 
     pub fn is_full(&self) -> bool {
-        let mut files = self.finished_rows.len();
-        let mut bytes: u64 = self.finished_rows.iter().map(|segment| segment.bytes).sum();
+        let finished = self.finished_rows.iter().chain(&self.finished_dead_letters);
+        let mut files = finished.clone().count();
+        let mut bytes: u64 = finished.map(|segment| segment.bytes).sum();
         for writer in self.row_writer.iter().chain(&self.dead_letter_writer) {
             files += writer.files();
             bytes += writer.bytes();
@@ -144,11 +147,29 @@ impl BlockBuilder {
 
     /// Completes the open block's files. What is pushed after this goes to the next block.
     pub fn finish_files(&mut self) -> Result<BlockFiles, String> {
+        self.finish_writers()?;
+        let rows = std::mem::take(&mut self.finished_rows);
+        let dead_letters = std::mem::take(&mut self.finished_dead_letters);
+        Ok(BlockFiles { rows, dead_letters, rescued: self.decoder.take_rescued() })
+    }
+
+    /// Frees its memory. The block stays open, and goes on in new files.
+    pub fn set_aside(&mut self) -> Result<(), String> {
+        self.finish_writers()?;
+        self.decoder.release_buffers();
+        Ok(())
+    }
+
+    /// For the files that it opens from now on.
+    pub fn set_memory(&mut self, memory: usize) {
+        self.limits.memory = memory;
+    }
+
+    fn finish_writers(&mut self) -> Result<(), String> {
         self.flush()?;
         self.finish_row_writer()?;
-        let rows = std::mem::take(&mut self.finished_rows);
-        let dead_letters = finish(self.dead_letter_writer.take())?;
-        Ok(BlockFiles { rows, dead_letters, rescued: self.decoder.take_rescued() })
+        self.finished_dead_letters.extend(finish(self.dead_letter_writer.take())?);
+        Ok(())
     }
 
     fn write_rows(&mut self, batch: &RecordBatch) -> Result<(), Error> {

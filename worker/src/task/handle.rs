@@ -38,13 +38,12 @@ impl TaskHandle {
     }
 
     pub fn progress(&self) -> Progress {
+        self.task.progress()
+    }
+
+    /// Whether it is retrying something, or waits behind other tasks.
+    pub fn is_held_up(&self) -> bool {
         let status = self.task.status.borrow();
-        Progress {
-            task: self.task.id,
-            offsets: status.position.clone(),
-            steps: status.steps,
-            trouble: status.first_obstacle(),
-            delay: status.delay.clone(),
-        }
+        status.is_waiting() || status.first_obstacle().is_some()
     }
 }

@@ -26,7 +26,10 @@ impl Task {
         let began = Instant::now();
         let mut is_delayed = false;
         loop {
-            match self.worker.link.ask(Ask::Task(self.id, ask.clone())).await {
+            let permit = self.queue_for(&self.worker.permits.calls, 1).await;
+            let outcome = self.worker.link.ask(Ask::Task(self.id, ask.clone())).await;
+            drop(permit);
+            match outcome {
                 Ok(answer) => {
                     if is_delayed {
                         self.status.set_delay(None);

@@ -1,7 +1,7 @@
 //! One task, from its assignment to its last report.
 //!
 //! A task has a thread for blocking work and a future for the network. The two never call each other: both look at
-//! the task's [`status`] and act on what they find there.
+//! the task's [`status`] and act on what they find there. The thread exists only while it has something to do.
 //!
 //! ```text
 //!                the task's thread                       the task's future
@@ -23,6 +23,7 @@ mod handle;
 mod jobs;
 mod leader;
 mod lifecycle;
+mod progress;
 mod publisher;
 mod reader;
 mod reporter;
@@ -44,19 +45,24 @@ use stoplog_kafka::Topic;
 use stoplog_model::protocol::Assignment;
 use stoplog_model::{ClusterId, TaskId};
 use stoplog_warehouse::Warehouse;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::handle::TaskHandle;
 use self::lifecycle::Lifecycle;
+pub(crate) use self::progress::ChangedTasks;
 use self::status::SharedStatus;
 use crate::block::BlockBuilder;
 use crate::health::Health;
 use crate::link::Link;
 use crate::scratch::Scratch;
-use crate::{Config, Engine, Metrics, Parts};
+use crate::shares::{MemoryBudget, Shares};
+use crate::{Config, Engine, Metrics, Parts, Waker};
 
 /// A call or a transfer that takes longer than this shows in the supervisor's status.
 const DELAY_SHOWN_AFTER: Duration = Duration::from_secs(5);
+
+const CALLS_AT_ONCE: usize = 64;
 
 /// What all of a worker's tasks share while it is joined to one cluster.
 pub(crate) struct WorkerContext {
@@ -69,6 +75,9 @@ pub(crate) struct WorkerContext {
     pub metrics: Metrics,
     pub scratch: Arc<Scratch>,
     pub health: Arc<Health>,
+    pub shares: Arc<Shares>,
+    pub permits: Permits,
+    pub changed: ChangedTasks,
 }
 
 struct Task {
@@ -82,12 +91,20 @@ struct Task {
     next_number: AtomicU64,
 }
 
-/// A task's share of the worker's memory, in bytes. The rest of its slot is for uploads and for the process itself.
-struct MemoryBudget {
-    /// For records that are fetched and not yet decoded.
-    prefetch: usize,
-    /// For the Parquet files that are being written.
-    files: usize,
+/// Bounds on what all of a worker's tasks do at once, however many they are.
+pub(crate) struct Permits {
+    /// One for each small file that is in memory on its way to the warehouse. A large file takes several.
+    uploads: Semaphore,
+    /// One for each call to the leader, which takes a socket.
+    calls: Semaphore,
+}
+
+impl Permits {
+    /// Each slot can upload at full speed, and the small shares together as fast as one slot.
+    pub fn new(config: &Config) -> Self {
+        let uploads = (config.slots as usize + 1) * transfer::UPLOADS_AT_ONCE;
+        Self { uploads: Semaphore::new(uploads), calls: Semaphore::new(CALLS_AT_ONCE) }
+    }
 }
 
 impl Task {
@@ -95,8 +112,8 @@ impl Task {
         Self {
             id: assignment.task,
             directory: worker.scratch.task_directory(worker.cluster, assignment.task),
+            status: SharedStatus::new(assignment, worker.changed.clone()),
             worker,
-            status: SharedStatus::new(assignment),
             lifecycle: Lifecycle::new(),
             worker_exiting: CancellationToken::new(),
             next_number: AtomicU64::new(1),
@@ -112,9 +129,14 @@ impl Task {
         Topic::of(&self.assignment().spec.source, &self.worker.config.connections)
     }
 
+    /// That of a full share, which every job has.
     fn memory_budget(&self) -> MemoryBudget {
-        let eighth = self.worker.config.memory_per_slot() / 8;
-        MemoryBudget { prefetch: 3 * eighth, files: 3 * eighth }
+        self.worker.shares.full_budget()
+    }
+
+    fn waker(&self) -> Waker {
+        let lifecycle = self.lifecycle.clone();
+        Arc::new(move || lifecycle.wake_threads())
     }
 
     /// A number for a report or an uploaded file, higher than any that the task has used.

@@ -10,9 +10,11 @@ use stoplog_model::protocol::{Assignment, Duty, Ending, Reading, Verdict, Wait};
 use stoplog_model::schema::Field;
 use stoplog_model::span::Landmarks;
 use stoplog_model::state::Phase;
-use stoplog_model::{Offsets, Seq};
+use stoplog_model::{Offsets, Seq, TaskId};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
+use super::ChangedTasks;
 use crate::block::Block;
 
 pub(super) struct Status {
@@ -39,6 +41,10 @@ pub(super) struct Status {
     obstacles: BTreeMap<Wait, String>,
     /// What has been taking long.
     pub delay: Option<String>,
+    /// Since when it has had work for its thread, and no share of memory for that.
+    pub awaits_share_since: Option<Instant>,
+    /// How many of its uploads and calls wait behind those of other tasks.
+    queued: u32,
 }
 
 /// How often the reader has been sent back to the floor. The reader passes the count that it knows with each change,
@@ -94,6 +100,11 @@ impl Status {
         landmarks
     }
 
+    /// Whether it waits for something that the worker's other tasks are using.
+    pub fn is_waiting(&self) -> bool {
+        self.awaits_share_since.is_some() || self.queued > 0
+    }
+
     pub fn first_obstacle(&self) -> Option<(Wait, String)> {
         let (wait, error) = self.obstacles.first_key_value()?;
         Some((*wait, error.clone()))
@@ -127,13 +138,19 @@ impl Status {
     }
 }
 
-pub(super) struct SharedStatus(watch::Sender<Status>);
+pub(super) struct SharedStatus {
+    status: watch::Sender<Status>,
+    task: TaskId,
+    /// Told of every change, so that the worker's next poll has the task's progress.
+    changed: ChangedTasks,
+}
 
 /// Reading and waiting.
 impl SharedStatus {
-    pub fn new(assignment: Assignment) -> Self {
-        let floor = floor_of(&assignment);
-        Self(watch::Sender::new(Status {
+    pub fn new(assignment: Assignment, changed: ChangedTasks) -> Self {
+        let (task, floor) = (assignment.task, floor_of(&assignment));
+        changed.add(task);
+        let status = watch::Sender::new(Status {
             assignment: Arc::new(assignment),
             blocks: VecDeque::new(),
             offer_in_flight: false,
@@ -146,16 +163,19 @@ impl SharedStatus {
             steps: 0,
             obstacles: BTreeMap::new(),
             delay: None,
-        }))
+            awaits_share_since: None,
+            queued: 0,
+        });
+        Self { status, task, changed }
     }
 
     /// Holds a lock, so drop it before any change or `await`.
     pub fn borrow(&self) -> watch::Ref<'_, Status> {
-        self.0.borrow()
+        self.status.borrow()
     }
 
     pub fn subscribe(&self) -> watch::Receiver<Status> {
-        self.0.subscribe()
+        self.status.subscribe()
     }
 
     /// Waits until `find` finds something, and returns that.
@@ -176,15 +196,17 @@ impl SharedStatus {
 
     /// Makes a change, and wakes all that wait.
     fn change(&self, change: impl FnOnce(&mut Status)) {
-        self.0.send_modify(change);
+        self.status.send_modify(change);
+        self.changed.add(self.task);
     }
 
     /// Makes a change that nothing waits for.
     fn change_quietly(&self, change: impl FnOnce(&mut Status)) {
-        self.0.send_if_modified(|status| {
+        self.status.send_if_modified(|status| {
             change(status);
             false
         });
+        self.changed.add(self.task);
     }
 }
 
@@ -265,7 +287,7 @@ impl SharedStatus {
 
     /// Records that the reader waits at `position`. Saying the same again wakes nothing, so the reader can sleep.
     pub fn pause_reader(&self, rewinds: Rewinds, state: ReaderState, position: Offsets) {
-        self.0.send_if_modified(|status| {
+        let is_news = self.status.send_if_modified(|status| {
             let already_known = status.reader == state && status.position == position;
             if status.rewinds != rewinds || already_known {
                 return false;
@@ -278,6 +300,9 @@ impl SharedStatus {
             }
             true
         });
+        if is_news {
+            self.changed.add(self.task);
+        }
     }
 
     /// Ends the task once its sealed blocks are published.
@@ -294,6 +319,28 @@ impl SharedStatus {
 impl SharedStatus {
     pub fn count_step(&self) {
         self.change_quietly(|status| status.steps += 1);
+    }
+
+    /// It is called for a poll, and so asks for no other.
+    pub fn count_step_if_waiting(&self) {
+        self.status.send_if_modified(|status| {
+            status.steps += u64::from(status.is_waiting());
+            false
+        });
+    }
+
+    pub fn set_awaiting_share(&self, is_awaiting: bool) {
+        self.change_quietly(|status| {
+            status.awaits_share_since = is_awaiting.then(|| status.awaits_share_since.unwrap_or_else(Instant::now));
+        });
+    }
+
+    pub fn enter_queue(&self) {
+        self.change_quietly(|status| status.queued += 1);
+    }
+
+    pub fn leave_queue(&self) {
+        self.change_quietly(|status| status.queued -= 1);
     }
 
     pub fn set_position(&self, rewinds: Rewinds, position: Offsets) {

@@ -15,7 +15,7 @@ use super::retry::Failure;
 use super::{DELAY_SHOWN_AFTER, Task};
 
 /// Small files are uploaded this many at a time, and a large one alone, in parts.
-const UPLOADS_AT_ONCE: usize = 8;
+pub(super) const UPLOADS_AT_ONCE: usize = 8;
 const SMALL_FILE_BYTES_MAX: u64 = 1 << 20;
 
 const DOWNLOADS_AT_ONCE: usize = 4;
@@ -62,7 +62,9 @@ impl Task {
 
     async fn upload_one(&self, table: TableKind, local: &LocalSegment, path: String) -> Result<Segment, String> {
         let transfer = &self.follow_transfer("uploading", local.bytes);
+        let permits = if local.bytes <= SMALL_FILE_BYTES_MAX { 1 } else { UPLOADS_AT_ONCE as u32 };
         let attempt = |store: Warehouse, path: String| async move {
+            let _permits = self.queue_for(&self.worker.permits.uploads, permits).await;
             match store.upload_with(&local.file, &path, transfer).await {
                 Ok(()) => Ok(()),
                 // No retry brings back a local file.

@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use super::Task;
 use super::lifecycle::Signal;
 use super::status::Status;
+use crate::shares::Claim;
 use crate::{Engine, Step};
 
 /// Blocking work that has an output.
@@ -33,6 +34,8 @@ struct JobEngine<J: Job> {
     task: Arc<Task>,
     job: J,
     output: Option<oneshot::Sender<J::Output>>,
+    /// On a full share of memory. It is last, so that the job has freed the memory when it is dropped.
+    claim: Claim,
 }
 
 impl<J: Job> Engine for JobEngine<J> {
@@ -40,6 +43,10 @@ impl<J: Job> Engine for JobEngine<J> {
         let lifecycle = &self.task.lifecycle;
         if lifecycle.is_ending() {
             return Step::Done;
+        }
+        if !self.claim.is_taken_up() {
+            self.task.status.set_awaiting_share(!self.claim.take_up());
+            return if self.claim.is_taken_up() { Step::Again } else { Step::Idle };
         }
         match self.job.step(&self.task) {
             Ok(JobStep::Unfinished(step)) => return step,
@@ -60,7 +67,8 @@ impl<J: Job> Engine for JobEngine<J> {
 impl Task {
     async fn run_on_thread<J: Job>(self: &Arc<Self>, job: J) -> J::Output {
         let (sender, receiver) = oneshot::channel();
-        self.spawn_thread(JobEngine { task: self.clone(), job, output: Some(sender) });
+        let claim = self.worker.shares.claim_full(self.waker());
+        self.spawn_thread(JobEngine { task: self.clone(), job, output: Some(sender), claim });
         match receiver.await {
             Ok(output) => output,
             // The task has a signal that says why, and the lifecycle is about to drop this future.

@@ -84,7 +84,11 @@ async fn play(ordering: &[Happening]) {
     let work = async {
         started.store(true, Ordering::SeqCst);
         running.fetch_add(1, Ordering::SeqCst);
-        lifecycle.spawn(&Threads, "slow".into(), Slow { lifecycle: lifecycle.clone(), gate, running: running.clone() });
+        lifecycle.spawn(
+            &Threads::at_most(1),
+            "slow".into(),
+            Slow { lifecycle: lifecycle.clone(), gate, running: running.clone() },
+        );
         std::future::pending().await
     };
     let mut run = Box::pin(lifecycle.run(work));
@@ -140,7 +144,7 @@ async fn a_panic_in_a_thread_is_a_failure() {
     }
     let lifecycle = Lifecycle::new();
     let work = async {
-        lifecycle.spawn(&Threads, "panicking".into(), Panicking);
+        lifecycle.spawn(&Threads::at_most(1), "panicking".into(), Panicking);
         std::future::pending().await
     };
     let outcome = lifecycle.run(work).await;

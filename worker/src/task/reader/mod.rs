@@ -5,6 +5,7 @@ mod boundary;
 mod open_block;
 mod progress;
 mod rate_limit;
+mod turns;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +24,7 @@ use super::lifecycle::Signal;
 use super::retry::REGISTRY_BACKOFF;
 use super::status::{ReaderState, Rewinds, Status, reading_of};
 use crate::block::Block;
+use crate::shares::{Claim, MemoryBudget};
 use crate::{Engine, Step};
 
 /// Sealed blocks that may wait for their upload. With that many, reading waits too.
@@ -31,10 +33,6 @@ const BLOCKS_WAITING_MAX: usize = 2;
 /// The pause after a read that brought nothing. It is short because the Kafka client does its own waiting, and only
 /// keeps the loop from spinning on one that answers at once.
 const EMPTY_READ_PAUSE: Duration = Duration::from_micros(100);
-
-/// A client polls its brokers even when nothing comes. It is closed after this many idle intervals, and this long.
-const IDLE_INTERVALS_MAX: u32 = 3;
-const IDLE_MIN: Duration = Duration::from_secs(5);
 
 pub(super) struct Reader {
     task: Arc<Task>,
@@ -49,6 +47,8 @@ pub(super) struct Reader {
     rate_limit: RateLimit,
     seal_timer: SealTimer,
     progress: ReadProgress,
+    /// On a share of memory. It is last, so that the reader has freed the memory when it is dropped.
+    claim: Option<Claim>,
 }
 
 /// The boundary that the reader is reading to.
@@ -107,7 +107,7 @@ impl Reader {
         let records_per_second = reading_of(&assignment).and_then(|reading| spec.rate_limit(reading.flow));
         let builder = task.new_block_builder()?;
         Ok(Self {
-            kafka: open_kafka(&task, &start, &landmarks)?,
+            kafka: open_kafka(&task, &start, &landmarks, task.memory_budget())?,
             open_block: OpenBlock::new(builder, spec, start),
             rewinds,
             target: None,
@@ -115,13 +115,17 @@ impl Reader {
             rate_limit: RateLimit::new(records_per_second),
             seal_timer: SealTimer::new(records_per_second, spec.tasks.publish_every.0),
             progress: ReadProgress::new(),
+            claim: None,
             task,
         })
     }
 
     fn try_step(&mut self) -> Result<Step, String> {
         match self.task.lifecycle.current_signal() {
-            None => self.follow_assignment(),
+            None => {
+                let step = self.follow_assignment()?;
+                self.keep_to_turn(step)
+            }
             Some(Signal::End(Ending::Suspended)) => {
                 self.seal_unless_empty()?;
                 Ok(Step::Done)
@@ -155,6 +159,7 @@ impl Reader {
         self.learn_landmarks();
         match next_move(&reading.boundaries, self.open_block.start(), &self.kafka.position()) {
             NextMove::ReadTo(ends) => {
+                self.give_up_outgrown_share()?;
                 let target = Target { ends, chosen_under: snapshot.assignment.clone() };
                 self.read_when_ready(target, &snapshot)
             }
@@ -188,7 +193,7 @@ impl Reader {
             self.progress.mark_moved();
             self.task.status.resume_reader();
         }
-        if snapshot.must_wait {
+        if snapshot.must_wait || !self.claim_share()? {
             return Ok(Step::Idle);
         }
         if self.expects_schema {
@@ -321,24 +326,10 @@ impl Reader {
         Ok(Step::Again)
     }
 
-    /// Waits for another assignment, and closes the Kafka client if that takes long.
+    /// Waits for another assignment.
     fn pause(&mut self, state: ReaderState) -> Result<Step, String> {
         self.task.status.pause_reader(self.rewinds, state, self.kafka.position());
-        if !self.kafka.is_fetching() {
-            return Ok(Step::Idle);
-        }
-        let time_left = self.idle_max().saturating_sub(self.progress.time_since_moved());
-        if !time_left.is_zero() {
-            return Ok(Step::Sleep(time_left));
-        }
-        // A new span reader fetches nothing until it is read.
-        self.kafka = open_kafka(&self.task, &self.kafka.position(), &self.kafka.landmarks())?;
-        Ok(Step::Idle)
-    }
-
-    fn idle_max(&self) -> Duration {
-        let publish_every = self.task.assignment().spec.tasks.publish_every.0;
-        publish_every.saturating_mul(IDLE_INTERVALS_MAX).max(IDLE_MIN)
+        self.rest()
     }
 
     /// What was read before the cause of `ending` is published first.
@@ -347,14 +338,14 @@ impl Reader {
         Ok(self.end(ending))
     }
 
-    /// The thread stays, because a rewind would undo the ending.
+    /// The reader stays, because a rewind would undo the ending.
     fn end(&self, ending: Ending) -> Step {
         self.task.status.end_reader(self.rewinds, ending);
         Step::Idle
     }
 }
 
-fn open_kafka(task: &Task, start: &Offsets, landmarks: &Landmarks) -> Result<SpanReader, String> {
+fn open_kafka(task: &Task, start: &Offsets, landmarks: &Landmarks, budget: MemoryBudget) -> Result<SpanReader, String> {
     let topic = task.topic()?;
-    Ok(SpanReader::resume(&*task.worker.parts.kafka, &topic, start, landmarks, task.memory_budget().prefetch))
+    Ok(SpanReader::resume(&*task.worker.parts.kafka, &topic, start, landmarks, budget.prefetch))
 }

@@ -45,11 +45,11 @@ impl ReadProgress {
         self.shown_at = now;
         status.set_position(rewinds, kafka.position());
         status.clear_obstacle(Wait::Registry);
-        match kafka.trouble() {
-            Some(error) if now - self.moved_at > SILENCE_MAX => {
-                status.set_obstacle(Wait::Broker, format!("cannot read from the Kafka broker: {error}"));
-            }
-            _ => status.clear_obstacle(Wait::Broker),
+        // A reader that has just had another turn knows of no trouble yet, so only hearing from Kafka clears one.
+        if now - self.moved_at <= SILENCE_MAX {
+            status.clear_obstacle(Wait::Broker);
+        } else if let Some(error) = kafka.trouble() {
+            status.set_obstacle(Wait::Broker, format!("cannot read from the Kafka broker: {error}"));
         }
     }
 }

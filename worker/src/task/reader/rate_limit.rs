@@ -45,6 +45,15 @@ impl RateLimit {
         Allowance::NoneFor(Duration::from_secs_f64(records_to_earn / rate))
     }
 
+    /// Lets the task make up for time in which it was kept from reading.
+    pub fn credit(&mut self, waited: Duration) {
+        self.available += self.records_per_second.unwrap_or_default() * waited.as_secs_f64();
+    }
+
+    pub fn is_at_most(&self, records_per_second: f64) -> bool {
+        self.records_per_second.is_some_and(|rate| rate <= records_per_second)
+    }
+
     pub fn spend(&mut self, records: usize) {
         self.available -= records as f64;
     }
@@ -52,7 +61,7 @@ impl RateLimit {
     fn refill(&mut self, rate: f64, burst: f64) {
         let now = Instant::now();
         let earned = (now - self.refilled_at).as_secs_f64() * rate;
-        self.available = (self.available + earned).min(burst);
+        self.available = (self.available + earned).min(burst.max(self.available));
         self.refilled_at = now;
     }
 }
