@@ -163,7 +163,9 @@ def _growth() -> Iterator[Target]:
             _ratio(f"scale/large/{name}", f"scale/small/{name}", lambda x: x <= 2),
         )
     yield Target("1,000 idle supervisors, all processes", "under 5% of a core", _below("scale/large/idle", 5, "%"))
-    yield Target("1,000 quiet topics: their worker's peak memory", "under 1,024 MiB", _below("quiet/worker_mib", 1_024, "MiB"))
+    yield Target(
+        "1,000 quiet topics: their worker's peak memory", "under 1,024 MiB", _below("quiet/worker_mib", 1_024, "MiB")
+    )
     yield Target("1,000 quiet topics, idle: all processes", "under 5% of a core", _below("quiet/idle", 5, "%"))
     yield Target(
         "Replay of ten million events",

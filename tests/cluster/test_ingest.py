@@ -44,7 +44,7 @@ def test_a_task_reads_publishes_and_pauses_until_there_is_more(standalone, new_t
     assert sum(span["rows"] for span in spans) == 150
 
 
-def test_an_idle_task_closes_its_kafka_client_and_opens_one_when_there_is_more(cluster, new_topic):
+def test_an_idle_task_has_no_kafka_client_of_its_own_and_reads_on_when_there_is_more(cluster, new_topic):
     cluster.start(1, 1)
     (worker,) = cluster.workers.values()
 

@@ -38,6 +38,7 @@ class Proxy:
         self.refusals = 0
         self.holds = 0
         self._rule: Callable[[bytes], Cut | None] = lambda _: None
+        self._recorded: list[bytes] | None = None
         self._holding = self._refusing = self._closed = False
         self._lock = threading.Lock()
         self._listener = socket.create_server(split(self.address))
@@ -65,6 +66,11 @@ class Proxy:
             return when if seen[_kind(request)] % 2 else None
 
         self._rule = rule
+
+    def record(self) -> list[bytes]:
+        """Returns a list that gains each piece which a client sends from now on."""
+        self._recorded = []
+        return self._recorded
 
     def hold(self) -> None:
         """Keeps connections open, and delivers nothing until `heal`."""
@@ -127,6 +133,8 @@ class Proxy:
         while self._is_open():
             for source in select.select([client, server], [], [], self._wake_interval)[0]:
                 data = source.recv(CHUNK_BYTES)
+                if source is client and self._recorded is not None:
+                    self._recorded.append(data)
                 if data and source is client and answered:
                     with self._lock:
                         cut, kind = self._rule(data), _kind(data)
