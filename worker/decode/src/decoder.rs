@@ -139,13 +139,10 @@ impl Decoder {
 
     /// Frees the room that it keeps for the next batch. Call it once the rows and the dead letters are taken.
     pub fn release_buffers(&mut self) {
-        self.rows.release_buffers();
+        self.table.rows.release_buffers();
         self.dead_letters.release_buffers();
-        match &mut self.reader {
-            Reader::Json { scratch, .. } => *scratch = Scratch::default(),
-            Reader::Typed { scratch, .. } => *scratch = String::new(),
-            Reader::Raw => {}
-        }
+        self.unpacker.reader.release_buffers();
+        self.shaper.iter_mut().for_each(Shaper::release_buffers);
     }
 
     /// Sets the `_epoch` of later rows and dead letters.

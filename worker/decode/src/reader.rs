@@ -144,6 +144,15 @@ impl Reader {
             Self::Binary { .. } => (!headers.is_empty() && bytes.first() == Some(&0)).then_some((bytes.into(), &[])),
         }
     }
+
+    /// Frees the room that its largest record took.
+    pub fn release_buffers(&mut self) {
+        match self {
+            Self::Raw => {}
+            Self::Json(reader) => reader.scratch = Scratch::default(),
+            Self::Binary { scratch, .. } => *scratch = String::new(),
+        }
+    }
 }
 
 impl JsonReader {

@@ -261,6 +261,13 @@ impl Shaper {
         let rows = filter_record_batch(&staged, &kept).expect("there is a verdict for each row");
         (rows.num_rows() > 0).then_some(rows)
     }
+
+    /// Call it once the rows are taken.
+    pub fn release_buffers(&mut self) {
+        self.keys.iter_mut().for_each(Reader::release_buffers);
+        self.expressions.operands.release_buffers();
+        self.run.records = Vec::new();
+    }
 }
 
 impl Verdicts {

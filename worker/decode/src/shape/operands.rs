@@ -146,6 +146,14 @@ impl Operands {
         };
         self.operands.iter_mut().map(take).collect()
     }
+
+    /// As [`crate::rows::Rows::release_buffers`].
+    pub fn release_buffers(&mut self) {
+        for operand in &mut self.operands {
+            operand.column.truncate(0);
+            operand.column.take(&operand.ty, 0);
+        }
+    }
 }
 
 impl Operand {
