@@ -2,6 +2,7 @@
 
 mod commands;
 mod demo;
+mod doctor;
 mod druid;
 mod input;
 mod output;
@@ -52,6 +53,7 @@ enum Command {
     /// Create a cluster, see its nodes and change them
     #[command(subcommand)]
     Cluster(cluster::Command),
+    Doctor(doctor::Args),
     Preview(preview::Args),
     Apply(apply::Args),
     Status(status::Args),
@@ -91,6 +93,7 @@ async fn run(cli: Cli) -> Result<()> {
         Command::Coordinator(args) => args.run().await,
         Command::Worker(args) => args.run().await,
         Command::Cluster(command) => command.run(&cli.api).await,
+        Command::Doctor(args) => args.run(&cli.api).await,
         Command::Preview(args) => args.run(cli.api.json).await,
         Command::Apply(args) => args.run(&api()?).await,
         Command::Status(args) => args.run(&api()?).await,

@@ -25,7 +25,7 @@ pub struct Options {
     pub server: Vec<String>,
     /// Use TLS, and trust the authorities in this PEM file; an https:// server alone trusts the system's
     #[arg(long, global = true, env = "STOPLOG_CA", value_name = "FILE")]
-    ca: Option<PathBuf>,
+    pub ca: Option<PathBuf>,
     /// Print what the API returns
     #[arg(long, global = true)]
     pub json: bool,

@@ -30,6 +30,37 @@ pub struct Server {
     task: JoinHandle<std::io::Result<()>>,
 }
 
+/// The addresses and the certificate to listen with, unless the settings are refused.
+pub async fn check(
+    address: &str,
+    tokens: &Tokens,
+    tls: Option<&Tls>,
+    insecure: bool,
+) -> Result<(Vec<SocketAddr>, Option<RustlsConfig>)> {
+    let resolved: Vec<_> =
+        address.to_socket_addrs().with_context(|| format!("listen: `{address}` is not a host and a port"))?.collect();
+    let exposed = resolved.iter().any(|address| !address.ip().is_loopback());
+    if exposed && tokens.0.is_empty() && !insecure {
+        bail!(
+            "refusing to listen on {address}, beyond loopback, without tokens; add [tokens.NAME] to the config, or set `insecure = true`"
+        );
+    }
+    let tls = match tls.map(|tls| (&tls.cert, &tls.key)) {
+        Some((Some(cert), Some(key))) => {
+            let loaded = RustlsConfig::from_pem_file(cert, key).await;
+            Some(loaded.with_context(|| {
+                format!("tls: cannot use the certificate {} with the key {}", cert.display(), key.display())
+            })?)
+        }
+        Some(_) => bail!("tls: a node that listens needs both `cert` and `key`"),
+        None => None,
+    };
+    if exposed && !tokens.0.is_empty() && tls.is_none() {
+        warn!(address, "tokens will cross the network unencrypted; add [tls] to the config");
+    }
+    Ok((resolved, tls))
+}
+
 impl Listener {
     pub async fn bind(
         address: &str,
@@ -38,29 +69,7 @@ impl Listener {
         insecure: bool,
         names: HostNames,
     ) -> Result<Self> {
-        let resolved: Vec<_> = address
-            .to_socket_addrs()
-            .with_context(|| format!("listen: `{address}` is not a host and a port"))?
-            .collect();
-        let exposed = resolved.iter().any(|address| !address.ip().is_loopback());
-        if exposed && tokens.0.is_empty() && !insecure {
-            bail!(
-                "refusing to listen on {address}, beyond loopback, without tokens; add [tokens.NAME] to the config, or set `insecure = true`"
-            );
-        }
-        let tls = match tls.map(|tls| (&tls.cert, &tls.key)) {
-            Some((Some(cert), Some(key))) => {
-                let loaded = RustlsConfig::from_pem_file(cert, key).await;
-                Some(loaded.with_context(|| {
-                    format!("tls: cannot use the certificate {} with the key {}", cert.display(), key.display())
-                })?)
-            }
-            Some(_) => bail!("tls: a node that listens needs both `cert` and `key`"),
-            None => None,
-        };
-        if exposed && !tokens.0.is_empty() && tls.is_none() {
-            warn!(address, "tokens will cross the network unencrypted; add [tls] to the config");
-        }
+        let (resolved, tls) = check(address, tokens, tls, insecure).await?;
         let socket = TcpListener::bind(resolved.as_slice()).with_context(|| format!("cannot listen on {address}"))?;
         socket.set_nonblocking(true)?;
         Ok(Self { socket, tls, names: (tokens.0.is_empty() && !insecure).then_some(names) })

@@ -3,6 +3,7 @@
 mod config;
 mod host_names;
 mod listener;
+mod node_file;
 mod standalone;
 
 use std::path::PathBuf;
@@ -27,6 +28,7 @@ use tracing::info;
 use self::config::{Settings, keys_of};
 use self::host_names::HostNames;
 use self::listener::Listener;
+pub use self::node_file::{NodeFile, NodeKind};
 pub use self::standalone::Standalone;
 use crate::process::host::System;
 
@@ -120,17 +122,19 @@ fn new_worker(config: stoplog_worker::Config, transport: Arc<dyn Transport>) -> 
     stoplog_worker::Worker::new(config, parts)
 }
 
+fn validate_coordinator(config: &stoplog_coordinator::Config) -> Result<(), String> {
+    config.validate()?;
+    if !config.tokens.0.is_empty() && config.tokens.for_node().is_none() {
+        return Err("tokens: one needs `role = \"node\"`, or no worker or peer could call".into());
+    }
+    Ok(())
+}
+
 impl Coordinator {
     pub async fn run(self) -> Result<()> {
         let exit = exit_signal()?;
         let settings = Settings::load(self.config.as_deref(), keys_of::<stoplog_coordinator::Config>(), environment())?;
-        let config = settings.read(&[], |config: &stoplog_coordinator::Config| {
-            config.validate()?;
-            let admits_nodes = config.tokens.0.is_empty() || config.tokens.for_node().is_some();
-            admits_nodes
-                .then_some(())
-                .ok_or_else(|| "tokens: one needs `role = \"node\"`, or no worker or peer could call".into())
-        })?;
+        let config = settings.read(&[], validate_coordinator)?;
         let name = config.name.clone();
         let (node, listener) = start_coordinator(config).await?;
         info!(coordinator = name, url = listener.url()?, "listening");

@@ -40,35 +40,40 @@ pub struct Standalone {
     config: Option<PathBuf>,
 }
 
+pub(super) fn keys() -> Vec<&'static str> {
+    [keys_of::<Coordinator>(), keys_of::<Worker>(), &["warehouse"]].concat()
+}
+
+/// The coordinator's settings, the worker's, and the warehouse.
+pub(super) fn split(mut settings: Settings) -> Result<(Coordinator, Worker, Option<String>)> {
+    let (of_coordinator, of_worker) = (keys_of::<Coordinator>(), keys_of::<Worker>());
+    for (key, default) in [("name", json!("standalone")), ("data_dir", json!("stoplog-data")), ("slots", json!(SLOTS))]
+    {
+        settings.keys.entry(key).or_insert(default);
+    }
+    settings.keys.insert("coordinators".into(), json!(["this process"]));
+    let warehouse = match settings.keys.remove("warehouse") {
+        Some(Value::String(url)) => Some(Warehouse::normalize(&url)?),
+        Some(_) => bail!("warehouse: expected a directory or a bucket's URL, in quotes"),
+        None => None,
+    };
+    let only = |these: &[&'static str], not: &[&str]| {
+        these.iter().copied().filter(|key| !not.contains(key)).collect::<Vec<_>>()
+    };
+    let coordinator = settings.read(&only(of_worker, of_coordinator), Coordinator::validate)?;
+    let worker = settings.read(&only(of_coordinator, of_worker), Worker::validate)?;
+    Ok((coordinator, worker, warehouse))
+}
+
 impl Standalone {
     fn configs(self) -> Result<(Coordinator, Worker, Option<String>)> {
-        let (of_coordinator, of_worker) = (keys_of::<Coordinator>(), keys_of::<Worker>());
-        let mut settings = Settings::load(
-            self.config.as_deref(),
-            &[of_coordinator, of_worker, &["warehouse"]].concat(),
-            environment(),
-        )?;
+        let mut settings = Settings::load(self.config.as_deref(), &keys(), environment())?;
         let flags =
             [("data_dir", json!(self.data_dir)), ("listen", json!(self.listen)), ("warehouse", json!(self.warehouse))];
         settings
             .keys
             .extend(flags.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.into(), value)));
-        for (key, default) in
-            [("name", json!("standalone")), ("data_dir", json!("stoplog-data")), ("slots", json!(SLOTS))]
-        {
-            settings.keys.entry(key).or_insert(default);
-        }
-        settings.keys.insert("coordinators".into(), json!(["this process"]));
-        let warehouse = match settings.keys.remove("warehouse") {
-            Some(Value::String(url)) => Some(Warehouse::normalize(&url)?),
-            Some(_) => bail!("warehouse: expected a directory or a bucket's URL, in quotes"),
-            None => None,
-        };
-        let only = |these: &[&'static str], not: &[&str]| {
-            these.iter().copied().filter(|key| !not.contains(key)).collect::<Vec<_>>()
-        };
-        let mut coordinator = settings.read(&only(of_worker, of_coordinator), Coordinator::validate)?;
-        let mut worker = settings.read(&only(of_coordinator, of_worker), Worker::validate)?;
+        let (mut coordinator, mut worker, warehouse) = split(settings)?;
         coordinator.standalone = true;
         if !coordinator.tokens.0.is_empty() {
             let secret = Secret::new(format!("{:016x}{:016x}", System.random(), System.random()));

@@ -85,6 +85,8 @@ class Registry:
             case "GET", ["schemas", "ids", number]:
                 known = 1 <= int(number) <= len(self._schemas)
                 return (200, self._schemas[int(number) - 1]) if known else _error(404, 40403, "Schema not found")
+            case "GET", ["subjects", subject, "versions", "latest"]:
+                return self._version(subject, len(self._subjects.get(subject, [])))
             case "GET", ["subjects", subject, "versions", version]:
                 return self._version(subject, int(version))
             case "POST", ["subjects", subject, "versions"]:

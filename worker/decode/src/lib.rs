@@ -46,6 +46,7 @@ pub use dead_letter::{CUT_BYTES, DeadLetter, cut, dead_letters, value_bytes};
 pub use decoder::{Decoder, Setup, check};
 pub use envelope::ENVELOPE;
 pub use pushed::Pushed;
+pub use registry::try_registry;
 pub use rescued::{NO_COLUMN, OTHER_COLUMNS, RESCUED_COLUMNS_MAX};
 pub use rules::Rules;
 

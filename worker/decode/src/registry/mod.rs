@@ -294,6 +294,20 @@ fn too_many_references(id: SchemaId) -> Pushed {
     Pushed::Bad(format!("schema {id} refers to more than {REFERENCES_MAX} others"))
 }
 
+/// Asks for the newest schema of a topic's values, or else for the first schema of all, and says whether there is one.
+pub fn try_registry(registry: &Registry, topic: Option<&str>) -> Result<bool, String> {
+    let subject = topic.map(|topic| format!("{topic}-value"));
+    let path = match &subject {
+        Some(subject) => vec!["subjects", subject, "versions", "latest"],
+        None => vec!["schemas", "ids", "1"],
+    };
+    match Client::new(registry, None)?.get(&path, None) {
+        Ok(answer) => Ok(answer.is_some()),
+        Err(Pushed::Unavailable(cause) | Pushed::Bad(cause)) => Err(cause),
+        Err(_) => Err("the schema registry gave no schema".into()),
+    }
+}
+
 /// The prefix of a subject like `:.sales:orders-value`, or nothing.
 fn context_in(subject: &str) -> &str {
     let length = subject.strip_prefix(":.").and_then(|rest| rest.find(':')).map_or(0, |name| name + ":.:".len());
