@@ -263,11 +263,14 @@ impl Rows {
 
 fn put_key(column: &mut Column, row: usize, key: &[u8]) {
     column.reach(row);
-    let (Values::Binary(strings) | Values::String(strings) | Values::Json(strings)) = &mut column.values else {
-        unreachable!("`_key` is bytes or text")
-    };
-    strings.push(key);
-    column.len = row + 1;
+    match &mut column.values {
+        Values::Json(strings) => {
+            strings.push(key);
+            column.len = row + 1;
+        }
+        // A key that a `string` cannot hold has made its record bad, and leaves a null.
+        _ => _ = column.put(row, Scalar::Bytes(key), false, Rules::Current),
+    }
 }
 
 #[inline(never)]
