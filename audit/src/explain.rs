@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use stoplog_model::api::{Explanation, Fate};
 use stoplog_model::event::{Event, Work};
-use stoplog_model::segment::{Segment, TableKind};
+use stoplog_model::segment::{FileKind, Segment, TableKind};
 use stoplog_model::state::{Supervisor, Table};
 use stoplog_model::{Code, CountedSpan, Epoch, GroupId, Offset, Partition, Record, Refusal, Seq, Span, TaskId};
 
@@ -65,6 +65,7 @@ impl Trail {
             worker: None,
             spec_version: None,
             events: Vec::new(),
+            by: None,
         };
         let (groups, tasks, files, moves) = <_>::default();
         Ok(Self {
@@ -155,8 +156,12 @@ impl Trail {
                 if let Some(span) = spans.get(&partition).filter(|span| self.covers(span.span())) {
                     self.credit(*task);
                     self.settle(Fate::NoRecord, String::new(), span.span(), &record);
-                    self.files =
-                        segments.iter().chain(dead_letters).map(|segment| (segment.path.clone(), Vec::new())).collect();
+                    // A keyed table's changes are not its rows.
+                    let records = segments
+                        .iter()
+                        .chain(dead_letters)
+                        .filter(|file| FileKind::of(&file.path) == FileKind::Records);
+                    self.files = records.map(|segment| (segment.path.clone(), Vec::new())).collect();
                     self.counted = *span;
                 }
             }

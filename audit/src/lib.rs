@@ -11,6 +11,7 @@ mod replay;
 pub mod scan;
 mod search;
 mod segments;
+mod succession;
 mod table_files;
 pub mod verify;
 
@@ -21,6 +22,7 @@ pub use log::{Log, existing_warehouse};
 pub use pages::Pages;
 pub use replay::{Moment, Replayed, replay};
 pub use segments::SegmentCopies;
+pub use succession::{InKafka, Succession};
 pub use table_files::TableFiles;
 
 /// Evidence that the log, a file or the topic is not what it should be. Any other error only means that it could

@@ -110,7 +110,7 @@ impl Search<'_> {
     ) -> Result<Found, Refusal> {
         let contents = outside.contents().await?;
         let whole: BTreeSet<_> =
-            contents.iter().filter(|file| !file.has_deletes()).map(|file| file_name(&file.location)).collect();
+            contents.iter().filter(|file| !file.has_foreign_deletes()).map(|file| file_name(&file.location)).collect();
         let tracked = &self.table.files(kind).segments;
         let is_intact = |path: &String| {
             tracked.get(path).is_some_and(|stored| stored.seq > outside.through() || whole.contains(file_name(path)))

@@ -8,21 +8,18 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use roaring::RoaringTreemap;
 use stoplog_catalog::{Catalogs, Metadata};
-use stoplog_model::schema::{Field, Schema, Type};
-use stoplog_model::segment::TableKind;
+use stoplog_model::schema::Schema;
+use stoplog_model::segment::{FileKind, TableKind};
 use stoplog_model::state::{Home, Supervisor};
 use stoplog_model::{Refusal, Seq};
 use stoplog_warehouse::{TableFile, TableStore, Warehouse};
 
 use crate::segments::{Columns, SegmentCopies, unavailable};
 
-/// Iceberg's ids for the two columns of a file of position deletes.
-const DELETED_FILE_ID: i32 = 2_147_483_546;
-const DELETED_POSITION_ID: i32 = 2_147_483_545;
-
 pub enum TableFiles {
     Own(Warehouse),
-    Outside(BTreeMap<TableKind, OutsideFiles>),
+    /// The cluster's warehouse has the files that no snapshot lists.
+    Outside(BTreeMap<TableKind, OutsideFiles>, Option<Warehouse>),
 }
 
 /// A table as its catalog had it when it was opened.
@@ -45,14 +42,17 @@ impl TableFiles {
             let store = catalogs.store_of(name, &loaded, &table.home.location).await?;
             tables.insert(kind, OutsideFiles { store, metadata: loaded.metadata });
         }
-        Ok(Some(Self::Outside(tables)))
+        Ok(Some(Self::Outside(tables, None)))
     }
 
     /// The store that has the segment which the log calls `path`, and its path there.
     pub(crate) fn find(&self, path: &str) -> (Warehouse, String) {
         match self {
             Self::Own(warehouse) => (warehouse.clone(), path.into()),
-            Self::Outside(tables) => (tables[&TableKind::of(path)].store.home.clone(), Home::path_of(path)),
+            Self::Outside(_, Some(warehouse)) if !FileKind::of(path).is_in_snapshots() => {
+                (warehouse.clone(), path.into())
+            }
+            Self::Outside(tables, _) => (tables[&TableKind::of(path)].store.home.clone(), Home::path_of(path)),
         }
     }
 
@@ -64,7 +64,7 @@ impl TableFiles {
     pub(crate) fn outside_table(&self, kind: TableKind) -> Option<&OutsideFiles> {
         match self {
             Self::Own(_) => None,
-            Self::Outside(tables) => tables.get(&kind),
+            Self::Outside(tables, _) => tables.get(&kind),
         }
     }
 }
@@ -108,11 +108,7 @@ impl OutsideFiles {
     }
 
     async fn deleted_positions(&self, copies: &SegmentCopies, file: &TableFile) -> Result<RoaringTreemap, Refusal> {
-        let fields = vec![
-            Field { id: DELETED_FILE_ID, ..Field::declared("file_path", Type::String) },
-            Field { id: DELETED_POSITION_ID, ..Field::declared("pos", Type::Long) },
-        ];
-        let (schema, mut deleted) = (Arc::new(Schema { fields, ..Schema::default() }), RoaringTreemap::new());
+        let (schema, mut deleted) = (Arc::new(Schema::of_position_deletes()), RoaringTreemap::new());
         for deletes in &file.position_deletes {
             let location = file.location.clone();
             let add = move |deleted: &mut RoaringTreemap, batch: &RecordBatch| {

@@ -26,6 +26,7 @@ const TYPES_OF_FORMAT_2 = {
   Changes: "supervisor-undeleted,first-matches-found,tasks-scaled",
   Nodes: "worker-faulted,worker-recovered",
   Upkeep: "rewrite-requested",
+  "Keyed tables": "resolved",
   Catalogs: "table-attached table-fitted committed files-released table-halted table-accepted",
 };
 

@@ -1,5 +1,6 @@
 //! The Raft node, the decider, the leader's duties and the HTTP API.
 
+mod change;
 mod config;
 mod consensus;
 mod decider;

@@ -313,6 +313,16 @@ pub enum Event {
     TableAccepted {
         reason: String,
     },
+
+    /// A keyed table has taken the changes that events up to `through` published.
+    Resolved {
+        task: TaskId,
+        through: Seq,
+        resolution: Resolution,
+        /// The files of deleted keys that the new ones include, and those that are past `keep_deletes`.
+        merged: Vec<String>,
+        expired: Vec<String>,
+    },
 }
 
 impl Event {
@@ -355,6 +365,7 @@ impl Event {
             | Self::Stopped { task, .. }
             | Self::OffsetsMissed { task }
             | Self::Compacted { task, .. }
+            | Self::Resolved { task, .. }
             | Self::DeadLettersRetried { task, .. } => std::slice::from_ref(task),
             _ => &[],
         }
@@ -423,6 +434,26 @@ pub enum Work {
     Retry {
         inputs: Vec<String>,
     },
+    /// Applies to a keyed table the changes that events up to `through` published.
+    Resolve {
+        through: Seq,
+        /// Files of deleted keys to merge into its new one.
+        merged: Vec<String>,
+        /// Those that it is to do without.
+        expired: Vec<String>,
+    },
+}
+
+/// What some changes do to a keyed table's files.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resolution {
+    /// The new rows.
+    pub segments: Vec<Segment>,
+    /// For each file that has lost rows, all of its position deletes so far.
+    pub deletes: BTreeMap<String, Segment>,
+    /// The files that have lost their last rows.
+    pub emptied: Vec<String>,
+    pub deleted_keys: Vec<Segment>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

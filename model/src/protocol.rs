@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::{AtEnd, Flow, PauseReason, Rescued, Work, words};
+use crate::event::{AtEnd, Flow, PauseReason, Rescued, Resolution, Work, words};
 use crate::format::is_default;
 use crate::schema::{Field, Layout, Schema};
 use crate::segment::{Segment, TableKind};
 use crate::span::Landmarks;
 use crate::spec::{Identifier, StoredSpec};
-use crate::state::{Home, Parent, Phase, State, Supervisor};
+use crate::state::{Home, Parent, Phase, Recreations, State, StoredSegment, Supervisor, Table};
 use crate::{ClusterId, Code, CountedSpan, Epoch, Incarnation, Offsets, Partition, Seq, TaskId};
 
 pub const WORKER_ROUTE: &str = "/internal/worker";
@@ -84,6 +84,7 @@ pub enum TaskAsk {
     Publish(Offer),
     /// Fields that the task found in records.
     Propose(Vec<Field>),
+    Resolved(Resolution),
     /// One output for each list of inputs, in their order.
     Compacted(Vec<Segment>),
     Retried {
@@ -241,8 +242,50 @@ impl Supervisor {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Duty {
     Read(Reading),
-    Compact { table: TableKind, inputs: Vec<Vec<Segment>> },
-    Retry { inputs: Vec<Segment> },
+    Compact {
+        table: TableKind,
+        inputs: Vec<Vec<Segment>>,
+        /// The position deletes of those that have any, by path.
+        #[serde(default, skip_serializing_if = "is_default")]
+        deletes: BTreeMap<String, Segment>,
+    },
+    Retry {
+        inputs: Vec<Segment>,
+    },
+    Resolve(Resolving),
+}
+
+/// A keyed table's files, and the changes to apply to them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resolving {
+    /// In the order of the log.
+    pub changes: Vec<Segment>,
+    /// Each file of rows, with its position deletes.
+    pub rows: Vec<(Segment, Option<Segment>)>,
+    /// Oldest first.
+    pub deleted_keys: Vec<Segment>,
+    /// Those of them to merge into the new one.
+    pub merged: Vec<Segment>,
+    pub recreations: Recreations,
+}
+
+impl Resolving {
+    fn of(table: &Table, through: Seq, merged: &[String], expired: &[String]) -> Option<Self> {
+        let keyed = table.keyed.as_ref()?;
+        let with_deletes =
+            |stored: &Arc<StoredSegment>| (stored.segment.clone(), table.deletes_of(&stored.segment.path).cloned());
+        let mut remembered: Vec<_> =
+            keyed.deleted_keys.values().filter(|stored| !expired.contains(&stored.segment.path)).collect();
+        remembered.sort_by_key(|stored| stored.seq);
+        let deleted_keys: Vec<_> = remembered.into_iter().map(|stored| stored.segment.clone()).collect();
+        Some(Self {
+            changes: keyed.changes_through(through).cloned().collect(),
+            rows: table.rows.segments.values().map(with_deletes).collect(),
+            merged: deleted_keys.iter().filter(|file| merged.contains(&file.path)).cloned().collect(),
+            deleted_keys,
+            recreations: keyed.recreations.clone(),
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -291,9 +334,14 @@ impl Assignment {
                 })
             }
             Work::Compact { table, inputs } => {
+                let deletes_of = |path: &String| Some((path.clone(), supervisor.table.deletes_of(path)?.clone()));
+                let deletes = inputs.iter().flatten().filter_map(deletes_of).collect();
                 let inputs =
                     inputs.iter().map(|paths| supervisor.table.files(*table).current(paths)).collect::<Option<_>>()?;
-                Duty::Compact { table: *table, inputs }
+                Duty::Compact { table: *table, inputs, deletes }
+            }
+            Work::Resolve { through, merged, expired } => {
+                Duty::Resolve(Resolving::of(&supervisor.table, *through, merged, expired)?)
             }
             Work::Retry { inputs } => Duty::Retry { inputs: supervisor.table.dead_letters.current(inputs)? },
         };

@@ -52,6 +52,38 @@ pub struct Segment {
     pub partition: TablePartition,
 }
 
+/// What a file that a task writes holds. The end of its name says which.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FileKind {
+    /// Rows or dead letters.
+    Records,
+    /// The next three are of keyed tables.
+    Changes,
+    PositionDeletes,
+    DeletedKeys,
+}
+
+impl FileKind {
+    pub fn of(path: &str) -> Self {
+        let keyed = [Self::Changes, Self::PositionDeletes, Self::DeletedKeys];
+        keyed.into_iter().find(|content| path.ends_with(content.ending())).unwrap_or(Self::Records)
+    }
+
+    pub fn ending(self) -> &'static str {
+        match self {
+            Self::Records => ".parquet",
+            Self::Changes => ".changes.parquet",
+            Self::PositionDeletes => ".deletes.parquet",
+            Self::DeletedKeys => ".keys.parquet",
+        }
+    }
+
+    /// Whether snapshots list such files. The others stay in the cluster's warehouse, wherever their table is.
+    pub fn is_in_snapshots(self) -> bool {
+        matches!(self, Self::Records | Self::PositionDeletes)
+    }
+}
+
 /// Tells table partitions apart without holding their values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct TablePartition {
@@ -124,7 +156,7 @@ pub fn is_misnamed(metadata: &str) -> bool {
     metadata.rsplit('/').nth(1) != Some(VERSIONS)
 }
 
-/// What one event did to a table's files.
+/// What one event did to a table's files, position deletes among them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TableChange {
     pub added: Vec<Segment>,

@@ -155,6 +155,8 @@ fn detail(status: &SupervisorStatus) -> Page {
         ("Complete through", Some(or_dash(status.complete_through))),
         ("Last published", status.published_at.map(|time| time.to_string())),
         ("Rows", Some(format!("{} in {}", count(status.rows), counted(table.segments as u64, "file")))),
+        ("Key", list(&table.key)),
+        ("Unresolved", (table.unresolved > 0).then(|| counted(table.unresolved, "change"))),
         ("Written", Some(size(status.bytes))),
         ("Dead letters", letters),
         ("Tombstones", (status.tombstones > 0).then(|| count(status.tombstones))),

@@ -9,15 +9,16 @@ use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
 use futures::{StreamExt, stream};
-use roaring::RoaringTreemap;
+use roaring::{RoaringBitmap, RoaringTreemap};
 use stoplog_model::schema::Schema;
 use stoplog_model::segment::{Segment, TableKind};
 use stoplog_model::wording::{count, counted};
 use stoplog_model::{Hash, Offset, Seq, Span};
-use stoplog_warehouse::{Warehouse, read_segment};
+use stoplog_warehouse::{Warehouse, read_position_deletes, read_segment, rows_at};
 use tempfile::NamedTempFile;
 
 use super::fan_in::topic_runs;
+use super::keyed::LiveRows;
 use super::ledger::{File, LaneId, Ledger, Run};
 use super::topic::Comparison;
 use super::{about, fingerprint};
@@ -102,12 +103,13 @@ pub struct Tally<'a> {
 /// By `_topic`, or under None in a table of one topic.
 pub type Tallies<'a> = BTreeMap<Option<String>, Tally<'a>>;
 
-/// `ledger` is the one that has the table's files.
+/// `ledger` is the one that has the table's files. `live` is for a keyed table.
 pub async fn check(
     tables: &TableFiles,
     ledger: &Ledger,
     schema: &Schema,
     tallies: &mut Tallies<'_>,
+    mut live: Option<&mut LiveRows>,
     progress: Progress,
 ) -> Result<()> {
     let fetch =
@@ -116,16 +118,23 @@ pub async fn check(
     let mut copies = stream::iter(files.clone()).map(fetch).buffered(DOWNLOADS_AHEAD);
     let mut meter = (progress.meter)("checking files", Some(files.len() as u64));
     let (mut unpacked, letters) = (0, schema.of_dead_letters());
-    let compares = tallies.values().any(|tally| tally.comparison.is_some());
+    let compares = live.is_some() || tallies.values().any(|tally| tally.comparison.is_some());
     for file in files {
         let (copy, checksum) = copies.next().await.expect("there is a download for each file")??;
         let location = tables.location(&file.segment.path);
         let fault = |problem| Fault(format!("{location}, added by event {}, {problem}", file.added));
         check_bytes(&file.segment, copy.as_file().metadata()?.len(), checksum).map_err(fault)?;
         let schema = if file.table == TableKind::Rows { schema } else { &letters };
+        let deleted = deleted_positions(tables, file).await?;
         let mut rows = 0;
         for batch in batches(copy.path(), schema, compares).map_err(fault)? {
-            let batch = batch.map_err(fault)?;
+            let mut batch = batch.map_err(fault)?;
+            let first = rows as u32;
+            rows += batch.num_rows() as u64;
+            if let Some(live) = live.as_mut().filter(|_| file.table == TableKind::Rows) {
+                batch = rows_at(&batch, first, |row| !deleted.contains(row))?;
+                ensure!(live.add(&batch)?, fault("holds a row whose key has another".into()));
+            }
             for (topic, run) in topic_runs(&batch, schema) {
                 let foreign =
                     || fault(format!("holds rows of the topic {:?}, which was never read", topic.unwrap_or_default()));
@@ -136,7 +145,6 @@ pub async fn check(
                     comparison.prints.note(prints, schema.item_column().is_some())?;
                 }
             }
-            rows += batch.num_rows() as u64;
         }
         ensure!(rows == file.segment.rows, fault(format!("holds {rows} rows, and should hold {}", file.segment.rows)));
         unpacked += rows;
@@ -150,6 +158,20 @@ pub async fn check(
         holdings.check_counts(ledger).map_err(|problem| Fault(about(topic.as_deref(), &problem)))?;
     }
     Ok(())
+}
+
+async fn deleted_positions(tables: &TableFiles, file: &File) -> Result<RoaringBitmap> {
+    let Some((deletes, added)) = &file.deletes else { return Ok(RoaringBitmap::new()) };
+    let (copy, checksum) = download(tables.find(&deletes.path), deletes.path.clone(), *added).await?;
+    let fault = |problem| Fault(format!("{}, added by event {added}, {problem}", tables.location(&deletes.path)));
+    check_bytes(deletes, copy.as_file().metadata()?.len(), checksum).map_err(fault)?;
+    let positions = read_position_deletes(copy.path())?;
+    let are_of_file = positions.max().is_some_and(|last| u64::from(last) < file.segment.rows);
+    ensure!(
+        are_of_file && positions.len() == deletes.rows,
+        fault(format!("should name {} rows of its file", deletes.rows))
+    );
+    Ok(positions)
 }
 
 async fn download((store, there): (Warehouse, String), path: String, added: Seq) -> Result<(NamedTempFile, Hash)> {
@@ -236,7 +258,7 @@ impl Holdings {
             for (index, run @ Run { counted, events: (published, _), .. }) in lane.runs.iter().enumerate() {
                 let [records, letters] =
                     [&held.rows, &held.dead_letters].map(|set| set.range_cardinality(bits(counted.span())));
-                if ledger.last_release > *published
+                if ledger.may_lack_records_of(*published)
                     && records + letters <= counted.records_with_rows() + counted.dead_letters
                 {
                     continue;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use stoplog_model::event::{Event, Flow};
+use stoplog_model::event::{Event, Flow, Resolution};
 use stoplog_model::segment::{Segment, TableKind};
 use stoplog_model::spec::StoredSpec;
 use stoplog_model::state::Supervisor;
@@ -39,6 +39,8 @@ pub struct File {
     pub segment: Segment,
     pub table: TableKind,
     pub added: Seq,
+    /// Its position deletes, and the event that added them.
+    pub deletes: Option<(Segment, Seq)>,
 }
 
 pub struct Ledger {
@@ -59,6 +61,8 @@ pub struct Ledger {
     /// The last event that left files to other writers.
     pub last_release: Seq,
     pub shared: Shared,
+    /// Its blocks hold changes, and only a resolver's files are of rows.
+    is_keyed: bool,
     /// Dead letters that a retry filtered.
     pub retry_filtered: u64,
 }
@@ -87,6 +91,7 @@ impl Ledger {
             last_retry: 0,
             last_release: 0,
             shared: Shared::default(),
+            is_keyed: spec.is_keyed(),
             retry_filtered: 0,
         }
     }
@@ -134,7 +139,9 @@ impl Ledger {
                     self.lanes.entry((self.epoch, *partition)).or_default().add(run);
                 }
                 let sum = |count: fn(&CountedSpan) -> u64| spans.values().map(count).map(u128::from).sum();
-                self.add_files(TableKind::Rows, segments, sum(|span| span.rows), seq)?;
+                if !self.is_keyed {
+                    self.add_files(TableKind::Rows, segments, sum(|span| span.rows), seq)?;
+                }
                 self.add_files(TableKind::DeadLetters, dead_letters, sum(|span| span.dead_letters), seq)?;
             }
             Event::Compacted { table, merges, .. } => {
@@ -158,6 +165,7 @@ impl Ledger {
                 self.expired_rows = self.expired_rows.saturating_add(rows.try_into().unwrap_or(u64::MAX));
                 self.last_expiry = seq;
             }
+            Event::Resolved { resolution, .. } => self.resolve(resolution, seq)?,
             Event::TableAttached { table, home, .. } => self.attach(*table, &home.uuid, seq),
             Event::FilesReleased { paths, unused, .. } => self.release_files(&[&paths[..], unused].concat(), seq),
             Event::FilesCondemned { paths, .. } => paths
@@ -166,6 +174,22 @@ impl Ledger {
             _ => {}
         }
         Ok(())
+    }
+
+    fn resolve(&mut self, resolution: &Resolution, seq: Seq) -> Result<(), String> {
+        self.remove_files(TableKind::Rows, &resolution.emptied, seq)?;
+        for (path, deletes) in &resolution.deletes {
+            let file = self.files.get_mut(path).ok_or_else(|| format!("{path} is not in the table"))?;
+            let grows = file.live_rows() > file.segment.rows.saturating_sub(deletes.rows);
+            require(grows, || format!("the position deletes of {path} do not grow"))?;
+            file.deletes = Some((deletes.clone(), seq));
+        }
+        self.add_files(TableKind::Rows, &resolution.segments, rows_in(&resolution.segments), seq)
+    }
+
+    /// Whether some of the records that were published by event `seq` may rightly be in none of its files.
+    pub fn may_lack_records_of(&self, seq: Seq) -> bool {
+        self.is_keyed || self.last_release > seq
     }
 
     /// The last event after which Stoplog's own files lack some rows.
@@ -202,17 +226,18 @@ impl Ledger {
         let held = rows_in(segments);
         require(held == rows, || format!("its new files hold {held} records, and should hold {rows}"))?;
         for segment in segments {
-            let known = self.files.insert(segment.path.clone(), File { segment: segment.clone(), table, added });
+            let known =
+                self.files.insert(segment.path.clone(), File { segment: segment.clone(), table, added, deletes: None });
             require(known.is_none(), || format!("{} is added twice", segment.path))?;
         }
         Ok(())
     }
 
-    /// Returns the rows that they held.
+    /// Returns the live rows that they held.
     fn remove_files(&mut self, table: TableKind, paths: &[String], seq: Seq) -> Result<u128, String> {
         self.shared.note_replaced(paths, seq);
         let remove = |path: &String| match self.files.remove(path) {
-            Some(file) if file.table == table => Ok(u128::from(file.segment.rows)),
+            Some(file) if file.table == table => Ok(u128::from(file.live_rows())),
             _ => Err(format!("{path} is not in the table")),
         };
         paths.iter().map(remove).sum()
@@ -247,6 +272,11 @@ impl Ledger {
         }
     }
 
+    pub fn has_file(&self, path: &str) -> bool {
+        let mut deletes = self.files.values().filter_map(|file| file.deletes.as_ref());
+        self.files.contains_key(path) || deletes.any(|(deletes, _)| deletes.path == path)
+    }
+
     pub fn has_published(&self, lane: LaneId, offset: Offset) -> bool {
         self.lanes.get(&lane).is_some_and(|lane| lane.find(offset).is_some())
     }
@@ -276,6 +306,12 @@ impl Ledger {
             count(self.unpaid().map(|(_, span)| span.len()).sum()),
             count(self.gap_offsets),
         )
+    }
+}
+
+impl File {
+    pub fn live_rows(&self) -> u64 {
+        self.segment.rows.saturating_sub(self.deletes.as_ref().map_or(0, |(deletes, _)| deletes.rows))
     }
 }
 

@@ -3,6 +3,7 @@
 mod fan_in;
 mod files;
 mod fingerprint;
+mod keyed;
 mod ledger;
 mod outside;
 mod readings;
@@ -21,7 +22,7 @@ use stoplog_config::Secret;
 use stoplog_config::connection::Connections;
 use stoplog_kafka::Brokers;
 use stoplog_model::event::Event;
-use stoplog_model::state::State;
+use stoplog_model::state::{State, Supervisor};
 use stoplog_model::wording::{counted, list};
 use stoplog_model::{Head, Record, Seq};
 use stoplog_warehouse::Warehouse;
@@ -29,6 +30,7 @@ use tokio::time::sleep;
 
 use self::fan_in::Feeder;
 use self::files::{Holdings, Missing, Tallies, Tally};
+use self::keyed::{LiveRows, Recomputation};
 use self::ledger::Ledger;
 use self::outside::Untracked;
 use self::topic::Comparison;
@@ -257,7 +259,8 @@ impl Audit<'_> {
             ledger.agrees_with(supervisor).map_err(|problem| Fault(about(topic.as_deref(), &problem)))?;
             let is_wanted = only.is_none_or(|only| only == source.topic);
             findings.extend(is_wanted.then(|| about(topic.as_deref(), &ledger.describe())));
-            let comparison = match self.checks.files && self.checks.against_kafka && is_wanted && !is_deleted {
+            let is_compared = self.checks.files && self.checks.against_kafka && !owner.spec.is_keyed();
+            let comparison = match is_compared && is_wanted && !is_deleted {
                 true => Some(Comparison::begin(ledger, source, self.checks, &self.kafka).await?),
                 false => None,
             };
@@ -271,7 +274,8 @@ impl Audit<'_> {
             None => (TableFiles::Own(self.warehouse()?), Untracked::default()),
         };
         (self.progress.note)(format!("checking {} of {name}", counted(ledger.files.len() as u64, "file")));
-        files::check(&tables, ledger, &owner.table.schema, &mut tallies, self.progress).await?;
+        let mut live = LiveRows::of(owner);
+        files::check(&tables, ledger, &owner.table.schema, &mut tallies, live.as_mut(), self.progress).await?;
         findings.push(Holdings::describe(&tallies, ledger));
         findings.extend(untracked.check(&tables, ledger, &owner.table.schema, &tallies).await?);
         for (topic, Tally { holdings, comparison, .. }) in tallies {
@@ -287,7 +291,20 @@ impl Audit<'_> {
                 })?;
             findings.extend(compared.iter().map(|finding| about(topic.as_deref(), finding)));
         }
+        if let Some(live) = live.filter(|_| self.checks.against_kafka) {
+            findings.extend(self.recompute(owner, live).await?);
+        }
         Ok(findings)
+    }
+
+    /// A key's last change may be in any of the table's topics, so all are read.
+    async fn recompute(&self, owner: &Supervisor, live: LiveRows) -> Result<Vec<String>> {
+        let mut recomputation = Recomputation::new(live, self.checks, &self.kafka, self.progress);
+        for feeder in self.feeders(owner) {
+            let with_table = Supervisor { table: owner.table.clone(), ..feeder.supervisor.clone() };
+            recomputation.read(&with_table, &feeder).await?;
+        }
+        recomputation.compare()
     }
 
     fn warehouse(&self) -> Result<Warehouse> {
@@ -307,7 +324,7 @@ impl Audit<'_> {
             bail!(Fault(format!("{name}: {missing}, unless it was replaced after this export was made")));
         }
         self.read_events().await?;
-        if self.ledgers.get(name).is_some_and(|ledger| ledger.files.contains_key(&missing.path)) {
+        if self.ledgers.get(name).is_some_and(|ledger| ledger.has_file(&missing.path)) {
             bail!(Fault(format!("{name}: {missing}")));
         }
         Ok(())

@@ -77,7 +77,8 @@ impl Untracked {
         self.is_rewriting |= !leaving.is_empty();
         for file in table.contents().await? {
             let name = file_name(&file.location);
-            let is_vouched_for = leaving.contains(name) || (!file.has_deletes() && unseen.remove(name).is_some());
+            let is_vouched_for =
+                leaving.contains(name) || (!file.has_foreign_deletes() && unseen.remove(name).is_some());
             if !is_vouched_for {
                 self.files.push((kind, file));
             }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use anyhow::{Error, Result, bail};
+use arrow_array::RecordBatch;
 use stoplog_decode::{Decoder, Pushed, Rules, Setup};
 use stoplog_model::Epoch;
 use stoplog_model::message::Message;
@@ -58,6 +59,24 @@ impl<'a> Rereader<'a> {
         Ok(records)
     }
 
+    /// The changes that `records` give a keyed table, and the schema that they were decoded for.
+    pub fn changes(
+        &mut self,
+        reading: Reading,
+        epoch: Epoch,
+        records: &[Message],
+    ) -> Result<(&'a Schema, Vec<RecordBatch>)> {
+        let (schema, mut batches) = (self.readings.get(reading).1, Vec::new());
+        let decoder = self.decoder(reading, Rules::Current)?;
+        decoder.set_epoch(epoch);
+        let keep = |batch| {
+            batches.push(batch);
+            Ok(())
+        };
+        push_all(decoder, schema, records, keep)?;
+        Ok((schema, batches))
+    }
+
     fn decoder(&mut self, reading: Reading, rules: Rules) -> Result<&mut Decoder> {
         let (spec, schema) = self.readings.get(reading);
         Ok(match self.decoders.entry((reading, rules)) {
@@ -71,8 +90,14 @@ impl<'a> Rereader<'a> {
     }
 }
 
-fn decode(decoder: &mut Decoder, schema: &Schema, records: &[Message]) -> Result<Vec<(Pushed, Fingerprint)>> {
-    let (mut outcomes, mut prints) = (Vec::with_capacity(records.len()), Vec::new());
+/// Hands the rows to `take`, and returns what became of each record.
+fn push_all(
+    decoder: &mut Decoder,
+    schema: &Schema,
+    records: &[Message],
+    mut take: impl FnMut(RecordBatch) -> Result<()>,
+) -> Result<Vec<Pushed>> {
+    let mut outcomes = Vec::with_capacity(records.len());
     while outcomes.len() < records.len() {
         decoder.push_many(&records[outcomes.len()..], ROW_BYTES_MAX, &mut outcomes);
         if let Some(Pushed::Unavailable(cause)) = outcomes.last() {
@@ -84,12 +109,16 @@ fn decode(decoder: &mut Decoder, schema: &Schema, records: &[Message]) -> Result
             decoder.set_schema(schema);
         }
         if outcomes.len() == records.len() || decoder.buffered_bytes() >= ROW_BYTES_MAX {
-            let batch = decoder.take_rows();
-            prints.extend(
-                batch.map(|batch| fingerprint::of_batch(&batch, TableKind::Rows)).transpose()?.unwrap_or_default(),
-            );
+            decoder.take_rows().map(&mut take).transpose()?;
         }
     }
+    Ok(outcomes)
+}
+
+fn decode(decoder: &mut Decoder, schema: &Schema, records: &[Message]) -> Result<Vec<(Pushed, Fingerprint)>> {
+    let mut prints = Vec::new();
+    let note = |batch| fingerprint::of_batch(&batch, TableKind::Rows).map(|more| prints.extend(more));
+    let outcomes = push_all(decoder, schema, records, note)?;
     let mut prints = prints.into_iter();
     let with_print = |pushed: Pushed| {
         let print = prints.by_ref().take(pushed.rows()).fold(0, Fingerprint::wrapping_add);

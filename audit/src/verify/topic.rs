@@ -45,7 +45,7 @@ struct Rowless {
     filtered: u64,
 }
 
-fn still_in_kafka(ledger: &Ledger, seen: &Snapshot) -> Result<BTreeMap<LaneId, Span>, Fault> {
+pub(super) fn still_in_kafka(ledger: &Ledger, seen: &Snapshot) -> Result<BTreeMap<LaneId, Span>, Fault> {
     let mut spans = BTreeMap::new();
     for (id @ (epoch, partition), lane) in &ledger.lanes {
         let topic_id = &ledger.topic_ids[epoch];

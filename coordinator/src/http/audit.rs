@@ -13,7 +13,7 @@ use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use stoplog_audit::Trail;
+use stoplog_audit::{Succession, Trail};
 use stoplog_client::THROUGH;
 use stoplog_model::api::{EventQuery, Explanation, Fate, StateSummary, Verification};
 use stoplog_model::command::Command;
@@ -114,6 +114,10 @@ async fn explain(State(node): Shared, Named(name): Named, Query(query): Query<Ex
         let earlier = trail.earlier_epoch();
         let may_be_filtered = trail.may_be_filtered();
         let mut explanation = trail.explain(&supervisor.table, &node.copies, &files).await?;
+        if supervisor.spec.is_keyed() && matches!(explanation.fate, Fate::NoRecord | Fate::Filtered) {
+            let in_kafka = crate::change::in_kafka(&node.topics, supervisor, &explanation).await;
+            Succession { supervisor, files: &files, copies: &node.copies }.settle(&mut explanation, in_kafka).await?;
+        }
         if may_be_filtered && explanation.fate == Fate::NoRecord {
             crate::filtered::settle(&node.topics, &supervisor.spec, &mut explanation).await;
         }

@@ -195,6 +195,8 @@ fn of_supervisor(scrape: &mut Scrape, supervisor: &Supervisor, sources: &[&Super
         ("last_publish_timestamp_seconds", "When it last published.", seconds(status.published_at)),
         ("segments", "Data files in the table.", count(status.table.segments as u64)),
         ("projection_behind", "Changes that the Iceberg table does not show yet.", count(status.table.behind as u64)),
+        ("unresolved_changes", "Changes that wait to be applied to a keyed table.", count(status.table.unresolved)),
+        ("deleted_rows", "Rows in a keyed table's files that position deletes hide.", count(status.table.deleted_rows)),
         ("tasks", "Unfinished reading tasks.", count(status.tasks.len() as u64)),
         (
             "backfill_owed_offsets",

@@ -105,6 +105,10 @@ impl Node {
     pub(super) async fn table_files(&self, supervisor: &Supervisor) -> Result<TableFiles, Refusal> {
         let outside = TableFiles::outside(supervisor, &self.catalogs).await;
         let outside = outside.map_err(|error| Code::WarehouseUnavailable.because(error.to_string()))?;
-        outside.map_or_else(|| Ok(TableFiles::Own(self.store.warehouse()?.clone())), Ok)
+        let warehouse = self.store.warehouse()?.clone();
+        Ok(match outside {
+            Some(TableFiles::Outside(tables, _)) => TableFiles::Outside(tables, Some(warehouse)),
+            _ => TableFiles::Own(warehouse),
+        })
     }
 }

@@ -80,7 +80,9 @@ impl Board {
             return watch.timeline.complete_through(supervisor, now);
         }
         let matched = watch.matched_through(supervisor, now);
-        let children = state.matching_children(supervisor).map(|child| self.complete_through(state, child, now));
+        let children = state
+            .matching_children(supervisor)
+            .map(|child| self.complete_through(state, &state.with_table(child), now));
         children.fold(matched, Option::min)
     }
 

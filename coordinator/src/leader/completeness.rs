@@ -57,7 +57,7 @@ impl Timeline {
 
     /// The index of the latest look that is accounted for.
     fn accounted(&self, supervisor: &Supervisor) -> Option<usize> {
-        let frontier = Some(supervisor.source.frontier()).filter(|_| self.epoch == supervisor.source.epoch)?;
+        let frontier = supervisor.resolved_frontier().filter(|_| self.epoch == supervisor.source.epoch)?;
         self.looks.iter().rposition(|look| reaches(&frontier, &look.high))
     }
 

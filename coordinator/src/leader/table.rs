@@ -166,7 +166,7 @@ impl TableDuties {
             layout,
             changes: table.unprojected.iter().map(|(_, change)| change.clone()).collect(),
             seq: state.head.seq,
-            offsets: supervisor.source.cursor.clone(),
+            offsets: supervisor.shown_offsets(),
             complete_through,
             now,
             keep_snapshots: supervisor.spec.table.keep_snapshots.0,

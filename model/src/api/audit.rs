@@ -99,10 +99,14 @@ words!(
         Owed,
         NotYetRead,
         BeforeStart,
-        /// Published, and since deleted from its outside table by another writer.
+        /// Published, and its key has since been deleted; or another writer has deleted it from its outside table.
         Deleted,
         /// Published, and no row: `where` kept none, or `split` found none.
         Filtered,
+        /// Published, and a later record of its key is the row of its keyed table.
+        Replaced,
+        /// Published, and yet to be applied to its keyed table.
+        Unresolved,
     }
 );
 
@@ -124,6 +128,16 @@ pub struct Explanation {
     pub spec_version: Option<u32>,
     /// The events that moved it, oldest first.
     pub events: Vec<Value>,
+    /// In a keyed table, the record that is now the last of its key, if that is another one.
+    #[serde(default)]
+    pub by: Option<RecordPlace>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RecordPlace {
+    pub topic: String,
+    pub partition: Partition,
+    pub offset: Offset,
 }
 
 /// The result of `stoplog verify`, to be stored as an event.

@@ -54,7 +54,7 @@ pub struct SupervisorStatus {
     pub observed_at: Option<Time>,
     pub cursor: Offsets,
     pub partitions: Vec<PartitionStatus>,
-    /// Rows published, less those that `retain` dropped.
+    /// Rows published, less those that `retain` dropped. Of a keyed table, its live rows.
     pub rows: u64,
     /// Dead letters that no retry has repaired.
     pub dead_letters: u64,
@@ -194,6 +194,15 @@ pub struct TableStatus {
     pub identifier: Identifier,
     #[serde(default)]
     pub dead_letters_identifier: Identifier,
+    /// The columns of a keyed table's key, once they are known.
+    #[serde(default)]
+    pub key: Vec<String>,
+    /// Changes that are published, and wait to be applied to a keyed table.
+    #[serde(default)]
+    pub unresolved: u64,
+    /// Rows that its files still hold, and that position deletes hide.
+    #[serde(default)]
+    pub deleted_rows: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -67,7 +67,8 @@ impl Decision<'_> {
         }
         let directory = format!("{}/", table.directory(kind));
         let changing = files.unprojected.iter().flat_map(|(_, change)| change.added.iter().chain(&change.removed));
-        let changing: BTreeSet<_> = changing.map(|segment| &segment.path).collect();
+        let keyed = table.keyed.iter().flat_map(|keyed| keyed.files());
+        let changing: BTreeSet<_> = changing.chain(keyed).map(|segment| &segment.path).collect();
         let unused = |path: &&String| {
             path.starts_with(&directory)
                 && *path != metadata

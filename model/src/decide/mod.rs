@@ -7,6 +7,7 @@ mod control;
 mod family;
 mod files;
 mod group;
+mod keyed;
 mod load;
 mod outside;
 mod publish;
@@ -120,6 +121,7 @@ impl Decision<'_> {
             }
             SourceCommand::Adjust(adjustment) => self.adjust(name, adjustment),
             SourceCommand::Skip { observation, max_backfills } => {
+                keyed::refuse_if_keyed(&self.table(name), "skips")?;
                 plan::skip_by_hand(self, name, observation, *max_backfills)?;
             }
             SourceCommand::NoteTruncated { subject, error } if *subject == self.supervisor(name).subject() => {
@@ -145,7 +147,10 @@ impl Decision<'_> {
     fn run_for_table(&mut self, name: &str, command: &TableCommand) -> Result<(), Refusal> {
         let table = self.state.supervisor(name)?.table.clone();
         match command {
-            TableCommand::RetryDeadLetters => self.request_retry(&table),
+            TableCommand::RetryDeadLetters => {
+                keyed::refuse_if_keyed(&table, "retry of dead letters")?;
+                self.request_retry(&table);
+            }
             TableCommand::Rewrite => self.request_rewrite(&table)?,
             TableCommand::Accept { reason } => self.accept_table(&table, reason)?,
             TableCommand::Upkeep { steady_now } => plan::upkeep(self, name, *steady_now),

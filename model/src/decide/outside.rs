@@ -115,7 +115,7 @@ impl Decision<'_> {
     }
 
     /// What tasks hold is dropped, since the table's location may be gone. The cursor stays, so nothing is lost.
-    fn halt_table(&mut self, table: &Table, error: &str) {
+    pub(super) fn halt_table(&mut self, table: &Table, error: &str) {
         if table.halt.is_some() {
             return;
         }
@@ -140,10 +140,9 @@ impl Decision<'_> {
         if reason.trim().is_empty() {
             return Err(Code::BadRequest.because("rows may be missing from the table, so give a reason for the log"));
         }
-        if table.halt.is_none() {
-            return Err(
-                Code::Conflict.because(format!("{name}: its table is not halted, so there is nothing to accept"))
-            );
+        if table.halt.is_none() || !self.supervisor(name).has_outside_table() {
+            return Err(Code::Conflict
+                .because(format!("{name}: no outside table has halted it, so there is nothing to accept")));
         }
         self.emit(name, Event::TableAccepted { reason: brief(reason) });
         Ok(())

@@ -4,9 +4,10 @@
 use std::collections::BTreeSet;
 
 use super::Decision;
+use super::keyed::check_kind;
 use crate::event::{Event, Flow};
 use crate::protocol::{Offer, SEGMENTS_PER_PUBLISH_MAX, Verdict};
-use crate::segment::{Segment, TableKind, Writer};
+use crate::segment::{FileKind, Segment, TableKind, Writer};
 use crate::spec::ITEMS_MAX;
 use crate::state::{Table, Task};
 use crate::{Code, CountedSpan, Refusal, TaskId};
@@ -64,6 +65,10 @@ impl Decision<'_> {
         }
         self.check_files(&self.table(name), &task, TableKind::Rows, &offer.segments)?;
         self.check_files(&self.table(name), &task, TableKind::DeadLetters, &offer.dead_letters)?;
+        check_kind(
+            if self.table(name).keyed.is_some() { FileKind::Changes } else { FileKind::Records },
+            &offer.segments,
+        )?;
 
         let mut spans = offer.spans.clone();
         spans.retain(|_, span| span.start < span.end);

@@ -2,7 +2,7 @@
 
 use super::Decision;
 use crate::command::Reply;
-use crate::event::{AtEnd, Event, HaltCause, Outcome, PauseReason};
+use crate::event::{AtEnd, Event, HaltCause, Outcome, PauseReason, Work};
 use crate::protocol::{Ending, Report, TaskAsk};
 use crate::span::reaches;
 use crate::state::{Phase, Task};
@@ -18,6 +18,7 @@ impl Decision<'_> {
             TaskAsk::Publish(offer) => return self.publish(id, offer).map(Reply::Verdict),
             TaskAsk::Report { number, report } => self.report(&*live?, *number, report),
             TaskAsk::Propose(fields) => self.take_fields(&live?.supervisor, fields)?,
+            TaskAsk::Resolved(resolution) => self.resolved(&*live?, resolution)?,
             TaskAsk::Compacted(outputs) => self.compacted(&*live?, outputs)?,
             TaskAsk::Retried { segments, dead_letters, filtered, extra_rows } => {
                 self.retried(&*live?, segments, dead_letters, *filtered, *extra_rows)?
@@ -72,6 +73,10 @@ impl Decision<'_> {
             // The spec that said to halt has been replaced, and the new one decides for itself.
             Ending::Halt(error) if task.spec_version != self.supervisor(name).spec_version => {
                 self.end_task(task.id, Outcome::Stopped, error);
+            }
+            Ending::Halt(error) if matches!(task.work, Work::Resolve { .. }) => {
+                self.end_task(task.id, Outcome::Failed, error);
+                self.halt_table(&self.table(name), error);
             }
             Ending::Halt(error) => {
                 self.end_task(task.id, Outcome::Failed, error);

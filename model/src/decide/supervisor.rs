@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Decision, consequences};
+use super::{Decision, consequences, keyed};
 use crate::api::{Applied, Change};
 use crate::event::{Event, Outcome};
 use crate::spec::{Mapping, Spec};
@@ -32,6 +32,7 @@ impl Decision<'_> {
             }
             Some(supervisor) => {
                 check_source(supervisor, spec)?;
+                keyed::check_key_stays(supervisor, spec)?;
                 applied.change = Change::Updated;
                 differences("", &json!(*supervisor.spec), &json!(spec), &mut applied.differences);
                 Event::SpecChanged { spec: spec.clone().into() }

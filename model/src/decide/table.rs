@@ -1,10 +1,11 @@
 //! Changes to a table other than publishing: its schema, compaction and retried dead letters.
 
 use super::Decision;
+use super::keyed::check_kind;
 use super::publish::{invalid, records_with_rows, rows_in};
 use crate::event::{Event, Merge, Outcome, Work};
 use crate::schema::{Field, Layout, Schema};
-use crate::segment::{Segment, TableKind};
+use crate::segment::{FileKind, Segment, TableKind};
 use crate::state::{Table, Task};
 use crate::{Code, Refusal};
 
@@ -15,7 +16,13 @@ impl Decision<'_> {
         if supervisor.has_outside_table() && supervisor.lacks(fields) {
             return Err(Code::WarehouseUnavailable.because("the table's catalog has yet to take the new fields"));
         }
-        self.change_schema(name, supervisor.table.schema.extend_for(&supervisor.spec.table.partition_by, fields));
+        let extended = supervisor.table.schema.extend_for(&supervisor.spec.table.partition_by, fields);
+        match extended.with_key(&supervisor.spec) {
+            Ok(schema) => self.change_schema(name, supervisor.table.schema.succeeded_by(schema)),
+            Err(problem) => {
+                self.halt_table(&supervisor.table, &format!("{problem}; declare the column with another type"))
+            }
+        }
         Ok(())
     }
 
@@ -40,9 +47,10 @@ impl Decision<'_> {
             return Err(invalid("the task is not a compaction"));
         };
         self.check_files(&table, task, *kind, outputs)?;
+        check_kind(FileKind::Records, outputs)?;
         let agrees = |(paths, output): (&Vec<String>, &Segment)| {
             table.files(*kind).current(paths).is_some_and(|inputs| {
-                rows_in(&inputs) == u128::from(output.rows)
+                inputs.iter().map(|input| table.live_rows_in(input)).sum::<u64>() == output.rows
                     && inputs.iter().all(|input| input.partition == output.partition)
             })
         };

@@ -6,6 +6,7 @@
 mod cluster;
 mod family;
 mod group;
+mod keyed;
 mod outside;
 mod slots;
 mod source;
@@ -19,7 +20,7 @@ use std::time::Duration;
 use imbl::Vector;
 
 use crate::event::Event;
-use crate::state::{Gap, Leap, Phase, Scale, Source, State, Supervisor, Table};
+use crate::state::{Changes, Gap, Leap, Phase, Scale, Source, State, Supervisor, Table};
 use crate::{Record, Time};
 
 /// How long an `Idempotency-Key` is recognised, unless more than [`REQUESTS_MAX`] follow it.
@@ -100,6 +101,11 @@ fn apply(state: &mut State, record: &Record) -> Checked {
 
         Event::Halted { cause, error } => source_of(state, record)?.halt(*cause, error),
         Event::EpochOpened { epoch, topic_id, start, reason: _, landmarks } => {
+            let supervisor = supervisor_of(state, record)?;
+            if supervisor.source.epoch > 0 && supervisor.source.topic_id != *topic_id {
+                let topic = supervisor.spec.source.topic.clone();
+                table_of(state, record)?.note_recreation(topic, *epoch);
+            }
             source_of(state, record)?.open_epoch(*epoch, topic_id, start, landmarks)?;
             // What is to be read again is not complete.
             if state.format >= 2 {
@@ -161,6 +167,10 @@ fn apply(state: &mut State, record: &Record) -> Checked {
             let table = table_of(state, record)?;
             table.publish(spans, segments, dead_letters, record)?;
             table.count_rescued(rescued, record.time);
+            if table.keyed.is_some() {
+                let changes = Changes::published(supervisor_of(state, record)?, spans, segments, record.seq);
+                table_of(state, record)?.queue(changes)?;
+            }
             family::count_published(supervisor_of(state, record)?, spans, segments);
         }
 
@@ -185,6 +195,9 @@ fn apply(state: &mut State, record: &Record) -> Checked {
             files.next_expiry = *next_expiry;
         }
         Event::Compacted { task: _, table, merges } => table_of(state, record)?.compact(*table, merges, record)?,
+        Event::Resolved { task: _, through, resolution, merged, expired } => {
+            table_of(state, record)?.resolve(*through, resolution, merged, expired, record)?;
+        }
         Event::RetryRequested {} => table_of(state, record)?.retry_through = Some(record.seq),
         Event::RewriteRequested {} => table_of(state, record)?.rewrite_through = Some(record.seq),
         Event::DeadLettersRetried { task: _, inputs, segments, dead_letters, filtered, extra_rows } => {

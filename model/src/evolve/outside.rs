@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{BrokenInvariant, Checked, require};
 use crate::schema::Schema;
 use crate::segment::{TableChange, TableKind};
-use crate::state::{Files, Home, Outside, Table, Watermark};
+use crate::state::{Files, Home, Keyed, Outside, Table, Watermark};
 use crate::{Record, Time};
 
 impl Table {
@@ -15,6 +15,7 @@ impl Table {
         if is_another && kind == TableKind::Rows {
             // Field ids mean nothing in another table.
             self.schema = Arc::new(Schema { id: self.schema.id + 1, ..Schema::default() });
+            self.keyed = self.keyed.take().map(|keyed| Keyed { recreations: keyed.recreations, ..Keyed::default() });
         }
         let files = self.files_mut(kind);
         if is_another {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{BrokenInvariant, Checked, family, name_in, require, supervisor_of};
 use crate::spec::StoredSpec;
-use crate::state::{Failures, State, Supervisor, Table};
+use crate::state::{Failures, Keyed, State, Supervisor, Table};
 use crate::{Record, Seq};
 
 pub(super) fn create(state: &mut State, id: u64, spec: &StoredSpec, parent: Option<&str>, record: &Record) -> Checked {
@@ -20,7 +20,7 @@ pub(super) fn create(state: &mut State, id: u64, spec: &StoredSpec, parent: Opti
         suspended: false,
         outcomes: [0; 4],
         source: Arc::default(),
-        table: Arc::new(Table::created(id, name, record.seq)),
+        table: Arc::new(Table { keyed: spec.is_keyed().then(Keyed::default), ..Table::created(id, name, record.seq) }),
         avoided_workers: <_>::default(),
         spares_foreign_offsets: state.format >= 2,
         parent: None,

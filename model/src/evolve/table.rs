@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{BrokenInvariant, Checked, require};
 use crate::event::{Merge, Rescued};
 use crate::schema::{Layout, Schema};
-use crate::segment::{Segment, TableChange, TableKind};
+use crate::segment::{FileKind, Segment, TableChange, TableKind};
 use crate::state::{Condemned, Files, StoredSegment, Table};
 use crate::{CountedSpan, Partition, Record, Seq, Time};
 
@@ -51,14 +51,33 @@ impl Table {
         self.counts.filtered += counted(|span| span.filtered);
         self.counts.extra_rows += counted(|span| span.extra_rows);
         self.counts.bytes += segments.iter().map(|segment| segment.bytes).sum::<u64>();
-        self.rows.replace(&[], segments, record)?;
+        // A keyed table's are changes, which wait to be resolved.
+        if self.keyed.is_none() {
+            self.rows.replace(&[], segments, record)?;
+        }
         self.dead_letters.replace(&[], dead_letters, record)
     }
 
     pub(super) fn compact(&mut self, kind: TableKind, merges: &[Merge], record: &Record) -> Checked {
-        merges.iter().try_for_each(|merge| self.files_mut(kind).merge(merge, record))?;
+        merges.iter().try_for_each(|merge| self.merge(kind, merge, record))?;
         self.end_finished_rewrite();
         Ok(())
+    }
+
+    fn merge(&mut self, kind: TableKind, merge: &Merge, record: &Record) -> Checked {
+        let inputs = || merge.inputs.iter().filter_map(|path| self.files(kind).segments.get(path));
+        let level = inputs().map(|stored| stored.level).max().unwrap_or(0).saturating_add(1);
+        let rows: u64 = inputs().map(|stored| self.live_rows_in(&stored.segment)).sum();
+        let removed = match kind {
+            TableKind::Rows => self.remove_rows(&merge.inputs)?,
+            TableKind::DeadLetters => self.dead_letters.remove(&merge.inputs)?,
+        };
+        require(rows == merge.output.rows, "a merged file holds the rows of its inputs")?;
+        self.files_mut(kind).add(
+            TableChange { added: vec![merge.output.clone()], removed, same_rows: true },
+            level,
+            record,
+        )
     }
 
     /// A rewrite or a retry is over once none of the files that it was asked for is left.
@@ -158,22 +177,14 @@ impl Files {
         self.add(TableChange { added: added.to_vec(), removed, same_rows: false }, 0, record)
     }
 
-    fn merge(&mut self, merge: &Merge, record: &Record) -> Checked {
-        let levels = merge.inputs.iter().filter_map(|path| self.segments.get(path)).map(|stored| stored.level);
-        let level = levels.max().unwrap_or(0).saturating_add(1);
-        let removed = self.remove(&merge.inputs)?;
-        require(rows_in(&removed) == merge.output.rows, "a merged file holds the rows of its inputs")?;
-        self.add(TableChange { added: vec![merge.output.clone()], removed, same_rows: true }, level, record)
-    }
-
-    fn remove(&mut self, paths: &[String]) -> Checked<Vec<Segment>> {
+    pub(super) fn remove(&mut self, paths: &[String]) -> Checked<Vec<Segment>> {
         let remove = |path| self.segments.remove(path).map(|stored| stored.segment.clone());
         paths.iter().map(remove).collect::<Option<_>>().ok_or(BrokenInvariant("a file that is removed is in the table"))
     }
 
     /// Adds the new files of `change`, and leaves it for the projection.
-    fn add(&mut self, change: TableChange, level: u8, record: &Record) -> Checked {
-        for segment in &change.added {
+    pub(super) fn add(&mut self, change: TableChange, level: u8, record: &Record) -> Checked {
+        for segment in change.added.iter().filter(|segment| FileKind::of(&segment.path) == FileKind::Records) {
             let stored = StoredSegment { segment: segment.clone(), seq: record.seq, time: record.time, level };
             let former = self.segments.insert(segment.path.clone(), Arc::new(stored));
             require(former.is_none(), "a file is added once")?;

@@ -43,8 +43,14 @@ pub(super) fn assign(state: &mut State, id: TaskId, worker: &str, work: &Work, r
             group.tasks.insert(id);
         }
         None => {
-            let former = table_of(state, record)?.job.replace(id);
-            require(former.is_none(), "a table has one job at a time")?;
+            let table = table_of(state, record)?;
+            require(table.job.replace(id).is_none(), "a table has one job at a time")?;
+            if let Some(keyed) = &mut table.keyed {
+                keyed.has_just_resolved = false;
+                if matches!(work, Work::Resolve { .. }) {
+                    keyed.resolver = Some(worker.into());
+                }
+            }
         }
     }
     cluster::worker(state, worker)?.tasks.insert(id);
@@ -191,6 +197,7 @@ impl Task {
             Work::Read { .. } => {}
             Work::Compact { inputs, .. } => *inputs = Vec::new(),
             Work::Retry { inputs } => *inputs = Vec::new(),
+            Work::Resolve { merged, expired, .. } => (*merged, *expired) = (Vec::new(), Vec::new()),
         }
     }
 }

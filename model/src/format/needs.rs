@@ -4,7 +4,7 @@
 //! saying what it needs.
 
 use super::{Format, is_default};
-use crate::event::{Event, HaltCause};
+use crate::event::{Event, HaltCause, Work};
 use crate::schema::{Transform, Type};
 use crate::spec::{Backfill, Column, Position, Source, Spec, Table, Tasks};
 
@@ -17,7 +17,9 @@ impl Event {
         match self {
             Self::SupervisorCreated { id: _, spec, parent } => spec.format().max(format_2_if(parent.is_some())),
             Self::SpecChanged { spec } => spec.format(),
-            Self::SchemaChanged { schema, layout: _ } => format_2_if(schema.has_topic_column()),
+            Self::SchemaChanged { schema, layout: _ } => {
+                format_2_if(schema.has_topic_column() || !schema.key.is_empty())
+            }
             Self::WorkerJoined { worker: _, incarnation: _, slots: _, version: _, fault } => {
                 format_2_if(fault.is_some())
             }
@@ -48,6 +50,7 @@ impl Event {
             }
             | Self::FilesCondemned { paths: _, deleted_supervisor }
             | Self::FilesDeleted { through: _, deleted_supervisor } => format_2_if(deleted_supervisor.is_some()),
+            Self::Assigned { task: _, worker: _, work } => format_2_if(matches!(work, Work::Resolve { .. })),
             Self::WorkerFaulted { worker: _, fault: _ }
             | Self::WorkerRecovered { worker: _ }
             | Self::SupervisorUndeleted { id: _ }
@@ -56,6 +59,7 @@ impl Event {
             | Self::TasksScaled { from: _, count: _, offsets_per_second: _, reason: _ }
             | Self::TableAttached { table: _, home: _, watermark: _ }
             | Self::TableFitted {}
+            | Self::Resolved { task: _, through: _, resolution: _, merged: _, expired: _ }
             | Self::Committed { table: _, watermark: _, metadata: _, complete_through: _, deleted_supervisor: _ }
             | Self::FilesReleased { table: _, paths: _, unused: _, deleted_supervisor: _ }
             | Self::TableHalted { error: _, deleted_supervisor: _ }
@@ -79,7 +83,6 @@ impl Event {
             | Self::EndOffsetsSet { group: _, tasks: _, offsets: _, then: _ }
             | Self::HoldLifted { group: _ }
             | Self::GroupClosed { group: _ }
-            | Self::Assigned { task: _, worker: _, work: _ }
             | Self::Started { task: _, report: _, offsets: _ }
             | Self::PauseRequested { task: _, until: _ }
             | Self::PauseLifted { task: _ }
@@ -166,6 +169,11 @@ impl Spec {
             upkeep,
             filter,
             drop,
+            key,
+            // These three need `key`.
+            order_by: _,
+            keep_deletes: _,
+            on_unavailable: _,
         } = table;
         let keys = [
             ("source.topics", !topics.is_empty()),
@@ -187,6 +195,7 @@ impl Spec {
             ("table.properties", !properties.is_empty()),
             ("table.upkeep", upkeep.is_some()),
             ("table.where", filter.is_some()),
+            ("table.key", key.is_some()),
             ("table.drop", !drop.is_empty()),
             ("table.partition_by", partition_by.iter().any(|by| matches!(by.transform, Transform::Truncate(_)))),
         ];

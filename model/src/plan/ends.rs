@@ -4,7 +4,7 @@ use crate::decide::Decision;
 use crate::event::{AtEnd, Flow};
 use crate::observation::Observation;
 
-use crate::state::{Group, Supervisor};
+use crate::state::{CHANGES_PER_RESOLUTION, Group, Supervisor};
 use crate::{GroupId, Offset, Offsets, Span, Time};
 
 /// One boundary is being read while the block before it uploads.
@@ -61,7 +61,7 @@ fn next_ends(supervisor: &Supervisor, group: &Group, seen: &Observation) -> (Off
         (stable.min(limit(*partition).unwrap_or(stable)) - end).max(0).unsigned_abs()
     };
     let total: u64 = group.ends.iter().map(available).sum();
-    let size = BOUNDARY_OFFSETS_MAX.min(total);
+    let size = total.min(if supervisor.spec.is_keyed() { CHANGES_PER_RESOLUTION } else { BOUNDARY_OFFSETS_MAX });
     // Each partition gives its share, so that all of them catch up together.
     let share = |entry| (u128::from(available(entry)) * u128::from(size)).div_ceil(u128::from(total.max(1))) as Offset;
     let ends: Offsets = group.ends.iter().map(|entry| (*entry.0, entry.1 + share(entry))).collect();

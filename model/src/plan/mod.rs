@@ -3,6 +3,7 @@
 
 mod ends;
 mod groups;
+mod keyed;
 mod rest;
 mod skip;
 mod spread;
@@ -34,8 +35,9 @@ pub(crate) fn plan(decision: &mut Decision, name: &str, seen: Option<&Observatio
     if !decision.supervisor(name).is_active() {
         return decision.wind_down(name, "its supervisor is not running");
     }
+    let is_lagging = supervisor.table.keyed.as_ref().is_some_and(|keyed| keyed.is_lagging());
     // Without a look at Kafka, no group opens or gets new ends.
-    let seen = seen.filter(|_| supervisor.table_is_ready(now));
+    let seen = seen.filter(|_| supervisor.table_is_ready(now) && !is_lagging);
     if let Some(seen) = seen {
         groups::stop_at_unavailable(decision, name, seen);
         skip::skip_if_behind(decision, name, seen, max_backfills);

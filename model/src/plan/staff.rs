@@ -47,9 +47,18 @@ pub(super) fn assign_spare(decision: &mut Decision, name: &str, work: Work) {
         matches!(work, Work::Retry { .. }) && state.workers.values().any(|worker| worker.format() >= 2);
     let unfit = state.workers.iter().filter(|(_, worker)| needs_format_2 && worker.format() < 2);
     let unfit: Vec<_> = unfit.map(|(name, _)| name).collect();
-    if let Some(worker) = free_worker(state, name, &unfit, false) {
+    let indexed = matches!(work, Work::Resolve { .. }).then(|| worker_with_index(state, name)).flatten();
+    if let Some(worker) = indexed.or_else(|| free_worker(state, name, &unfit, false)) {
         assign(decision, name, worker, work);
     }
+}
+
+/// The worker that last resolved a keyed table, if it can again. Another would first have to read every key.
+fn worker_with_index(state: &State, name: &str) -> Option<String> {
+    let supervisor = &state.supervisors[name];
+    let last = supervisor.table.keyed.as_ref()?.resolver.as_ref()?;
+    let (_, worker) = state.serving().find(|(name, _)| *name == last)?;
+    (worker.has_free_slot() && !supervisor.avoids(last, worker)).then(|| last.clone())
 }
 
 fn assign(decision: &mut Decision, name: &str, worker: String, work: Work) {
@@ -89,6 +98,7 @@ fn take_slot(decision: &mut Decision, taken: &[&String], share: u32) -> Option<S
     let state = &decision.state;
     let rank = |task: &Task| match &task.work {
         Work::Compact { .. } | Work::Retry { .. } => Some(0),
+        Work::Resolve { .. } => None,
         Work::Read { flow: Flow::Backfill, .. } => Some(1),
         Work::Read { .. } => {
             let is_spare = state.group_of(task)?.tasks.len() > 1 && task.pause.is_none();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::staff;
+use super::{keyed, staff};
 use crate::Time;
 use crate::decide::Decision;
 use crate::event::{Event, Outcome, Work};
@@ -11,7 +11,7 @@ use crate::segment::{TableKind, TablePartition};
 use crate::state::{Files, StoredSegment, Supervisor, Table};
 
 /// Files of one level are merged this many at a time, so a row is rewritten once for each tenfold growth.
-const FILES_PER_LEVEL: usize = 10;
+pub(super) const FILES_PER_LEVEL: usize = 10;
 
 /// A table partition that has had no new file for this long has its leftovers merged.
 const QUIET: Duration = Duration::from_secs(60 * 60);
@@ -31,15 +31,14 @@ pub(crate) fn upkeep(decision: &mut Decision, name: &str, steady_now: Time) {
     if decision.table(name).job.is_some() || supervisor.spec.problem().is_some() {
         return;
     }
-    if !is_open_to_upkeep(&supervisor, now) {
-        return;
+    if is_open_to_upkeep(&supervisor, now) {
+        // Mends a schema that release 0.1.0 tangled, and takes up a layout that had to wait for the cluster's format.
+        decision.change_schema(name, supervisor.table.schema.untangled());
+        expire(decision, &supervisor, now.min(steady_now));
     }
-    // Mends a schema that release 0.1.0 tangled, and takes up a layout that had to wait for the cluster's format.
-    decision.change_schema(name, supervisor.table.schema.untangled());
-    expire(decision, &supervisor, now.min(steady_now));
     let supervisor = decision.supervisor(name);
     if supervisor.table.job_failures.allow_retry(now)
-        && let Some(work) = due_job(&supervisor, now)
+        && let Some(work) = due_job(&supervisor, now.min(steady_now))
     {
         staff::assign_spare(decision, name, work);
     }
@@ -49,16 +48,25 @@ pub(crate) fn upkeep(decision: &mut Decision, name: &str, steady_now: Time) {
 fn is_open_to_upkeep(supervisor: &Supervisor, now: Time) -> bool {
     let is_waiting = |kind| {
         let files = supervisor.table.files(kind);
-        !files.is_claimed() || files.has_unprojected_removal()
+        // Another writer's change to a keyed table halts it, so none of its rewrites is ever given up.
+        !files.is_claimed() || (supervisor.table.keyed.is_none() && files.has_unprojected_removal())
     };
     !supervisor.has_outside_table() || (supervisor.table_is_ready(now) && !TableKind::ALL.into_iter().any(is_waiting))
 }
 
 pub(crate) fn due_job(supervisor: &Supervisor, now: Time) -> Option<Work> {
-    if !is_open_to_upkeep(supervisor, now) {
-        return None;
+    let tidying = || {
+        let is_open = is_open_to_upkeep(supervisor, now);
+        is_open
+            .then(|| retry(&supervisor.table).or_else(|| compaction(supervisor, now)).or_else(|| rewrite(supervisor)))?
+    };
+    let is_ready = supervisor.table.halt.is_none() && supervisor.table_is_ready(now);
+    let resolution = || keyed::resolution(supervisor, now).filter(|_| is_ready);
+    // A keyed table's two kinds of job take turns, so that neither waits for ever.
+    match supervisor.table.keyed.as_ref().is_some_and(|keyed| keyed.has_just_resolved) {
+        true => tidying().or_else(resolution),
+        false => resolution().or_else(tidying),
     }
-    retry(&supervisor.table).or_else(|| compaction(supervisor, now)).or_else(|| rewrite(supervisor))
 }
 
 /// Each file becomes one file. Compaction comes first, and has merged those that it can.
@@ -91,10 +99,14 @@ fn retry(table: &Table) -> Option<Work> {
 
 fn compaction(supervisor: &Supervisor, now: Time) -> Option<Work> {
     let spec = &supervisor.spec.table;
-    TableKind::ALL.into_iter().filter(|_| spec.compact && supervisor.spec.has_upkeep()).find_map(|table| {
+    if !spec.compact || !supervisor.spec.has_upkeep() {
+        return None;
+    }
+    let of_small_files = |table| {
         let inputs = merges(supervisor.table.files(table), spec.target_file_size.as_u64(), now);
         (!inputs.is_empty()).then_some(Work::Compact { table, inputs })
-    })
+    };
+    TableKind::ALL.into_iter().find_map(of_small_files).or_else(|| keyed::fold_deletes(supervisor))
 }
 
 fn merges(files: &Files, target: u64, now: Time) -> Vec<Vec<String>> {
@@ -138,7 +150,7 @@ fn leftovers<'a, 'b>(mut small: &'a [&'b StoredSegment], now: Time) -> Option<&'
 }
 
 /// The first files, up to the one that brings them to `most` bytes.
-fn first_bytes<'a, 'b>(files: &'a [&'b StoredSegment], most: u64) -> &'a [&'b StoredSegment] {
+pub(super) fn first_bytes<'a, 'b>(files: &'a [&'b StoredSegment], most: u64) -> &'a [&'b StoredSegment] {
     let mut before = 0;
     let has_room = |stored: &&&StoredSegment| {
         let room = before < most;
@@ -152,6 +164,6 @@ fn bytes(files: &[&StoredSegment]) -> u64 {
     files.iter().map(|stored| stored.segment.bytes).sum()
 }
 
-fn paths(files: &[&StoredSegment]) -> Vec<String> {
+pub(super) fn paths(files: &[&StoredSegment]) -> Vec<String> {
     files.iter().map(|stored| stored.segment.path.clone()).collect()
 }

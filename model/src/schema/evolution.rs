@@ -71,7 +71,7 @@ impl Schema {
                 excerpt(&name)
             ));
         }
-        Ok(self.succeeded_by(next))
+        Ok(self.succeeded_by(next.with_key(spec)?))
     }
 
     /// The column keeps its id, so the files that hold it stay as they are.
@@ -149,7 +149,7 @@ impl Schema {
     }
 
     pub(crate) fn succeeded_by(&self, next: Schema) -> Schema {
-        let is_changed = next.fields != self.fields || next.required != self.required;
+        let is_changed = next.fields != self.fields || next.required != self.required || next.key != self.key;
         Schema { id: self.id + i32::from(is_changed), ..next }
     }
 }

@@ -8,8 +8,8 @@ impl Schema {
     pub fn following(&self, table: &Schema) -> Schema {
         let mut fields = self.fields.clone();
         follow_fields(&mut fields, &table.fields);
-        let required = table.required.clone();
-        self.succeeded_by(Schema { id: self.id, fields, last_field_id: table.last_field_id, required })
+        let required = table.required.iter().chain(&self.key).copied().collect();
+        self.succeeded_by(Schema { fields, last_field_id: table.last_field_id, required, ..self.clone() })
     }
 
     /// The column or the member of a struct that has this id, with its dotted name.

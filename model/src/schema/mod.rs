@@ -3,6 +3,7 @@
 mod arrow;
 mod evolution;
 mod following;
+mod keyed;
 mod layout;
 mod names;
 mod spelling;
@@ -14,6 +15,7 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use keyed::DELETED_FILE_ID;
 pub use layout::{Layout, LayoutField, PartitionBy, Transform};
 pub use topic::TOPIC_COLUMN;
 pub use warnings::partition_warnings;
@@ -42,10 +44,13 @@ pub struct Schema {
     pub id: i32,
     pub fields: Vec<Field>,
     pub last_field_id: i32,
-    /// The ids of the fields, list elements and map values that cannot be null. Only a table that was there before
-    /// its supervisor has any.
+    /// The ids of the fields, list elements and map values that cannot be null. Only a key's columns are, and those
+    /// of a table that was there before its supervisor.
     #[serde(default, skip_serializing_if = "is_default")]
     pub required: BTreeSet<i32>,
+    /// The ids of a keyed table's key columns, once they are all known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub key: Vec<i32>,
 }
 
 /// A column, or a member of a struct. Stoplog adds only optional fields, and drops none.
@@ -89,6 +94,10 @@ pub enum Origin {
     Raw,
     /// The record's topic, in a table that several feed.
     Topic,
+    /// In a change of a keyed table: whether it deletes its key.
+    Deleted,
+    /// In a change: the ids of the columns whose values it leaves out since they stay as they are, separated by commas.
+    Unavailable,
     /// Nothing any more: the spec no longer asks for it.
     Retired,
     /// The expression that the spec gives the column.

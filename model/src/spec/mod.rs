@@ -2,6 +2,7 @@
 
 mod catalog;
 mod column;
+mod keyed;
 mod position;
 mod shaping;
 mod source;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use catalog::Identifier;
 pub use column::Column;
+pub use keyed::{Key, OnUnavailable};
 pub use position::Position;
 pub use shaping::{ITEMS_MAX, Split};
 pub use source::{Compression, Envelope, Format, KeyFormat, OnDataLoss, Source};
@@ -58,7 +60,8 @@ pub struct Spec {
 
 impl Spec {
     /// Reads and checks a spec from a parsed TOML or JSON document.
-    pub fn from_document(document: serde_json::Value) -> Result<Self, String> {
+    pub fn from_document(mut document: serde_json::Value) -> Result<Self, String> {
+        keyed::default_to_halting(&mut document);
         let read = || {
             validate::check_periods_are_plain(&document)?;
             let spec: Self = stoplog_config::document::read(document)?;

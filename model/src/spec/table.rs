@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Column, choice};
+use super::{Column, Key, OnUnavailable, choice};
 use crate::Period;
 use crate::format::is_default;
 use crate::schema::PartitionBy;
@@ -60,6 +60,18 @@ pub struct Table {
     /// The paths of fields that are stored nowhere.
     #[serde(skip_serializing_if = "is_default")]
     pub drop: Vec<String>,
+    /// Makes it a keyed table, which holds the last record of each key.
+    #[serde(skip_serializing_if = "is_default")]
+    pub key: Option<Key>,
+    /// The column whose greater value says which of two changes of a key is the later.
+    #[serde(skip_serializing_if = "is_default")]
+    pub order_by: Option<String>,
+    /// How long a deleted key is remembered, so that a late record does not bring it back; a day by default.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep_deletes: Option<Period>,
+    /// What to do when a change leaves out a value, and its key has no row to take it from.
+    #[serde(skip_serializing_if = "is_default")]
+    pub on_unavailable: OnUnavailable,
 }
 
 /// `ByteSize` would round to one decimal.
@@ -89,6 +101,10 @@ impl Default for Table {
             upkeep: None,
             filter: None,
             drop: Vec::new(),
+            key: None,
+            order_by: None,
+            keep_deletes: None,
+            on_unavailable: OnUnavailable::default(),
         }
     }
 }

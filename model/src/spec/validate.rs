@@ -74,6 +74,7 @@ impl Spec {
         self.validate_shaping()?;
         self.validate_table()?;
         self.validate_catalog()?;
+        self.validate_key()?;
         self.validate_numbers()?;
         self.validate_stored_form()
     }
@@ -207,6 +208,7 @@ pub(super) fn check_periods_are_plain(document: &Value) -> Result<(), String> {
         ("table", "retain"),
         ("table", "keep_snapshots"),
         ("table", "delete_after"),
+        ("table", "keep_deletes"),
         ("backfill", "retention_headroom"),
     ] {
         let text = document[section][key].as_str().unwrap_or_default();

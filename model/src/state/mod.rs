@@ -3,6 +3,7 @@
 
 mod family;
 mod group;
+mod keyed;
 mod leap;
 mod outside;
 mod slots;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use family::{Child, Children, Parent};
 pub use group::{Failures, Group};
+pub use keyed::{CHANGES_PER_RESOLUTION, Changes, Keyed, Recreations};
 pub use leap::Leap;
 pub use outside::{Home, Outside, UNCOMMITTED_MAX, Watermark};
 pub use slots::{SLOT, Scale};

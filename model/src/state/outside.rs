@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Files, Supervisor, Table};
 use crate::schema::Field;
-use crate::segment::{TableKind, file_name};
+use crate::segment::{FileKind, TableKind, file_name};
 use crate::{Head, Time};
 
 /// Other writers remove files that no snapshot has, by their age. Reading stops once a file has waited this long.
@@ -64,13 +64,14 @@ impl Files {
         self.outside.as_ref().is_some_and(|outside| outside.is_claimed)
     }
 
-    /// The paths of the files that its table should have, before the changes that wait.
+    /// The paths of the files of records that its table should have, before the changes that wait.
     pub fn projected_paths(&self) -> BTreeSet<String> {
         let mut paths: BTreeSet<_> = self.segments.keys().cloned().collect();
         for (_, change) in self.unprojected.iter().rev() {
             change.added.iter().for_each(|segment| _ = paths.remove(&segment.path));
             paths.extend(change.removed.iter().map(|segment| segment.path.clone()));
         }
+        paths.retain(|path| FileKind::of(path) == FileKind::Records);
         paths
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use imbl::{OrdMap, Vector};
 use serde::{Deserialize, Serialize};
 
-use super::{Failures, Outside};
+use super::{Failures, Keyed, Outside};
 use crate::event::Rescued;
 use crate::format::{Format, is_default};
 use crate::schema::{Field, Layout, Origin, Schema, partition_warnings};
@@ -42,12 +42,14 @@ pub struct Table {
     /// Its outside catalog has the columns and the partitioning that the current spec asks for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_fitted: bool,
-    /// Why nothing more is committed to its outside catalog until a person acts.
+    /// Why nothing more is read, resolved or committed to an outside catalog until a person acts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub halt: Option<String>,
     /// An operator has said to take its tables as they now are, and the leader has yet to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_accepted: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keyed: Option<Keyed>,
 }
 
 /// Totals over a table's life.
@@ -118,7 +120,7 @@ impl Table {
 
     /// Whether Iceberg shows all that the log has, of rows and of dead letters.
     pub fn is_projected(&self) -> bool {
-        self.rows.is_projected() && self.dead_letters.is_projected()
+        self.rows.is_projected() && self.dead_letters.is_projected() && self.unresolved_blocks() == 0
     }
 }
 

@@ -98,7 +98,7 @@ impl SupervisorStatus {
             observed_at: seen.map(|seen| seen.time),
             cursor: supervisor.source.cursor.clone(),
             partitions,
-            rows: counts.rows - counts.expired,
+            rows: if supervisor.has_table() { supervisor.table.live_rows() } else { counts.rows - counts.expired },
             dead_letters: counts.dead_letters - counts.repaired,
             tombstones: supervisor.source.counts.tombstones,
             filtered: counts.filtered,
@@ -160,7 +160,8 @@ fn partition(
 }
 
 fn condition(supervisor: &Supervisor, problems: &Problems) -> (SupervisorState, Option<String>) {
-    let shown = TableKind::ALL.iter().all(|kind| supervisor.table.files(*kind).shows_all_rows());
+    let shown = TableKind::ALL.iter().all(|kind| supervisor.table.files(*kind).shows_all_rows())
+        && supervisor.table.unresolved_blocks() == 0;
     if let Some(reason) = supervisor.halt_reason() {
         (SupervisorState::Halted, Some(reason))
     } else if supervisor.suspended {

@@ -113,7 +113,11 @@ impl Finder<'_> {
     fn failing_tasks(&self) -> Option<Problem> {
         let table = &self.supervisor.table;
         let of_groups = self.supervisor.source.groups.values().map(|group| ("tasks", &group.failures));
-        let jobs = if table.retry_through.is_some() { "retries of dead letters" } else { "compactions" };
+        let jobs = match () {
+            () if table.keyed.is_some() => "resolutions or compactions",
+            () if table.retry_through.is_some() => "retries of dead letters",
+            () => "compactions",
+        };
         let all = of_groups.chain(self.supervisor.has_table().then_some((jobs, &table.job_failures)));
         let lasting = all.filter(|(_, failures)| failures.count >= FAILURES_UNHEALTHY);
         let (what, Failures { count, reason, at }) = lasting.max_by_key(|(_, failures)| failures.count)?;
@@ -218,6 +222,7 @@ impl Finder<'_> {
         }
         let what = match plan::due_job(self.supervisor, self.soft.now)? {
             Work::Retry { .. } => "a retry of dead letters",
+            Work::Resolve { .. } => "a resolution of changes",
             Work::Compact { .. } | Work::Read { .. } => "a compaction",
         };
         Some(problem(None, format!("{what} is due, and no worker has a free slot for it"), way_past(Wait::Slot)))

@@ -31,7 +31,14 @@ impl TableStatus {
             metadata,
             segments: table.rows.segments.len(),
             projected: table.rows.projected,
-            behind: if is_moving { table.rows.segments.len() } else { table.rows.unprojected.len() },
+            behind: if is_moving {
+                table.rows.segments.len()
+            } else {
+                table.rows.unprojected.len() + table.unresolved_blocks()
+            },
+            key: table.schema.key_columns().map(|column| column.name.clone()).collect(),
+            unresolved: table.keyed.as_ref().map_or(0, |keyed| keyed.unresolved()),
+            deleted_rows: table.keyed.iter().flat_map(|keyed| keyed.deletes.values()).map(|deletes| deletes.rows).sum(),
             s3_endpoint: None,
             s3_region: None,
             to_rewrite: TableKind::ALL.iter().map(|kind| table.to_rewrite(*kind).count()).sum(),

@@ -5,6 +5,7 @@ mod exports;
 mod formats;
 mod golden;
 mod invariants;
+mod keyed;
 mod load;
 mod odd_specs;
 mod outside;

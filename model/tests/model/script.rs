@@ -15,7 +15,7 @@ use stoplog_model::load::Adjustment;
 use stoplog_model::observation::Watermarks;
 use stoplog_model::protocol::{Assignment, Duty, Ending, Offer, Report, TaskAsk};
 use stoplog_model::schema::Field;
-use stoplog_model::segment::{Segment, TableKind, Writer};
+use stoplog_model::segment::{FileKind, Segment, TableKind, Writer};
 use stoplog_model::span::Landmark;
 use stoplog_model::spec::Position;
 use stoplog_model::state::Supervisor;
@@ -279,6 +279,10 @@ impl Script {
                     }
                     span.filtered += u64::from(rest.contains(&"overfiltered"));
                 }
+                if rest.contains(&"changes") {
+                    offer.segments =
+                        offer.segments.into_iter().map(|file| crate::keyed::named(file, FileKind::Changes)).collect();
+                }
                 if rest.contains(&"foreign") {
                     offer.segments[0].path = "tables/other-9/data/x.parquet".into();
                 }
@@ -293,9 +297,18 @@ impl Script {
             ("finish", _) => {
                 let rows = |inputs: &[Segment]| inputs.iter().map(|input| input.rows).sum::<u64>() - rest.len() as u64;
                 match duty.expect("an unfinished job") {
-                    Duty::Compact { table, inputs } => TaskAsk::Compacted(
-                        inputs.iter().flat_map(|inputs| world.segment(task, table, rows(inputs))).collect(),
-                    ),
+                    Duty::Compact { table, inputs, deletes } => {
+                        let deleted = |inputs: &[Segment]| {
+                            inputs
+                                .iter()
+                                .filter_map(|input| deletes.get(&input.path))
+                                .map(|file| file.rows)
+                                .sum::<u64>()
+                        };
+                        let outputs =
+                            inputs.iter().flat_map(|inputs| world.segment(task, table, rows(inputs) - deleted(inputs)));
+                        TaskAsk::Compacted(outputs.collect())
+                    }
                     // One of two dead letters is filtered, and the other split in three.
                     Duty::Retry { .. } if rest == ["shaped"] => TaskAsk::Retried {
                         segments: world.segment(task, TableKind::Rows, 3),
@@ -309,6 +322,7 @@ impl Script {
                         filtered: 0,
                         extra_rows: 0,
                     },
+                    Duty::Resolve(duty) => TaskAsk::Resolved(crate::keyed::resolution(world, task, &duty, rest)),
                     Duty::Read(_) => panic!("{task} is not a job"),
                 }
             }
@@ -352,6 +366,7 @@ fn show(key: &str, value: &Value) -> Option<String> {
         (_, Value::Array(items)) if items.is_empty() => return None,
         ("type" | "task" | "group" | "worker" | "outcome" | "state", Value::String(word)) => return Some(word.clone()),
         ("segments" | "dead_letters" | "merges" | "inputs", Value::Array(files)) => files.len().to_string(),
+        ("resolution", _) => crate::keyed::describe(value),
         ("watermark", _) => value["event"]["seq"].to_string(),
         ("home", _) => value["uuid"].to_string(),
         ("landmarks", _) => value.to_string(),

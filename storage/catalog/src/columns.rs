@@ -16,7 +16,7 @@ impl Metadata {
     pub fn columns(&self) -> Result<Schema, String> {
         let mut reading = Reading::default();
         let fields = reading.fields(self.current_schema(), "", 0)?;
-        Ok(Schema { id: 0, fields, last_field_id: self.last_column_id, required: reading.required })
+        Ok(Schema { fields, last_field_id: self.last_column_id, required: reading.required, ..Schema::default() })
     }
 
     /// The names of its columns of types that Stoplog cannot write.

@@ -124,6 +124,11 @@ impl Shape {
     /// A table that is taken over keeps its partitioning.
     pub fn check_first_fit(table: &Metadata, spec: &Spec) -> Result<(), String> {
         let schema = fitted_schema(table, spec, &Schema::default(), &[])?;
+        let is_empty =
+            table.main().is_none_or(|main| main.summary.get("total-records").is_some_and(|rows| rows == "0"));
+        if spec.is_keyed() && !is_empty {
+            return Err("it has rows, and a keyed table must begin empty".into());
+        }
         let theirs = table.default_spec(&schema)?;
         let wanted = Layout::resolve(&spec.table.partition_by, &schema, &[]);
         if spec.table.partition_by.is_empty() || wanted.parts_like(&theirs) {
@@ -186,7 +191,7 @@ fn fitted_schema(table: &Metadata, spec: &Spec, known: &Schema, found: &[Field])
     if let Some(name) = table.unwritable_columns(&theirs).find(is_declared) {
         return Err(format!("its column `{name}` has a type that Stoplog cannot write"));
     }
-    let schema = known.following(&theirs).declare(spec)?.extend_for(&spec.table.partition_by, found);
+    let schema = known.following(&theirs).declare(spec)?.extend_for(&spec.table.partition_by, found).with_key(spec)?;
     if let Some(name) = schema.unfilled_required_field() {
         return Err(format!("its column `{name}` is required, and nothing fills it; add it to `columns`"));
     }

@@ -14,7 +14,10 @@ pub use archive::Archive;
 pub use cloud::{FileIoProperties, Service};
 pub use error::Error;
 pub use patience::Transfer;
-pub use segment::{LocalSegment, SegmentWriter, WriterLimits, merge_segments, read_segment};
+pub use segment::{
+    FilePartition, LocalSegment, SegmentWriter, WriterLimits, merge_live_rows, merge_segments, read_position_deletes,
+    read_segment, rows_at, write_position_deletes,
+};
 pub use store::Warehouse;
 pub use table::{
     NewSnapshot, OpenLocation, Projected, Projection, RECENT_SNAPSHOTS, SNAPSHOTS_MAX, TableFile, TableStore,

@@ -225,6 +225,8 @@ impl Rows {
                     }
                 }
                 Origin::Value { .. } | Origin::Topic | Origin::Retired | Origin::Computed | Origin::Item => {}
+                Origin::Deleted => put(Some(Scalar::Boolean(message.value.is_none()))),
+                Origin::Unavailable => {}
             }
         }
         self.len += 1;

@@ -5,9 +5,10 @@ mod manifest;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use anyhow::Context;
+use stoplog_host::Host;
 use stoplog_model::protocol::Reading;
 use stoplog_model::span::reaches;
 use stoplog_model::{ClusterId, TaskId};
@@ -20,6 +21,7 @@ pub(crate) struct Scratch {
     tasks_directory: PathBuf,
     /// Those whose blocks no task has adopted yet.
     suspended: Mutex<Vec<SuspendedTask>>,
+    index_salt: OnceLock<u64>,
     /// Keeps other workers out of the data directory.
     _lock: File,
 }
@@ -42,11 +44,21 @@ impl Scratch {
         let lock = File::create(data_dir.join("worker.lock"))?;
         lock.try_lock().context("another worker is running on it")?;
         let suspended = keep_only_suspended(&tasks_directory)?;
-        Ok(Self { tasks_directory, suspended: Mutex::new(suspended), _lock: lock })
+        Ok(Self { tasks_directory, suspended: Mutex::new(suspended), index_salt: OnceLock::new(), _lock: lock })
     }
 
     pub fn task_directory(&self, cluster: ClusterId, task: TaskId) -> PathBuf {
         self.tasks_directory.join(format!("{cluster}-{task}"))
+    }
+
+    /// For the index of a keyed table. Like a task's, it is removed when the worker next starts.
+    pub fn index_directory(&self, cluster: ClusterId, table: u64) -> PathBuf {
+        self.tasks_directory.join(format!("{cluster}-index-{table}"))
+    }
+
+    /// The secret that keys are hashed with in every index.
+    pub fn index_salt(&self, host: &dyn Host) -> u64 {
+        *self.index_salt.get_or_init(|| host.random())
     }
 
     /// Moves into `directory` the suspended blocks that chain from the task's floor and are intact. The other blocks

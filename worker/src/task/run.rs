@@ -46,7 +46,8 @@ impl Task {
     async fn do_duty(self: &Arc<Self>, assignment: &Assignment) -> Result<Signal, String> {
         match &assignment.duty {
             Duty::Read(reading) => self.read_and_publish(assignment, reading).await,
-            Duty::Compact { table, inputs } => self.compact(*table, inputs).await,
+            Duty::Compact { table, inputs, deletes } => self.compact(*table, inputs, deletes).await,
+            Duty::Resolve(resolving) => self.resolve(resolving).await,
             Duty::Retry { inputs } => self.retry_dead_letters(inputs).await,
         }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use stoplog_model::protocol::{OutsideTable, Wait};
-use stoplog_model::segment::TableKind;
+use stoplog_model::segment::{FileKind, TableKind};
 use stoplog_model::state::Home;
 use stoplog_warehouse::Warehouse;
 use tokio::time::sleep;
@@ -23,7 +23,7 @@ impl Task {
         work: impl FnOnce(Warehouse, String) -> F,
     ) -> Result<T, Failure> {
         let assignment = self.assignment();
-        let Some(outside) = assignment.homes.get(&table) else {
+        let Some(outside) = assignment.homes.get(&table).filter(|_| FileKind::of(path).is_in_snapshots()) else {
             return work(self.worker.warehouse.clone(), path.into()).await;
         };
         let store =
@@ -37,6 +37,12 @@ impl Task {
             self.worker.catalogs.doubt_store(&outside.catalog, &outside.home.location);
         }
         outcome
+    }
+
+    /// Where readers find the file of rows that the log calls `path`.
+    pub(super) fn location_of(&self, path: &str) -> String {
+        let outside = self.assignment().homes.get(&TableKind::Rows).map(|outside| outside.home.location_of(path));
+        outside.unwrap_or_else(|| self.worker.warehouse.location(path))
     }
 
     async fn outside_store(&self, table: &OutsideTable) -> Result<Warehouse, Failure> {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use futures::{StreamExt, TryStreamExt, stream};
 use stoplog_model::Period;
-use stoplog_model::protocol::Wait;
-use stoplog_model::segment::{Segment, TableKind, Writer};
+use stoplog_model::protocol::{Duty, Wait};
+use stoplog_model::segment::{FileKind, Segment, TableKind, Writer, file_name};
 use stoplog_warehouse::{LocalSegment, Transfer, Warehouse};
 use tokio::time::Instant;
 
@@ -45,11 +45,23 @@ impl Task {
 
     /// Makes `files` durable in the warehouse, each under a name that has never been used.
     pub(super) async fn upload(&self, table: TableKind, files: &[LocalSegment]) -> Result<Vec<Segment>, String> {
+        let assignment = self.assignment();
+        let are_changes =
+            table == TableKind::Rows && assignment.spec.is_keyed() && matches!(assignment.duty, Duty::Read(_));
+        self.upload_as(table, if are_changes { FileKind::Changes } else { FileKind::Records }, files).await
+    }
+
+    pub(super) async fn upload_as(
+        &self,
+        table: TableKind,
+        kind: FileKind,
+        files: &[LocalSegment],
+    ) -> Result<Vec<Segment>, String> {
         let table_directory = self.assignment().directory(table);
         let prefix = Writer::Task(self.worker.cluster, self.id).prefix(&table_directory);
         let mut uploads = Vec::new();
         for file in files {
-            let path = format!("{prefix}{}.parquet", self.take_number());
+            let path = format!("{prefix}{}{}", self.take_number(), kind.ending());
             uploads.push(self.upload_one(table, file, path));
         }
         let all_small = files.iter().all(|file| file.bytes <= SMALL_FILE_BYTES_MAX);
@@ -77,11 +89,11 @@ impl Task {
         Ok(Segment { path, rows: local.rows, bytes: local.bytes, checksum: local.checksum, partition: local.partition })
     }
 
-    /// Returns the local files in the order of `segments`. They replace those of an earlier download.
+    /// Returns the local files in the order of `segments`.
     pub(super) async fn download(&self, segments: &[Segment]) -> Result<Vec<PathBuf>, String> {
         let mut downloads = Vec::new();
-        for (index, segment) in segments.iter().enumerate() {
-            let file = self.directory.join(format!("input-{index}.parquet"));
+        for segment in segments {
+            let file = self.directory.join(file_name(&segment.path));
             downloads.push(self.download_one(segment, file));
         }
         let files = stream::iter(downloads).buffered(DOWNLOADS_AT_ONCE).try_collect().await;

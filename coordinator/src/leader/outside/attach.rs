@@ -44,6 +44,9 @@ impl OutsideDuties {
     async fn abandon_missing_files(&self, look: &Look) -> Result<(), Setback> {
         let waiting = look.files().unprojected.iter().flat_map(|(_, change)| change.added.clone()).collect();
         let missing = self.bring_home(&self.store_of(look).await?, waiting).await?;
+        if look.is_keyed() && !missing.is_empty() {
+            return Err(look.fault(Fault::KeyedFilesChanged));
+        }
         let paths = missing.into_iter().map(|segment| segment.path).collect();
         self.record(OutsideCommand::Abandon { table: look.kind, paths }).await
     }

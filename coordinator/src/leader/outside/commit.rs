@@ -43,10 +43,11 @@ struct Batch {
 
 impl Batch {
     /// An incremental reader passes over a snapshot that rewrites rows, so new rows never share one with a rewrite.
-    fn next(files: &Files) -> Self {
+    /// A keyed table takes all at once, since its snapshots say which records they cover.
+    fn next(files: &Files, is_keyed: bool) -> Self {
         let waiting: Vec<_> = files.unprojected.iter().cloned().collect();
         let belong_together = |(seq, change): &(Seq, Arc<TableChange>), (next_seq, next): &(Seq, Arc<TableChange>)| {
-            seq == next_seq || (change.removed.is_empty() && next.removed.is_empty())
+            is_keyed || seq == next_seq || (change.removed.is_empty() && next.removed.is_empty())
         };
         let taken = waiting.chunk_by(belong_together).next().unwrap_or_default();
         let rest = &waiting[taken.len()..];
@@ -84,7 +85,7 @@ impl OutsideDuties {
 
     async fn prepare(&self, look: &Look) -> Result<Prepared, Setback> {
         let (supervisor, metadata) = (&look.supervisor, &look.loaded.metadata);
-        let batch = Batch::next(look.files());
+        let batch = Batch::next(look.files(), look.is_keyed());
         let event = self.event(batch.through).await?;
         let complete_through = self.complete_through(look).filter(|_| batch.has_all_rows);
         let (written, archived) = futures::join!(
@@ -143,6 +144,7 @@ impl OutsideDuties {
             TableKind::Rows => (table.schema.clone(), table.layouts.to_vec()),
             TableKind::DeadLetters => (Arc::new(table.schema.of_dead_letters()), vec![Layout::default()]),
         };
+        let offsets = look.supervisor.shown_offsets();
         let snapshot = NewSnapshot {
             cluster: self.consensus.cluster().unwrap_or_default(),
             nonce: self.host.random(),
@@ -152,7 +154,7 @@ impl OutsideDuties {
             specs: metadata.specs_for(&layouts, &schema),
             changes: &batch.changes,
             seq: batch.through,
-            offsets: batch.has_all_rows.then_some(&look.supervisor.source.cursor),
+            offsets: batch.has_all_rows.then_some(&offsets),
             complete_through,
         };
         match store.write_snapshot(&snapshot).await {

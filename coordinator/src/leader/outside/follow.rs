@@ -84,6 +84,9 @@ impl OutsideDuties {
             Some(main) => self.store_of(look).await?.disturbed(&main.manifest_list, &expected).await?,
             None => expected.into_iter().collect(),
         };
+        if !paths.is_empty() && look.is_keyed() {
+            return Err(look.fault(Fault::KeyedFilesChanged));
+        }
         if !paths.is_empty() {
             self.record_in(look, OutsideCommand::Release { table: look.kind, through, paths }).await?;
         }

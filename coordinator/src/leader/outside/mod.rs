@@ -84,7 +84,8 @@ impl OutsideDuties {
             let (state, supervisor) = self.supervised.state().await;
             let table = &supervisor.table;
             let is_tended = supervisor.has_outside_table() && table.halt.is_none();
-            let can_finish = is_tended && table.is_fitted && !table.is_projected();
+            let can_finish =
+                is_tended && table.is_fitted && TableKind::ALL.iter().any(|kind| !table.files(*kind).is_projected());
             if state.deleted.contains_key(&supervisor.id) && !can_finish {
                 return self.show(None);
             }
@@ -210,6 +211,10 @@ impl OutsideDuties {
 impl Look {
     fn files(&self) -> &Files {
         self.supervisor.table.files(self.kind)
+    }
+
+    fn is_keyed(&self) -> bool {
+        self.kind == TableKind::Rows && self.supervisor.spec.is_keyed()
     }
 
     fn fault(&self, fault: Fault) -> Setback {

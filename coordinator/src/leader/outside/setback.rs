@@ -26,6 +26,7 @@ pub(super) enum Fault {
     /// The location of a file that was removed before it could be committed.
     FileMissing(String),
     Misfit(String),
+    KeyedFilesChanged,
 }
 
 impl From<stoplog_catalog::Error> for Setback {
@@ -63,6 +64,13 @@ impl Fault {
             Self::Misfit(problem) => {
                 return format!(
                     "{table} does not fit: {problem}. Change the table and run {resume}, or apply another spec"
+                );
+            }
+            Self::KeyedFilesChanged => {
+                return format!(
+                    "{table} is keyed, and another writer has rewritten its files or deleted its rows. Roll it back to \
+                     Stoplog's last snapshot and run {resume}; or drop it, run `stoplog table accept {name} --reason \
+                     \"...\"`, and fill it again with `stoplog supervisor reset {name} --to earliest`"
                 );
             }
             Self::Dropped => ("was dropped".into(), "Put it back"),

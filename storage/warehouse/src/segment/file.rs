@@ -65,11 +65,15 @@ impl SegmentFile {
             output: open().map_err(|cause| Error::new("create", path.display(), cause))?,
             path,
             shape: shape.clone(),
-            footer: Footer { partition, nans: BTreeMap::new() },
+            footer: Footer { partition, nans: BTreeMap::new(), deletes_from: None },
             rows: 0,
             columns: shape.columns.iter().map(|_| Column::default()).collect(),
             group_rows: 0,
         })
+    }
+
+    pub fn note_deletes_from(&mut self, location: &str) {
+        self.footer.deletes_from = Some(location.into());
     }
 
     /// Ends the row group when it is full, or holds more than `memory`.

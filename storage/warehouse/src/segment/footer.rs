@@ -18,6 +18,9 @@ pub struct Footer {
     pub partition: PartitionValues,
     /// By field id, for the floats outside lists and maps. Parquet's own statistics do not count them.
     pub nans: BTreeMap<i32, u64>,
+    /// In a file of position deletes, the location of the data file that they are of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletes_from: Option<String>,
 }
 
 impl Footer {

@@ -1,6 +1,7 @@
 //! Parquet files on the local disk. Everything here is synchronous.
 
 mod column;
+mod deletes;
 mod encoding;
 mod file;
 pub(crate) mod footer;
@@ -17,7 +18,8 @@ use serde::{Deserialize, Serialize};
 use stoplog_model::Hash;
 use stoplog_model::segment::TablePartition;
 
-pub use merge::merge_segments;
+pub use deletes::{FilePartition, read_position_deletes, rows_at, write_position_deletes};
+pub use merge::{merge_live_rows, merge_segments};
 pub use read::read_segment;
 pub use writer::{SegmentWriter, WriterLimits};
 

@@ -23,8 +23,9 @@ pub struct TableFile {
 }
 
 impl TableFile {
-    pub fn has_deletes(&self) -> bool {
-        self.has_other_deletes || !self.position_deletes.is_empty()
+    /// Whether another writer's deletes may apply to it.
+    pub fn has_foreign_deletes(&self) -> bool {
+        self.has_other_deletes || self.position_deletes.iter().any(|location| Writer::of(location).is_none())
     }
 
     /// The least and the greatest value in a column of longs, if the manifest has them.
@@ -68,9 +69,10 @@ impl TableStore {
         Ok(files)
     }
 
-    /// Those of the log's `paths` that the snapshot with this manifest list lacks, or has deletes on.
+    /// Those of the log's `paths` that the snapshot with this manifest list lacks, or has another writer's deletes on.
     pub async fn disturbed(&self, list: &str, paths: &BTreeSet<String>) -> Result<Vec<String>, Error> {
-        let (mut manifests, deletes) = self.manifests_and_deletes(list).await?;
+        let (mut manifests, mut deletes) = self.manifests_and_deletes(list).await?;
+        deletes.retain(|deletes| Writer::of(deletes.entry.file.file_path()).is_none());
         // Stoplog's own manifests come first, since they mostly have every file that is sought.
         manifests.sort_by_key(|manifest| Writer::of(&manifest.manifest_path).is_none());
         let mut sought: BTreeMap<_, _> = paths.iter().map(|path| (file_name(path), path)).collect();

@@ -8,6 +8,7 @@ use iceberg::spec::{
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::statistics::Statistics;
+use stoplog_model::schema::DELETED_FILE_ID;
 use stoplog_model::segment::Segment;
 use uuid::Uuid;
 
@@ -73,7 +74,8 @@ fn describe(
     }
     let starts = parquet.row_groups().iter().filter_map(|group| group.columns().first());
     let layout = footer.partition.layout;
-    Ok(DataFileBuilder::default()
+    let mut builder = DataFileBuilder::default();
+    builder
         .content(DataContentType::Data)
         .file_format(DataFileFormat::Parquet)
         .file_path(location)
@@ -87,8 +89,18 @@ fn describe(
         .nan_value_counts(nans)
         .lower_bounds(lower)
         .upper_bounds(upper)
-        .split_offsets(Some(starts.map(|chunk| chunk.byte_range().0.cast_signed()).collect()))
-        .build()?)
+        .split_offsets(Some(starts.map(|chunk| chunk.byte_range().0.cast_signed()).collect()));
+    if let Some(data_file) = footer.deletes_from {
+        describe_deletes(&mut builder, data_file);
+    }
+    Ok(builder.build()?)
+}
+
+/// Older engines find the one data file that position deletes are of by their bounds, so those are not cut short.
+fn describe_deletes(builder: &mut DataFileBuilder, data_file: String) {
+    let bounds = HashMap::from([(DELETED_FILE_ID, Datum::string(&data_file))]);
+    builder.content(DataContentType::PositionDeletes).referenced_data_file(Some(data_file));
+    builder.lower_bounds(bounds.clone()).upper_bounds(bounds);
 }
 
 /// The bounds of a column over all row groups, unless one that has values lacks them.
@@ -160,7 +172,7 @@ pub fn widened(file: &DataFile, layout: i32, ty: &StructType) -> Result<DataFile
     if let Some(order) = file.sort_order_id() {
         builder.sort_order_id(order);
     }
-    Ok(builder
+    builder
         .key_metadata(file.key_metadata().map(<[u8]>::to_vec))
         .content(file.content_type())
         .file_format(file.file_format())
@@ -175,6 +187,9 @@ pub fn widened(file: &DataFile, layout: i32, ty: &StructType) -> Result<DataFile
         .nan_value_counts(file.nan_value_counts().clone())
         .lower_bounds(file.lower_bounds().clone())
         .upper_bounds(file.upper_bounds().clone())
-        .split_offsets(file.split_offsets().map(<[i64]>::to_vec))
-        .build()?)
+        .split_offsets(file.split_offsets().map(<[i64]>::to_vec));
+    if let Some(data_file) = file.referenced_data_file() {
+        describe_deletes(&mut builder, data_file);
+    }
+    Ok(builder.build()?)
 }

@@ -9,6 +9,7 @@ use iceberg::spec::{
     ManifestWriterBuilder,
 };
 use stoplog_model::Hash;
+use stoplog_model::segment::{FileKind, Segment};
 
 use super::data_file::widened;
 use super::types::TableTypes;
@@ -16,6 +17,20 @@ use crate::error::Cause;
 
 /// The `iceberg` crate writes only to a `FileIO`, so it is given one in memory.
 const SCRATCH: &str = "memory:///scratch";
+
+/// What the files of one manifest have in common.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ManifestKind {
+    pub layout: i32,
+    /// They are delete files.
+    pub has_deletes: bool,
+}
+
+impl ManifestKind {
+    pub fn of(segment: &Segment) -> Self {
+        Self { layout: segment.partition.layout, has_deletes: FileKind::of(&segment.path) == FileKind::PositionDeletes }
+    }
+}
 
 /// Which snapshot something belongs to.
 #[derive(Clone, Copy)]
@@ -86,7 +101,7 @@ pub fn live_files(manifest: &ManifestFile) -> u32 {
 pub async fn encode(
     location: String,
     entries: &[Entry],
-    layout: i32,
+    ManifestKind { layout, has_deletes }: ManifestKind,
     types: &TableTypes,
     stamp: Stamp,
 ) -> Result<(ManifestFile, Bytes), Cause> {
@@ -94,7 +109,7 @@ pub async fn encode(
     let (spec, partition_type) = (types.manifest_spec(layout)?.clone(), types.partition_type(layout)?);
     let builder =
         ManifestWriterBuilder::new(io.new_output(SCRATCH)?, Some(stamp.snapshot_id), types.schema.clone(), spec);
-    let mut writer = builder.build_v2_data();
+    let mut writer = if has_deletes { builder.build_v2_deletes() } else { builder.build_v2_data() };
     for entry in entries {
         let file = widened(&entry.file, layout, &partition_type)?;
         let Stamp { snapshot_id, sequence_number } = entry.added;

@@ -77,7 +77,7 @@ impl Warehouse {
         self.attempt("update the table", &projection.directory, async {
             let store = TableStore::within(self.clone());
             let mut draft = draft::Draft::begin(&store, projection).await?;
-            for step in step::steps(&projection.changes) {
+            for step in step::steps(&projection.changes, !projection.schema.key.is_empty()) {
                 draft.add_snapshot(step).await?;
             }
             draft.write().await

@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::{ManifestFile, ManifestStatus};
 use stoplog_model::segment::{Writer, file_name};
 
-use super::manifest::{self, Entry, Stamp, live_files, may_have_live_files};
+use super::manifest::{self, Entry, ManifestKind, Stamp, live_files, may_have_live_files};
 use super::new_files::NewFiles;
 use super::step::Step;
 use crate::error::Cause;
@@ -22,8 +22,8 @@ const MERGE_WIDTH: u32 = 8;
 /// The most entries in a manifest, which bounds the cost of removing one file. A full one is not merged.
 const MANIFEST_ENTRIES_MAX: u32 = MERGE_WIDTH.pow(3);
 
-/// Entries that are to be written, by layout id.
-type Entries = BTreeMap<i32, Vec<Entry>>;
+/// Entries that are to be written, by the kind of their manifest.
+type Entries = BTreeMap<ManifestKind, Vec<Entry>>;
 
 impl NewFiles<'_> {
     /// `parent` is the id and the manifest list of the snapshot before. Returns the new list's location.
@@ -45,9 +45,9 @@ impl NewFiles<'_> {
 
         // Newest first, as in Iceberg's own lists.
         let mut manifests = Vec::new();
-        for (layout, entries) in [added, rewritten].into_iter().flatten().chain(merged) {
+        for (kind, entries) in [added, rewritten].into_iter().flatten().chain(merged) {
             for entries in entries.chunks(MANIFEST_ENTRIES_MAX as usize) {
-                manifests.push(self.add_manifest(entries, layout, stamp).await?);
+                manifests.push(self.add_manifest(entries, kind, stamp).await?);
             }
         }
         manifests.append(&mut kept);
@@ -73,7 +73,7 @@ impl NewFiles<'_> {
         let mut entries = Entries::new();
         for (segment, file) in segments.iter().zip(files) {
             let entry = Entry::added(file, stamp);
-            entries.entry(segment.partition.layout).or_default().push(entry);
+            entries.entry(ManifestKind::of(segment)).or_default().push(entry);
         }
         Ok(entries)
     }
@@ -86,7 +86,7 @@ impl NewFiles<'_> {
         let mut entries = Entries::new();
         for manifest in std::mem::take(kept) {
             let may_list_one = !sought.is_empty() && specs.contains(&manifest.partition_spec_id);
-            let Some(layout) = self.types.layout_of(&manifest).filter(|_| may_list_one) else {
+            let Some(kind) = self.types.kind_of(&manifest).filter(|_| may_list_one) else {
                 kept.push(manifest);
                 continue;
             };
@@ -98,7 +98,7 @@ impl NewFiles<'_> {
                 kept.push(manifest);
                 continue;
             }
-            entries.entry(layout).or_default().extend(listed);
+            entries.entry(kind).or_default().extend(listed);
             self.supersede(&manifest.manifest_path);
         }
         match sought.first() {
@@ -107,8 +107,8 @@ impl NewFiles<'_> {
         }
     }
 
-    /// Takes the manifests of every full tier out of `kept`, and gives each tier's layout and entries.
-    async fn merge_tiers(&mut self, kept: &mut Vec<ManifestFile>) -> Result<Vec<(i32, Vec<Entry>)>, Cause> {
+    /// Takes the manifests of every full tier out of `kept`, and gives each tier's kind and entries.
+    async fn merge_tiers(&mut self, kept: &mut Vec<ManifestFile>) -> Result<Vec<(ManifestKind, Vec<Entry>)>, Cause> {
         let mut widths = BTreeMap::<_, u32>::new();
         for tier in kept.iter().filter_map(|manifest| self.tier(manifest)) {
             *widths.entry(tier).or_default() += 1;
@@ -126,17 +126,22 @@ impl NewFiles<'_> {
         Ok(merged)
     }
 
-    /// Its layout and its tier, unless it is full or another writer's.
-    fn tier(&self, manifest: &ManifestFile) -> Option<(i32, u32)> {
+    /// Its kind and its tier, unless it is full or another writer's.
+    fn tier(&self, manifest: &ManifestFile) -> Option<(ManifestKind, u32)> {
         Writer::of(&manifest.manifest_path)?;
         let files = Some(live_files(manifest)).filter(|files| *files < MANIFEST_ENTRIES_MAX)?;
-        Some((self.types.layout_of(manifest)?, files.checked_ilog(MERGE_WIDTH)?))
+        Some((self.types.kind_of(manifest)?, files.checked_ilog(MERGE_WIDTH)?))
     }
 
-    async fn add_manifest(&mut self, entries: &[Entry], layout: i32, stamp: Stamp) -> Result<ManifestFile, Cause> {
+    async fn add_manifest(
+        &mut self,
+        entries: &[Entry],
+        kind: ManifestKind,
+        stamp: Stamp,
+    ) -> Result<ManifestFile, Cause> {
         let path = self.next_path("avro");
         let location = self.warehouse().location(&path);
-        let (manifest, bytes) = manifest::encode(location, entries, layout, &self.types, stamp).await?;
+        let (manifest, bytes) = manifest::encode(location, entries, kind, &self.types, stamp).await?;
         self.add(path, bytes, entries.iter().filter(|entry| entry.is_live()).cloned().collect::<Vec<_>>());
         if live_files(&manifest) == 0 {
             self.supersede(&manifest.manifest_path);

@@ -7,12 +7,28 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use iceberg::spec::Operation;
-use stoplog_model::segment::{Segment, TableChange};
+use stoplog_model::segment::{FileKind, Segment, TableChange};
 use stoplog_model::{Offsets, Seq, Time};
 
 use crate::error::Cause;
 
 pub type Summary = BTreeMap<String, String>;
+
+/// The name of a counter in a summary, the word for what it has lost, and what a file adds to it.
+type Counter = (&'static str, &'static str, fn(&Segment) -> u64);
+
+const COUNTERS: [Counter; 6] = [
+    ("data-files", "deleted", |file| (!is_deletes(file)).into()),
+    ("records", "deleted", |file| if is_deletes(file) { 0 } else { file.rows }),
+    ("files-size", "removed", |file| file.bytes),
+    ("delete-files", "removed", |file| is_deletes(file).into()),
+    ("position-deletes", "removed", |file| if is_deletes(file) { file.rows } else { 0 }),
+    ("equality-deletes", "removed", |_| 0),
+];
+
+fn is_deletes(segment: &Segment) -> bool {
+    FileKind::of(&segment.path) == FileKind::PositionDeletes
+}
 
 /// What one snapshot does.
 pub struct Step<'a> {
@@ -24,7 +40,12 @@ pub struct Step<'a> {
 
 /// All new data comes first, which is safe because adding a file depends on no other change. The rest keep
 /// their order, and neighbours of one kind share a snapshot.
-pub fn steps(changes: &[Arc<TableChange>]) -> Vec<Step<'_>> {
+///
+/// A keyed table takes them all in one, since only together they are the last record of each key.
+pub fn steps(changes: &[Arc<TableChange>], is_keyed: bool) -> Vec<Step<'_>> {
+    if is_keyed {
+        return Vec::from_iter(net(&changes.iter().map(Arc::as_ref).collect::<Vec<_>>()));
+    }
     let (appends, rewrites): (Vec<&TableChange>, Vec<_>) =
         changes.iter().map(Arc::as_ref).partition(|change| change.removed.is_empty());
     let runs = std::iter::once(&appends[..]).chain(rewrites.chunk_by(|one, other| one.same_rows == other.same_rows));
@@ -37,12 +58,14 @@ pub fn net<'a>(run: &[&'a TableChange]) -> Option<Step<'a>> {
     let mut removed: BTreeMap<_, _> =
         run.iter().flat_map(|change| &change.removed).map(|segment| (segment.path.as_str(), segment)).collect();
     added.retain(|segment| removed.remove(segment.path.as_str()).is_none());
-    let operation = match (added.is_empty(), removed.is_empty()) {
-        (true, true) => return None,
-        (false, true) => Operation::Append,
+    let adds_rows = added.iter().any(|segment| !is_deletes(segment));
+    let removes_rows = !removed.is_empty() || added.iter().any(|segment| is_deletes(segment));
+    let operation = match (adds_rows, removes_rows) {
+        (false, false) => return None,
         _ if run.iter().all(|change| change.same_rows) => Operation::Replace,
-        (true, false) => Operation::Delete,
-        (false, false) => Operation::Overwrite,
+        (true, false) => Operation::Append,
+        (false, true) => Operation::Delete,
+        (true, true) => Operation::Overwrite,
     };
     Some(Step { operation, added, removed })
 }
@@ -54,23 +77,16 @@ impl Step<'_> {
 
     /// Iceberg's standard summary of the snapshot, given that of its parent.
     pub fn summary(&self, parent: Option<&Summary>) -> Summary {
-        let sums = |segments: &mut dyn Iterator<Item = &&Segment>| {
-            segments
-                .fold([0; 3], |[files, rows, bytes], segment| [files + 1, rows + segment.rows, bytes + segment.bytes])
-        };
-        let (added, removed) = (sums(&mut self.added.iter()), sums(&mut self.removed.values()));
         // A total that another writer has left out stays unknown.
         let before = |total: &str| parent.map_or(Some(0), |parent| parent.get(total)?.parse::<u64>().ok());
-        let names = [("data-files", "deleted"), ("records", "deleted"), ("files-size", "removed")];
         let mut counters = BTreeMap::new();
-        for (((name, gone), added), removed) in names.into_iter().zip(added).zip(removed) {
+        for (name, gone, count) in COUNTERS {
+            let added: u64 = self.added.iter().map(|segment| count(segment)).sum();
+            let removed: u64 = self.removed.values().map(|segment| count(segment)).sum();
             let total = format!("total-{name}");
             counters.extend(before(&total).map(|before| (total, (before + added).saturating_sub(removed))));
             let moved = [(format!("added-{name}"), added), (format!("{gone}-{name}"), removed)];
             counters.extend(moved.into_iter().filter(|(_, count)| *count > 0));
-        }
-        for total in ["total-delete-files", "total-position-deletes", "total-equality-deletes"] {
-            counters.extend(before(total).map(|before| (total.into(), before)));
         }
         let changed = self.added.iter().chain(self.removed.values()).map(|segment| segment.partition);
         counters.insert("changed-partition-count".into(), changed.collect::<BTreeSet<_>>().len() as u64);

@@ -9,6 +9,7 @@ use iceberg::spec::{
 };
 use stoplog_model::schema::{Field, Layout, Origin, Schema, Transform, Type};
 
+use super::manifest::ManifestKind;
 use crate::error::Cause;
 
 /// The table's own columns that get statistics in manifests, as in Iceberg's default. Stoplog's columns and
@@ -54,10 +55,10 @@ impl TableTypes {
         Ok(types)
     }
 
-    /// The layout of a manifest's files, unless they are delete files or are partitioned in no way that it knows.
-    pub fn layout_of(&self, manifest: &ManifestFile) -> Option<i32> {
-        let found = self.specs.iter().find(|(_, spec)| spec.spec_id() == manifest.partition_spec_id);
-        found.filter(|_| manifest.content == ManifestContentType::Data).map(|(layout, _)| *layout)
+    /// The kind of a manifest, unless its files are partitioned in no way that it knows.
+    pub fn kind_of(&self, manifest: &ManifestFile) -> Option<ManifestKind> {
+        let (layout, _) = self.specs.iter().find(|(_, spec)| spec.spec_id() == manifest.partition_spec_id)?;
+        Some(ManifestKind { layout: *layout, has_deletes: manifest.content == ManifestContentType::Deletes })
     }
 
     pub fn manifest_spec(&self, layout: i32) -> Result<&PartitionSpec, Cause> {

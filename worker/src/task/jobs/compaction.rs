@@ -1,24 +1,29 @@
-//! Merges small segments into large ones.
+//! Merges small segments into large ones, and leaves out the rows that a keyed table has deleted.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use roaring::RoaringBitmap;
 use stoplog_model::protocol::TaskAsk;
 use stoplog_model::schema::Schema;
 use stoplog_model::segment::{Segment, TableKind};
-use stoplog_warehouse::{LocalSegment, merge_segments};
+use stoplog_warehouse::{Error, LocalSegment, merge_live_rows, read_position_deletes};
 
-use super::{Job, JobStep};
 use crate::block::discard_file;
 use crate::task::Task;
 use crate::task::lifecycle::Signal;
 
+/// A copy of a segment, and one of its position deletes if it has any.
+type Input = (PathBuf, Option<PathBuf>);
+
 impl Task {
-    /// Makes one segment of each list in `merges`.
+    /// Makes one segment of each list in `merges`. `deletes` are by the path of their segment.
     pub(in crate::task) async fn compact(
         self: &Arc<Self>,
         table: TableKind,
         merges: &[Vec<Segment>],
+        deletes: &BTreeMap<String, Segment>,
     ) -> Result<Signal, String> {
         let schema = match table {
             TableKind::Rows => self.assignment().schema.clone(),
@@ -26,35 +31,43 @@ impl Task {
         };
         let mut outputs = Vec::new();
         for segments in merges {
-            let inputs = self.download(segments).await?;
-            let merged = self.run_on_thread(Merge { inputs, schema: schema.clone() }).await;
+            let (inputs, schema) = (self.download_inputs(segments, deletes).await?, schema.clone());
+            let merged =
+                self.run_once(move |task| task.merge(inputs, &schema).map_err(|error| error.to_string())).await;
             let uploaded = self.upload(table, std::slice::from_ref(&merged)).await?;
             outputs.extend(uploaded);
             discard_file(&merged);
         }
         self.submit_output(TaskAsk::Compacted(outputs)).await
     }
-}
 
-struct Merge {
-    inputs: Vec<PathBuf>,
-    schema: Arc<Schema>,
-}
+    async fn download_inputs(
+        &self,
+        segments: &[Segment],
+        deletes: &BTreeMap<String, Segment>,
+    ) -> Result<Vec<Input>, String> {
+        let mut inputs = Vec::new();
+        for (segment, copy) in segments.iter().zip(self.download(segments).await?) {
+            let deletes = deletes.get(&segment.path).map(std::slice::from_ref).unwrap_or_default();
+            inputs.push((copy, self.download(deletes).await?.pop()));
+        }
+        Ok(inputs)
+    }
 
-impl Job for Merge {
-    type Output = LocalSegment;
-
-    /// The whole merge is one step, which gives up between batches if the task is ending.
-    fn step(&mut self, task: &Task) -> Result<JobStep<LocalSegment>, String> {
-        let output = task.directory.join("merged.parquet");
-        let budget = task.memory_budget();
+    /// Gives up between batches if the task is ending. It removes the inputs.
+    fn merge(&self, inputs: Vec<Input>, schema: &Schema) -> Result<LocalSegment, Error> {
+        let mut live = Vec::new();
+        for (rows, deletes) in &inputs {
+            let deleted = deletes.as_deref().map_or(Ok(RoaringBitmap::new()), read_position_deletes)?;
+            live.push((rows.clone(), deleted));
+        }
+        let (output, budget) = (self.directory.join("merged.parquet"), self.memory_budget());
         // It fetches nothing from Kafka, so it can use that memory too.
-        let memory = budget.files + budget.prefetch;
-        let mut should_continue = || {
-            task.status.count_step();
-            !task.lifecycle.is_ending()
-        };
-        let merged = merge_segments(&self.inputs, &output, &self.schema, memory, &mut should_continue);
-        merged.map(JobStep::Finished).map_err(|error| error.to_string())
+        let merged = merge_live_rows(&live, &output, schema, budget.files + budget.prefetch, &mut || self.go_on());
+        for copy in inputs.into_iter().flat_map(|(rows, deletes)| [Some(rows), deletes]).flatten() {
+            // What is left goes with the task's directory.
+            let _ = std::fs::remove_file(copy);
+        }
+        merged
     }
 }

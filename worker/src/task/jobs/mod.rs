@@ -3,6 +3,7 @@
 
 mod compaction;
 mod dead_letter_retry;
+mod resolver;
 
 use std::sync::Arc;
 
@@ -64,7 +65,33 @@ impl<J: Job> Engine for JobEngine<J> {
     }
 }
 
+/// A job of one step.
+struct Once<F>(Option<F>);
+
+impl<T: Send + 'static, F: FnOnce(&Task) -> Result<T, String> + Send + 'static> Job for Once<F> {
+    type Output = T;
+
+    fn step(&mut self, task: &Task) -> Result<JobStep<T>, String> {
+        let work = self.0.take().ok_or("a job that has finished was stepped again")?;
+        work(task).map(JobStep::Finished)
+    }
+}
+
 impl Task {
+    /// Runs `work` on the task's thread. It should ask [`Self::go_on`] between batches.
+    async fn run_once<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Task) -> Result<T, String> + Send + 'static,
+    ) -> T {
+        self.run_on_thread(Once(Some(work))).await
+    }
+
+    /// Counts a step, and says whether the task is still wanted.
+    fn go_on(&self) -> bool {
+        self.status.count_step();
+        !self.lifecycle.is_ending()
+    }
+
     async fn run_on_thread<J: Job>(self: &Arc<Self>, job: J) -> J::Output {
         let (sender, receiver) = oneshot::channel();
         let claim = self.worker.shares.claim_full(self.waker());

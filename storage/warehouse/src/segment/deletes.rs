@@ -1,0 +1,67 @@
+//! Files of position deletes. Each names rows of one data file, and is in that file's table partition.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
+use roaring::RoaringBitmap;
+use serde::{Deserialize, Serialize};
+use stoplog_model::schema::Schema;
+
+use super::LocalSegment;
+use super::file::{SegmentFile, Shape};
+use super::partition::PartitionValues;
+use super::read::{read_footer, read_segment};
+use crate::error::Error;
+
+const BATCH_ROWS: usize = 8_192;
+
+/// The table partition of a data file, with its values.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FilePartition(PartitionValues);
+
+impl FilePartition {
+    pub fn of(file: &Path) -> Result<Self, Error> {
+        Ok(Self(read_footer(file)?.partition))
+    }
+}
+
+/// `location` is the data file's, as its manifest has it.
+pub fn write_position_deletes(
+    output: &Path,
+    location: &str,
+    partition: &FilePartition,
+    positions: &RoaringBitmap,
+    memory: usize,
+) -> Result<LocalSegment, Error> {
+    let failed = |cause| Error::new("write", output.display(), cause);
+    let shape = Shape::new(&Schema::of_position_deletes()).map_err(failed)?;
+    let mut file = SegmentFile::create(output.into(), &shape, partition.0.clone())?;
+    file.note_deletes_from(location);
+    let locations: ArrayRef = Arc::new(StringArray::from_iter_values(std::iter::repeat_n(location, BATCH_ROWS)));
+    let mut positions = positions.iter().map(i64::from).peekable();
+    while positions.peek().is_some() {
+        let some = Int64Array::from_iter_values(positions.by_ref().take(BATCH_ROWS).collect::<Vec<_>>());
+        let columns = vec![locations.slice(0, some.len()), Arc::new(some)];
+        let batch = RecordBatch::try_new(shape.arrow.clone(), columns).map_err(|cause| failed(cause.into()))?;
+        file.write(&batch, memory)?;
+    }
+    file.finish()
+}
+
+/// The positions in a file that [`write_position_deletes`] wrote.
+pub fn read_position_deletes(file: &Path) -> Result<RoaringBitmap, Error> {
+    let mut positions = RoaringBitmap::new();
+    for batch in read_segment(file, &Schema::of_position_deletes(), Some(&["pos"]))? {
+        positions.extend(batch?.column(0).as_primitive::<Int64Type>().values().iter().map(|position| *position as u32));
+    }
+    Ok(positions)
+}
+
+/// The rows of `batch` whose positions `is_kept` accepts. `first` is the position of its first row in its file.
+pub fn rows_at(batch: &RecordBatch, first: u32, is_kept: impl Fn(u32) -> bool) -> Result<RecordBatch, Error> {
+    let mask = BooleanArray::from((first..).take(batch.num_rows()).map(is_kept).collect::<Vec<_>>());
+    arrow_select::filter::filter_record_batch(batch, &mask).map_err(|cause| Error::new("choose", "rows", cause))
+}
