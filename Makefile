@@ -62,7 +62,8 @@ test-rust: ## Run the Rust tests
 released:
 	scripts/released $(RELEASED)
 
-test-cluster: released build ## Run the whole-cluster tests, JOBS at a time; ARGS go to pytest
+test-cluster: released ## Run the whole-cluster tests, JOBS at a time; ARGS go to pytest
+	$(CARGO) build --workspace --locked --bins --example evaluate
 	STOPLOG_BIN="$${STOPLOG_BIN:-$(BINARY)}" $(SERVERS) pytest -n $(JOBS) $(ARGS)
 
 # One of its tests looks for the fixture of the binary's version.

@@ -22,6 +22,10 @@ const TOO_LONG: Problem = "makes a string of more than 64 MiB";
 
 pub type Computed = Result<ArrayRef, ArrowError>;
 
+pub fn batch_too_large() -> ArrowError {
+    ArrowError::ComputeError("its strings for one batch of rows take more than 1 GiB".into())
+}
+
 /// A value for each row of a batch, or one that is the same for all.
 #[derive(Clone)]
 pub struct Column {
@@ -190,7 +194,7 @@ impl<'a> Call<'a> {
             Ok(true)
         });
         if output.bytes.len() > BATCH_BYTES_MAX {
-            return Err(ArrowError::ComputeError("its strings for one batch of rows take more than 1 GiB".into()));
+            return Err(batch_too_large());
         }
         let (offsets, bytes) = (OffsetBuffer::from_lengths(lengths), Buffer::from_vec(output.bytes));
         Ok(match self.ty {

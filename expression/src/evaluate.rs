@@ -14,7 +14,8 @@ use arrow_schema::ArrowError;
 use arrow_select::nullif::nullif;
 use arrow_select::zip::zip;
 
-use crate::call::{Call, Column, Computed};
+use crate::BATCH_BYTES_MAX;
+use crate::call::{Call, Column, Computed, batch_too_large};
 use crate::error::shortened;
 use crate::functions::compare::Comparison;
 use crate::node::{Kernel, Node, Op};
@@ -115,6 +116,10 @@ impl<'a> Evaluation<'a> {
         let one_row = BooleanBuffer::new_set(1);
         let call = Call::new(&node.ty, &arguments, if is_scalar { &one_row } else { needed });
         let array = kernel(&call)?;
+        // One value may yet be copied for every row.
+        if is_scalar && array.to_data().get_slice_memory_size()?.saturating_mul(self.rows) > BATCH_BYTES_MAX {
+            return Err(batch_too_large());
+        }
         let failed = if lenient { Vec::new() } else { call.into_failed() };
         for alike in failed.chunk_by(|(_, left), (_, right)| left == right) {
             let (_, problem) = alike[0];

@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow_array::builder::{ListBuilder, StringBuilder};
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, Int64Array, StringArray, new_empty_array};
 use arrow_buffer::BooleanBuffer;
@@ -119,7 +120,7 @@ fn what_is_too_long_or_deep_is_refused() {
     }
     // The parser tries each of these in two ways, or never ends it.
     for (before, after) in
-        [("position(", ", 1)"), ("ceil(", ", x, y)"), ("cast(", ")"), ("interval ", ""), ("array<", "")]
+        [("position(", ", 1)"), ("ceil(", ", x, y)"), ("cast(", ")"), ("interval ", ""), ("x::array<", "")]
     {
         for count in [50, 1000] {
             refusal(format!("{}x{}", before.repeat(count), after.repeat(count)));
@@ -215,6 +216,23 @@ fn an_undeclared_field_is_wanted_as_its_use_suggests() {
     let tags = DataType::List(Field::new("element", DataType::Utf8, true).with_metadata(with_id).into());
     assert_eq!(wanted("coalesce(a, b)", tags.clone()), [undeclared("a", tags.clone()), undeclared("b", tags.clone())]);
     assert_eq!(wanted("string_split(\"A b\", ',')", tags), [undeclared("A b", DataType::Utf8)]);
+}
+
+#[test]
+fn an_undeclared_fields_length_is_of_a_list_or_a_string() {
+    let program = checked("length(x)", &scope(true), &DataType::Int64).unwrap();
+    let mut lists = ListBuilder::new(StringBuilder::new());
+    lists.extend([Some([Some("abc")]), None, None]);
+    let lists = Values { array: Arc::new(lists.finish()), unfit: Some(BooleanBuffer::from(vec![false, true, false])) };
+    let texts = strings(&[Some(r#"["abc"]"#), Some("abc"), None]);
+    assert_eq!(shown(&program.evaluate(3, &[lists, texts.into()]).unwrap()), ["1", "3", "null"]);
+}
+
+#[test]
+fn a_huge_constant_is_not_copied_for_every_row() {
+    let huge = "replace(lpad('', 4096, 'a'), 'a', lpad('', 4096, 'b'))";
+    let program = checked(huge, &scope(true), &DataType::Utf8).unwrap();
+    assert!(program.evaluate(1000, &[]).unwrap_err().to_string().contains("1 GiB"));
 }
 
 #[test]

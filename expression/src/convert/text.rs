@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
-use jiff::civil::Time;
+use jiff::civil::{DateTime, Time};
 use jiff::fmt::temporal::Pieces;
+use jiff::tz::Offset;
 
 use crate::call::{Call, Computed, Output, Problem};
 use crate::functions::calendar::{self, DAY_MICROS, SECOND_MICROS};
@@ -66,7 +67,7 @@ fn parse_long(text: &str) -> Option<i64> {
 }
 
 fn parse_date(text: &str) -> Option<i32> {
-    Some(calendar::days_of(Pieces::parse(text).ok()?.date()))
+    parse_iso(text).map(|(local, _)| calendar::days_of(local.date()))
 }
 
 fn parse_time(text: &str) -> Option<i64> {
@@ -74,12 +75,22 @@ fn parse_time(text: &str) -> Option<i64> {
     Some(calendar::micros_of_day(time))
 }
 
-/// One without an offset is in UTC.
 fn parse_timestamp(text: &str) -> Option<i64> {
-    let pieces = Pieces::parse(text.strip_suffix(" UTC").unwrap_or(text)).ok()?;
-    let local = pieces.date().to_datetime(pieces.time().unwrap_or_default());
-    let offset = pieces.to_numeric_offset().map_or(0, |offset| offset.seconds());
-    Some(calendar::micros_of(local) - i64::from(offset) * SECOND_MICROS)
+    parse_iso(text).map(|(local, offset)| calendar::micros_of(local) - i64::from(offset.seconds()) * SECOND_MICROS)
+}
+
+/// ISO 8601, which may have a space before its offset. Without an offset it is in UTC.
+fn parse_iso(text: &str) -> Option<(DateTime, Offset)> {
+    let parse = |text: &str| {
+        let pieces = Pieces::parse(text).ok()?;
+        let local = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+        Some((local, pieces.to_numeric_offset().unwrap_or(Offset::UTC)))
+    };
+    parse(text).or_else(|| match text.rsplit_once(' ')? {
+        (local, "UTC") => parse(local),
+        (local, offset) if offset.starts_with(['+', '-']) => parse(&[local, offset].concat()),
+        _ => None,
+    })
 }
 
 /// `\xFF` stands for one byte.

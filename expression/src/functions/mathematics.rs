@@ -12,6 +12,7 @@ pub const FUNCTIONS: &[Function] = &[
     (&["positive"], 1..=1, |arguments| keeping_kind(arguments, None, Some, |double| double)),
     (&["negative"], 1..=1, |arguments| keeping_kind(arguments, None, i128::checked_neg, |double| -double)),
     (&["abs"], 1..=1, |arguments| keeping_kind(arguments, None, i128::checked_abs, f64::abs)),
+    (&["to_number"], 1..=1, to_number),
     (&["sign"], 1..=1, sign),
     (&["round"], 1..=2, round),
     (&["floor"], 1..=1, |arguments| to_whole(arguments, i128::div_euclid, f64::floor)),
@@ -97,6 +98,14 @@ fn round(mut arguments: Arguments) -> Result<Node, Error> {
         if rounded.is_finite() { rounded } else { double }
     };
     keeping_kind(arguments, Some(scale), exact, floating)
+}
+
+/// Reads a string as an undeclared field is read: whole or not, by its own spelling.
+fn to_number(arguments: Arguments) -> Result<Node, Error> {
+    arguments.of(&[Type::String])?.give(Type::Number, |call| {
+        let text = call[0].strings();
+        call.map(|row| Number::parse(text(row)).map(Number::pack).ok_or("is not a number"))
+    })
 }
 
 fn sign(arguments: Arguments) -> Result<Node, Error> {

@@ -121,11 +121,29 @@ fn map_value(place: &Place, map: Node, key: Node) -> Result<Node, Error> {
     }))
 }
 
-/// A string's characters, or a list's elements.
+/// A string's characters, or a list's elements. An untyped field is tried as a list, and else read as a string.
 fn length(arguments: Arguments) -> Result<Node, Error> {
-    if matches!(arguments.nodes[0].ty, Type::Nested(_)) {
-        return list_length(arguments);
+    let place = arguments.place;
+    match arguments.nodes[0].ty {
+        Type::Nested(_) => list_length(arguments),
+        Type::Untyped => {
+            let of_list = list_length(Arguments { nodes: arguments.nodes.clone(), ..arguments })?;
+            // Both readings hold the argument, so such lengths inside each other would double at each level.
+            if has_try(&of_list) {
+                return Err(arguments.error("cast this argument to a string, or use `array_length` for a list"));
+            }
+            let of_list = Node::new(place, Type::Long, Op::Try, vec![of_list]);
+            Ok(Node::new(place, Type::Long, Op::Coalesce, vec![of_list, string_length(arguments)?]))
+        }
+        _ => string_length(arguments),
     }
+}
+
+fn has_try(node: &Node) -> bool {
+    matches!(node.op, Op::Try) || node.arguments.iter().any(has_try)
+}
+
+fn string_length(arguments: Arguments) -> Result<Node, Error> {
     arguments.of(&[Type::String])?.give(Type::Long, |call| {
         let text = call[0].strings();
         call.map(|row| Ok(strings::length(text(row))))

@@ -178,7 +178,7 @@ impl Level<'_> {
             Is::PGRegexMatch => call("regexp_full_match", operands),
             Is::PGRegexNotMatch => negated_if(true, call("regexp_full_match", operands)),
             _ => {
-                let place = self.places.and_previous(&(operands[1].place.start..operands[1].place.start));
+                let place = self.places.previous(&operands[1].place);
                 return Err(Error::new(&place, format!("there is no operator `{}`", shortened(&name))));
             }
         })

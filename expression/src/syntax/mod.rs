@@ -16,6 +16,9 @@ use crate::{DEPTH_MAX, PATTERNS_MAX, TEXT_BYTES_MAX};
 /// The parser's frames are large, and it builds a run of operators as a tree as deep as the run is long.
 const STACK_BYTES: usize = 64 << 20;
 
+/// The parser counts a call as two levels. The dialect's own limit is checked on its tree.
+const PARSER_DEPTH_MAX: usize = 2 * (DEPTH_MAX + 1);
+
 #[derive(Clone, Debug)]
 pub struct Syntax {
     pub place: Place,
@@ -59,7 +62,7 @@ fn parse_here(text: &str) -> Result<Syntax, Error> {
     let tokens = tokens.map_err(|error| Error::new(&places.token_at(error.location), in_lower_case(&error.message)))?;
     places.set_tokens(&tokens);
 
-    let mut parser = Parser::new(&dialect).with_recursion_limit(DEPTH_MAX + 1).with_tokens_with_locations(tokens);
+    let mut parser = Parser::new(&dialect).with_recursion_limit(PARSER_DEPTH_MAX).with_tokens_with_locations(tokens);
     let parsed = parser.parse_expr().map_err(|error| explain(error, &places))?;
     let next = parser.peek_token();
     if next.token != Token::EOF {

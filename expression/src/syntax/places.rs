@@ -70,9 +70,14 @@ impl Places {
         self.tokens[self.tokens.partition_point(|(token, _)| token.start < place.end)..].iter()
     }
 
+    /// The token before it.
+    pub fn previous(&self, place: &Place) -> Place {
+        self.before(place).next().map_or(place, |(token, _)| token).clone()
+    }
+
     /// With the token before it.
     pub fn and_previous(&self, place: &Place) -> Place {
-        self.before(place).next().map_or(place.start, |(token, _)| token.start)..place.end
+        self.previous(place).start..place.end
     }
 
     /// With `count` tokens after it.
