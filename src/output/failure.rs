@@ -49,11 +49,20 @@ pub fn report(error: &anyhow::Error, json: bool) -> ExitCode {
         report_json(&code(error), &format!("{error:#}"), help(error));
         return ExitCode::FAILURE;
     }
-    note(format!("error: {error:#}"));
+    shown_lines(&format!("error: {error:#}")).into_iter().for_each(note);
     if let Some(help) = help(error) {
         note(format!("help: {help}"));
     }
     ExitCode::FAILURE
+}
+
+/// A mistake in an expression ends in an indented line of it, and carets. Any other line end stays escaped.
+fn shown_lines(message: &str) -> Vec<&str> {
+    let is_carets = |line: &str| line.ends_with('^') && line.chars().all(|char| matches!(char, ' ' | '^'));
+    match message.rsplitn(3, '\n').collect::<Vec<_>>()[..] {
+        [carets, line, start] if is_carets(carets) && line.starts_with("  ") => vec![start, line, carets],
+        _ => vec![message],
+    }
 }
 
 fn help(error: &anyhow::Error) -> Option<&str> {
