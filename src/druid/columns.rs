@@ -3,13 +3,9 @@
 use serde_json::{Value, json};
 
 use super::envelope::Envelope;
+use super::timestamp::TIME;
+use super::transforms::Record;
 use super::{Section, Translator};
-
-/// Druid's name for the primary timestamp, kept so that queries carry over.
-const TIME: &str = "__time";
-
-/// Joda patterns that are ISO 8601 are made of these, after `yyyy-MM-dd`.
-const ISO_TIME_PIECES: [&str; 9] = ["'T'", " ", "HH:mm", ":ss", ".SSSSSS", ".SSS", "'Z'", "Z", "X"];
 
 pub struct Shape {
     timestamp: Section,
@@ -23,33 +19,30 @@ impl Shape {
 }
 
 /// A column, by the name that its value has after flattening.
-struct Column {
-    name: String,
-    ty: &'static str,
-    field: String,
+pub struct Column {
+    pub name: String,
+    pub ty: &'static str,
+    pub field: String,
 }
 
 impl Translator {
     pub(super) fn data_schema(&mut self, mut schema: Section, shape: Shape, mut flatten: Section, envelope: &Envelope) {
         self.spec["name"] = self.require(&mut schema, "dataSource").into();
         let rolls_up = self.granularity(schema.section("granularitySpec"));
-        let mut transform = schema.section("transformSpec");
-        self.refuse_if_set(&mut transform, "filter", "Stoplog keeps every record; filter in a query or a view");
-        self.refuse_if_set(
-            &mut transform,
-            "transforms",
-            "Stoplog does not compute columns; do so in a query or a view",
-        );
-        self.refuse_rest(transform);
+        let mut transform_spec = schema.section("transformSpec");
+        let transforms = self.transforms(&mut transform_spec);
 
-        let Shape { mut timestamp, mut dimensions } = shape;
-        let time_field = timestamp.text("column").unwrap_or("timestamp".into());
-        let unit = self.time_unit(timestamp);
+        let Shape { timestamp, mut dimensions } = shape;
+        let timestamp = self.timestamp(timestamp);
         let paths: Vec<_> = flatten.sections("fields").into_iter().filter_map(|field| self.flattened(field)).collect();
+        let path = |field: &str| {
+            let flattened = paths.iter().find(|(flat, _)| flat == field).map(|(_, path)| path.clone());
+            flattened.or_else(|| envelope.path(field)).unwrap_or(vec![field.into()])
+        };
         let listed = dimensions.sections("dimensions");
         let schemaless = ["useSchemaDiscovery", "includeAllDimensions"].map(|key| dimensions.flag(key));
         let discovers = listed.is_empty() || schemaless.contains(&Some(true));
-        let mut columns = vec![Column { name: TIME.into(), ty: "timestamp", field: time_field }];
+        let mut columns = vec![Column { name: TIME.into(), ty: "timestamp", field: timestamp.field.clone() }];
         columns.extend(listed.into_iter().filter_map(|dimension| self.dimension(dimension)));
         for metric in schema.sections("metricsSpec") {
             if rolls_up {
@@ -65,7 +58,11 @@ impl Translator {
         let excluded = dimensions.take("dimensionExclusions").unwrap_or_default();
         let excluded: Vec<_> = excluded.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
         let flattened = paths.iter().map(|(name, _)| (name, "string"));
-        let discovered = flattened.chain(envelope.fields.iter().map(|field| (&field.name, field.ty)));
+        let record = Record { columns: &columns, timestamp: &timestamp, transforms: &transforms, path: &path };
+        let computed = transforms.iter().filter(|transform| transform.name != TIME);
+        let computed: Vec<_> = computed.map(|transform| (&transform.name, record.type_of(transform))).collect();
+        let beside = envelope.fields.iter().map(|field| (&field.name, field.ty));
+        let discovered = computed.into_iter().chain(flattened).chain(beside);
         for (name, ty) in discovered.filter(|(name, _)| discovers && !excluded.contains(&name.as_str())) {
             if !columns.iter().any(|column| column.field == *name) {
                 columns.push(Column { name: name.clone(), ty, field: name.clone() });
@@ -83,13 +80,16 @@ impl Translator {
             self.refuse(&dimensions, "dimensionExclusions", why);
         }
 
-        let declare = |Column { name, ty, field }: &Column| {
-            let flattened = paths.iter().find(|(flat, _)| flat == field).map(|(_, path)| path.clone());
-            let path = flattened.or_else(|| envelope.path(field)).unwrap_or(vec![field.clone()]);
-            let from = (path != [name.as_str()]).then_some(path);
-            json!({ "name": name, "type": ty, "from": from, "unit": unit.filter(|_| name == TIME) })
+        let record = Record { columns: &columns, timestamp: &timestamp, transforms: &transforms, path: &path };
+        let expressions = self.expressions(transform_spec, &record);
+        let declare = |(Column { name, ty, field }, expression): (&Column, Option<String>)| match expression {
+            Some(expression) => json!({ "name": name, "type": ty, "expr": expression }),
+            None => {
+                let from = Some(path(field)).filter(|path| *path != [name.as_str()]);
+                json!({ "name": name, "type": ty, "from": from, "unit": timestamp.unit().filter(|_| name == TIME) })
+            }
         };
-        self.spec["table"]["columns"] = columns.iter().map(declare).collect();
+        self.spec["table"]["columns"] = columns.iter().zip(expressions).map(declare).collect();
         self.spec["table"]["on_new_field"] = json!(if adds { "add" } else { "ignore" });
         self.ignored.extend(schema.take("projections").map(|_| schema.place_of("projections")));
         dimensions.take("forceSegmentSortByTime");
@@ -125,28 +125,6 @@ impl Translator {
         section.take("type");
         self.refuse_rest(section);
         rollup != Some(false)
-    }
-
-    fn time_unit(&mut self, mut timestamp: Section) -> Option<&'static str> {
-        self.refuse_if_set(&mut timestamp, "missingValue", "Stoplog leaves a missing timestamp null");
-        let format = timestamp.text("format").unwrap_or("auto".into());
-        let is_iso = |pattern: &str| {
-            let time = pattern.strip_prefix("yyyy-MM-dd").map(String::from);
-            time.is_some_and(|time| ISO_TIME_PIECES.iter().fold(time, |rest, piece| rest.replace(piece, "")).is_empty())
-        };
-        let unit = match format.to_lowercase().as_str() {
-            "auto" | "millis" => Some("ms"),
-            "posix" | "ruby" => Some("s"),
-            "micro" => Some("us"),
-            "nano" => Some("ns"),
-            other if other == "iso" || is_iso(&format) => None,
-            _ => {
-                self.refuse(&timestamp, "format", format!("Stoplog reads ISO 8601 and epoch numbers, not `{format}`"));
-                None
-            }
-        };
-        self.refuse_rest(timestamp);
-        unit
     }
 
     fn dimension(&mut self, mut dimension: Section) -> Option<Column> {

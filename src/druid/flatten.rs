@@ -25,7 +25,7 @@ impl Translator {
 }
 
 /// Reads steps like `.a`, `['a b']`, `."a b"` and `[0]`. A bare key may have `punctuation` in it.
-fn keys(expression: &str, punctuation: &str) -> Option<Vec<String>> {
+pub fn keys(expression: &str, punctuation: &str) -> Option<Vec<String>> {
     // Every element of an array is that array.
     let mut rest = expression.strip_suffix("[*]").unwrap_or(expression);
     let mut keys = Vec::new();

@@ -42,7 +42,7 @@ impl Translator {
             None => {}
         }
         for key in REJECTIONS.into_iter().chain(["headerBasedFilterConfig"]) {
-            self.refuse_if_set(&mut io, key, "it drops records, and Stoplog keeps every one");
+            self.refuse_if_set(&mut io, key, "it is not translated; drop records with `transformSpec.filter`");
         }
         self.consumer(io.section("consumerProperties"));
         self.ignore_rest(io);

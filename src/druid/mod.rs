@@ -5,10 +5,17 @@
 
 mod columns;
 mod envelope;
+mod filters;
 mod flatten;
+mod functions;
 mod ingestion;
+mod native;
+mod term;
 #[cfg(test)]
 mod tests;
+mod times;
+mod timestamp;
+mod transforms;
 
 use serde_json::{Map, Value, json};
 

@@ -153,10 +153,10 @@ fn what_would_change_the_data_is_refused_by_name() {
         ("/dataSchema/granularitySpec", "rollup", json!(true)),
         ("/dataSchema/granularitySpec", "rollup", Value::Null),
         ("/dataSchema/granularitySpec", "queryGranularity", json!("MINUTE")),
-        ("/dataSchema/transformSpec", "filter", json!({ "type": "selector" })),
+        ("/dataSchema/transformSpec", "filter", json!({ "type": "javascript" })),
         ("/dataSchema/transformSpec", "transforms", json!([{ "type": "expression" }])),
-        ("/dataSchema/timestampSpec", "format", json!("dd/MM/yyyy")),
-        ("/dataSchema/timestampSpec", "missingValue", json!("2020-01-01")),
+        ("/dataSchema/timestampSpec", "format", json!("dd/MM/yy")),
+        ("/dataSchema/timestampSpec", "missingValue", json!("soon")),
         ("/dataSchema", "metricsSpec", json!([{ "name": "n", "type": "count" }])),
         ("/dataSchema", "dimensionsSpec", json!({ "dimensionExclusions": ["password"] })),
         ("/dataSchema", "transformSpecs", json!({ "filter": {} })),
@@ -172,5 +172,44 @@ fn what_would_change_the_data_is_refused_by_name() {
         let place = format!("{}.{key}", pointer[1..].replace('/', "."));
         assert!(refusals.first().is_some_and(|first| first.starts_with(&place)), "{place}: {refusals:?}");
         assert!(!refusals.concat().contains("sesame"));
+    }
+}
+
+fn transform(name: &str, expression: &str) -> Value {
+    json!({ "type": "expression", "name": name, "expression": expression })
+}
+
+#[test]
+fn a_filter_reads_a_field_as_its_transform_leaves_it() {
+    let transforms = [transform("items", "items * 2"), transform("price", "\"net price\" / items")];
+    let filter = json!({ "type": "selector", "dimension": "items", "value": "4" });
+    let spec = translated(with("/dataSchema", "transformSpec", json!({ "transforms": transforms, "filter": filter })));
+    let expressions: Vec<_> = spec.table.columns.iter().map(|column| column.expr.as_deref()).collect();
+    assert_eq!(
+        expressions,
+        [None, None, Some(r#"cast(trunc("items" * 2) as long)"#), Some(r#""net price" // "items""#)]
+    );
+    assert_eq!(spec.table.filter.as_deref(), Some(r#"("items" * 2) = 4"#));
+    stoplog_decode::check(&spec).unwrap();
+}
+
+#[test]
+fn a_field_that_a_column_would_hide_is_refused() {
+    let hidden_by_metric = json!([transform("city", "total")]);
+    let hidden_by_transform = json!([transform("items", "1"), transform("price", "items")]);
+    for transforms in [hidden_by_metric, hidden_by_transform] {
+        let refusals = translate(with("/dataSchema/transformSpec", "transforms", transforms)).err().unwrap_or_default();
+        assert!(refusals.concat().contains("would hide it"), "{refusals:?}");
+    }
+}
+
+#[test]
+fn every_time_format_can_be_transformed() {
+    for format in ["auto", "iso", "millis", "posix", "micro", "nano", "yyyyMMddHHmmssSSS", "d MMM yyyy 'at' H:mm ZZ"] {
+        let mut document = with("/dataSchema/timestampSpec", "format", json!(format));
+        document["spec"]["dataSchema"]["transformSpec"]["transforms"] = json!([transform("__time", "__time + 1000")]);
+        let spec = translated(document);
+        assert!(spec.table.columns[0].expr.is_some());
+        stoplog_decode::check(&spec).unwrap();
     }
 }
