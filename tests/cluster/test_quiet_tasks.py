@@ -12,7 +12,7 @@ from harness.family import child
 
 TASK_IN_POLL = re.compile(rb'"task":"(t\d+)"')
 
-# librdkafka's own, one for look-ups, one for each of two shares, and three that were given back with a request under way.
+# librdkafka's own, one for look-ups, one for each of two shares, and three given back with a request under way.
 BROKER_THREADS_MAX = 7
 
 
@@ -42,7 +42,8 @@ def test_paused_tasks_have_no_thread_and_no_place_in_the_poll(family, cluster, n
     def is_at_rest():
         names = thread_names(worker)
         assert names and not [name for name in names if re.fullmatch(r"t\d+", name)], names
-        assert names.count("rdk:main") == 1 and sum(name.startswith("rdk:broker") for name in names) <= BROKER_THREADS_MAX, names
+        assert names.count("rdk:main") == 1, names
+        assert sum(name.startswith("rdk:broker") for name in names) <= BROKER_THREADS_MAX, names
         return True
 
     def polled():
