@@ -126,6 +126,12 @@ fn describe(spec: &Spec, found: &Findings) -> Page {
     ));
     let columns = found.columns.iter().map(|column| [column.name.clone(), column.ty.clone(), count(column.filled)]);
     page.table(&["COLUMN", "TYPE", "NOT NULL"], columns).gap();
+    if !found.key.is_empty() {
+        page.line(format!(
+            "Keyed by {}. Each row here is a change, which replaces or deletes its key's row.",
+            found.key.join(", ")
+        ));
+    }
     for row in &found.rows {
         page.line(shorten(&row.to_string(), ROW_WIDTH));
     }

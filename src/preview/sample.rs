@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 use stoplog_decode::{Decoder, Pushed, Setup};
 use stoplog_model::message::Message;
-use stoplog_model::schema::{Origin, PartitionBy, Schema};
+use stoplog_model::schema::{Origin, Schema};
 use stoplog_model::spec::Spec;
 use stoplog_model::{Offset, Partition};
 
@@ -26,6 +26,9 @@ pub struct Findings {
     pub tombstones: u64,
     pub filtered: u64,
     pub columns: Vec<Column>,
+    /// The key's columns. Each row is then a change, and says whether it is a delete.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub key: Vec<String>,
     /// The first rows, without their nulls.
     pub rows: Vec<Value>,
     pub rejected: Vec<Rejected>,
@@ -52,7 +55,7 @@ pub struct Rejected {
 pub struct Sample {
     decoder: Decoder,
     schema: Schema,
-    partition_by: Vec<PartitionBy>,
+    spec: Spec,
     shown_max: usize,
     /// By field id.
     filled: BTreeMap<i32, u64>,
@@ -63,8 +66,7 @@ impl Sample {
     pub fn new(spec: &Spec, setup: Setup, shown_max: usize) -> Result<Self> {
         let schema = Schema::default().declare(spec).map_err(Error::msg)?;
         let decoder = Decoder::with(spec, &schema, 1, setup).map_err(Error::msg)?;
-        let partition_by = spec.table.partition_by.clone();
-        Ok(Self { decoder, schema, partition_by, shown_max, filled: BTreeMap::new(), found: Findings::default() })
+        Ok(Self { decoder, schema, spec: spec.clone(), shown_max, filled: BTreeMap::new(), found: Findings::default() })
     }
 
     pub fn add(&mut self, mut messages: &[Message]) -> Result<()> {
@@ -78,10 +80,14 @@ impl Sample {
                 Pushed::UnknownField(path) => {
                     self.reject(message, format!("`{path}` is not a column, and `on_new_field` is `halt`"));
                 }
+                Pushed::Truncate => {
+                    self.reject(message, "the source table was truncated, which halts a keyed one".into())
+                }
                 Pushed::Unavailable(cause) => bail!(cause),
                 Pushed::NewFields => {
                     self.take_rows()?;
-                    self.schema = self.schema.extend_for(&self.partition_by, &self.decoder.infer(messages));
+                    let extended = self.schema.extend_for(&self.spec.table.partition_by, &self.decoder.infer(messages));
+                    self.schema = extended.with_key(&self.spec).map_err(Error::msg)?;
                     self.decoder.set_schema(&self.schema);
                     continue;
                 }
@@ -122,8 +128,9 @@ impl Sample {
         } else if found.filtered > 0 && found.row_count == 0 {
             found.warnings.push("no sampled record gives a row; a field that a record lacks is null in `where`".into());
         } else {
-            found.warnings.extend(self.partition_by.iter().filter_map(|by| by.check(&schema, false).err()));
+            found.warnings.extend(self.spec.table.partition_by.iter().filter_map(|by| by.check(&schema, false).err()));
         }
+        found.key = schema.key_columns().map(|column| column.name.clone()).collect();
         for field in &schema.fields {
             let (name, filled) = (field.name.clone(), filled.get(&field.id).copied().unwrap_or(0));
             match field.origin {

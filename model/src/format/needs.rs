@@ -214,7 +214,7 @@ impl Position {
 
 impl Column {
     fn format(&self) -> Format {
-        let Self { name: _, ty, from: _, unit: _, expr } = self;
+        let Self { name: _, ty, from: _, unit: _, expr, encoding } = self;
         // A worker of release 0.1.0 would take an array's index, or the Kafka record's own fields, for plain keys.
         let path = self.path();
         let is_index = |key: &String| {
@@ -223,7 +223,7 @@ impl Column {
                 .is_some_and(|index| index.parse::<i64>().is_ok())
         };
         let has_new_path = path.first().is_some_and(|key| key == "[kafka]") || path.iter().skip(1).any(is_index);
-        format_2_if(has_new_path || expr.is_some()).max(ty.format())
+        format_2_if(has_new_path || expr.is_some() || encoding.is_some()).max(ty.format())
     }
 }
 

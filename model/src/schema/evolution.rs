@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::layout::member_among;
 use super::names::{Claim, candidates, folded, same_name, untangle};
 use super::{
-    FIELDS_MAX, Field, ITEM_COLUMN, NAME_BYTES_MAX, NESTING_MAX, Origin, PartitionBy, RESERVED_NAMES, Schema, Type,
-    excerpt,
+    FIELDS_MAX, Field, ITEM_COLUMN, NAME_BYTES_MAX, NESTING_MAX, OP_COLUMN, Origin, PartitionBy, RESERVED_NAMES,
+    Schema, Type, excerpt,
 };
 use crate::spec::{Format, Include, KeyFormat, Mapping, OnNewField, Spec, Tombstones};
 
@@ -102,6 +102,7 @@ impl Schema {
             next.expect_time(&by.column, &mut found);
         }
         extend_fields(&mut next.fields, &found, &mut next.last_field_id, 0);
+        next.take_proposed_key(&found);
         untangle(&mut next.fields);
         self.succeeded_by(next)
     }
@@ -197,6 +198,7 @@ fn wanted_columns(spec: &Spec, current: &Schema) -> Vec<Field> {
     };
     let optional = [
         (spec.mapping() == Mapping::FanIn, Field::topic()),
+        (spec.is_change_log(), Field::system(OP_COLUMN, Type::String, Origin::Op)),
         (spec.source.split.is_some(), Field::system(ITEM_COLUMN, Type::Int, Origin::Item)),
         (table.include.contains(&Include::Key), Field { ty: key_type, ..Field::key() }),
         (table.include.contains(&Include::Headers), Field::headers()),

@@ -33,6 +33,22 @@ impl Schema {
         Ok(Schema { key, ..self })
     }
 
+    /// Takes the key that a proposal marks, if it has none yet and all of those columns can serve.
+    pub(super) fn take_proposed_key(&mut self, proposal: &[Field]) {
+        let mut marked: Vec<_> = proposal.iter().filter(|field| field.id < 0).collect();
+        marked.sort_by_key(|field| std::cmp::Reverse(field.id));
+        let column_for = |proposed: &Field| {
+            let column = self.fields.iter().find(|column| column.path().is_some() && column.path() == proposed.path());
+            column.filter(|column| column.ty.can_be_key()).map(|column| column.id)
+        };
+        if let Some(key) =
+            marked.into_iter().map(column_for).collect::<Option<Vec<_>>>().filter(|_| self.key.is_empty())
+        {
+            self.required.extend(&key);
+            self.key = key;
+        }
+    }
+
     fn check_order_column(&self, spec: &Spec) -> Result<(), String> {
         let Some(name) = &spec.table.order_by else { return Ok(()) };
         match self.column(name).map(|column| &column.ty) {
@@ -82,6 +98,13 @@ impl Schema {
         let file = Field { id: DELETED_FILE_ID, ..Field::declared("file_path", Type::String) };
         let position = Field { id: DELETED_POSITION_ID, ..Field::declared("pos", Type::Long) };
         Schema { fields: vec![file, position], ..Schema::default() }
+    }
+}
+
+impl Field {
+    /// Marks it, in a proposal under `key = "auto"`, as the key's column at this position. The mark is a negative id.
+    pub fn propose_for_key(&mut self, position: usize) {
+        self.id = -1 - position as i32;
     }
 }
 

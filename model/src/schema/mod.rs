@@ -56,7 +56,7 @@ pub struct Schema {
 /// A column, or a member of a struct. Stoplog adds only optional fields, and drops none.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Field {
-    /// The Iceberg field id; 0 in a proposal.
+    /// The Iceberg field id. In a proposal it is 0, but see [`Field::propose_for_key`].
     pub id: i32,
     pub name: String,
     #[serde(rename = "type")]
@@ -104,6 +104,8 @@ pub enum Origin {
     Computed,
     /// The row's place among those that its record was split into, from 0.
     Item,
+    /// The letter of Debezium's operation.
+    Op,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -184,6 +186,14 @@ impl Type {
         }
     }
 
+    /// This type, or that of its elements or values.
+    pub fn innermost(&self) -> &Type {
+        match self {
+            Self::List { element: inner, .. } | Self::Map { value: inner, .. } => inner.innermost(),
+            other => other,
+        }
+    }
+
     pub fn nesting(&self) -> usize {
         match self {
             Self::List { element: inner, .. } | Self::Map { value: inner, .. } => 1 + inner.nesting(),
@@ -249,6 +259,9 @@ pub const OUTSIDE_PARTITION_COLUMN: &str = "_kafka_partition";
 
 /// The column that tells apart the rows of a split record. Only a table with `split` reserves the name.
 pub const ITEM_COLUMN: &str = "_item";
+
+/// The column for Debezium's operation. Only a change log reserves the name.
+pub const OP_COLUMN: &str = "_op";
 
 /// Names that only Stoplog's own columns may have, whether or not a table has them yet.
 pub const RESERVED_NAMES: [&str; 8] =

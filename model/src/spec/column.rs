@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::choice;
 use crate::format::is_default;
 use crate::schema::{Field, Origin, TimeUnit, Type};
 
@@ -20,7 +21,12 @@ pub struct Column {
     /// An expression that computes the value, in place of `from`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub expr: Option<String>,
+    /// How a JSON string spells a decimal, where the record has no schema to say.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub encoding: Option<Encoding>,
 }
+
+choice!(Encoding { Text, Base64 });
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a path like \"after.id\", or a list of keys")]

@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use catalog::Identifier;
-pub use column::Column;
+pub use column::{Column, Encoding};
 pub use keyed::{Key, OnUnavailable};
 pub use position::Position;
 pub use shaping::{ITEMS_MAX, Split};

@@ -2,7 +2,7 @@
 
 use super::validate::require;
 use super::{Column, Envelope, Format, KeyFormat, Source, Spec};
-use crate::schema::{Field, ITEM_COLUMN, NESTING_MAX, Origin, Type};
+use crate::schema::{Field, ITEM_COLUMN, NESTING_MAX, OP_COLUMN, Origin, Type};
 
 /// The rows that one record may be split into.
 pub const ITEMS_MAX: usize = 100_000;
@@ -60,11 +60,14 @@ impl Source {
     }
 
     fn validate_unpacking(&self) -> Result<(), String> {
-        require(self.envelope == Envelope::None || self.format == Format::Json, || {
-            "source.envelope: only format `json` has one; Connect's other converters use the schema registry".into()
+        require(self.envelope != Envelope::Connect || self.format == Format::Json, || {
+            "source.envelope: only format `json` has Connect's; its other converters use the schema registry".into()
         })?;
-        require(self.envelope == Envelope::None || self.schema.is_none(), || {
-            "source.schema: records in an `envelope` carry their own".into()
+        require(self.envelope != Envelope::Connect || self.schema.is_none(), || {
+            "source.schema: records in Connect's `envelope` carry their own".into()
+        })?;
+        require(self.envelope != Envelope::Debezium || (self.format != Format::Raw && self.split.is_none()), || {
+            "source.envelope: Debezium's holds one row in fields, so it cannot go with format `raw` or `split`".into()
         })?;
         let needs_registry = matches!(self.key_format, Some(KeyFormat::Avro | KeyFormat::Protobuf));
         require(!needs_registry || self.schema_registry.is_some() || self.connection.is_some(), || {
@@ -118,6 +121,11 @@ fn retire_inside(ty: &mut Type, path: &[String]) {
 }
 
 impl Spec {
+    /// Whether its table has a row for each of Debezium's changes.
+    pub fn is_change_log(&self) -> bool {
+        self.source.envelope == Envelope::Debezium && !self.is_keyed()
+    }
+
     /// The paths of `drop`.
     pub fn dropped_paths(&self) -> Vec<Vec<String>> {
         self.table.drop.iter().map(|path| keys_of(path)).collect()
@@ -137,6 +145,15 @@ impl Spec {
             let is_computed = column.expr.is_some();
             check(!is_computed || column.from.is_none(), "has both `expr` and `from`; keep one")?;
             check(!is_computed || column.unit.is_none(), "has both `expr` and `unit`; convert in the expression")?;
+            let is_number = matches!(column.ty.innermost(), Type::Decimal { .. } | Type::Double | Type::String);
+            check(
+                column.encoding.is_none() || (is_number && !is_computed && self.source.format == Format::Json),
+                "has an `encoding`, which is for a JSON field that holds a decimal",
+            )?;
+            check(
+                !self.is_change_log() || !column.name.eq_ignore_ascii_case(OP_COLUMN),
+                "is the column that holds Debezium's operation; use another name, with `from`",
+            )?;
             check(
                 self.source.split.is_none() || !column.name.eq_ignore_ascii_case(ITEM_COLUMN),
                 "is the column that numbers the rows of a split record; use another name, with `from`",

@@ -11,7 +11,7 @@ use crate::format::is_default;
 
 choice!(Format { Json, Avro, Protobuf, Raw });
 choice!(OnDataLoss { Halt, RecordGap });
-choice!(Envelope { None, Connect });
+choice!(Envelope { None, Connect, Debezium });
 choice!(KeyFormat { Json, Avro, Protobuf, String });
 choice!(Compression { None, Gzip, Zstd, Snappy, Lz4 });
 

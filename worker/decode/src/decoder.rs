@@ -11,11 +11,9 @@ use stoplog_model::schema::{Field, Schema};
 use stoplog_model::spec::Spec;
 
 use crate::dead_letter::{cut, cut_reason, is_too_large};
-use crate::growth::Growth;
-use crate::masks::Masks;
 use crate::reader::Reader;
 use crate::rows::Rows;
-use crate::rules::{Policy, Rules};
+use crate::rules::Rules;
 use crate::shape::{self, Shaper};
 use crate::table::{Candidate, Table};
 use crate::unpack::Unpacker;
@@ -44,22 +42,7 @@ pub struct Setup<'a> {
 /// Checks what only a decoder can, with no network: an inline schema, and the expressions.
 pub fn check(spec: &Spec) -> Result<(), String> {
     Writers::check(&spec.source)?;
-    shape::check(spec, &mut empty_table(spec, &Schema::default().declare(spec)?, 1, Rules::Current))
-}
-
-fn empty_table(spec: &Spec, schema: &Schema, epoch: Epoch, rules: Rules) -> Table {
-    let policy = Policy::new(spec, rules);
-    Table {
-        schema: schema.clone(),
-        rows: Rows::new(schema, policy),
-        growth: Growth::new(schema),
-        masks: Masks::default(),
-        policy,
-        tombstones: spec.table.tombstones,
-        split: spec.source.splitting(),
-        epoch,
-        topic: spec.source.topic.clone(),
-    }
+    shape::check(spec, &mut Table::new(spec, &Schema::default().declare(spec)?, 1, Rules::Current))
 }
 
 impl Decoder {
@@ -69,10 +52,15 @@ impl Decoder {
     }
 
     pub fn with(spec: &Spec, schema: &Schema, epoch: Epoch, setup: Setup) -> Result<Decoder, String> {
-        let reader = Reader::of_values(&spec.source, setup.registry, setup.rules)?;
-        let mut table = empty_table(spec, schema, epoch, setup.rules);
+        let reader = Reader::of_values(spec, setup.registry, setup.rules)?;
+        let mut table = Table::new(spec, schema, epoch, setup.rules);
         Ok(Self {
-            unpacker: Unpacker { reader, compression: spec.source.compression, split: spec.source.splitting() },
+            unpacker: Unpacker {
+                reader,
+                compression: spec.source.compression,
+                split: table.split.clone(),
+                is_debezium: table.is_debezium,
+            },
             shaper: Shaper::new(spec, &mut table, setup)?,
             dead_letters: Rows::new(&schema.of_dead_letters(), table.policy),
             table,
@@ -131,9 +119,7 @@ impl Decoder {
         let changed = *schema != table.schema;
         table.growth.answer(schema, changed);
         if changed {
-            assert_eq!(table.rows.len(), 0, "rows are taken before their schema changes");
-            let former = std::mem::replace(&mut table.rows, Rows::new(schema, table.policy));
-            (table.schema, table.rows.tally) = (schema.clone(), former.tally);
+            table.change_schema(schema);
         }
     }
 
@@ -195,7 +181,8 @@ impl Decoder {
         self.table.rows.tally.take()
     }
 
-    /// The buffered rows, under `Schema::to_arrow`. Take them before `buffered_bytes` reaches 1 GiB.
+    /// The buffered rows, under `Schema::to_arrow`, or a keyed table's changes, under `Schema::of_changes`.
+    /// Take them before `buffered_bytes` reaches 1 GiB.
     pub fn take_rows(&mut self) -> Option<RecordBatch> {
         match &mut self.shaper {
             Some(shaper) => shaper.take_rows(&mut self.table),

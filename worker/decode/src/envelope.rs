@@ -27,7 +27,7 @@ pub fn path_in_key(path: &[String], policy: Policy) -> Option<&[String]> {
     below_key(path).filter(|rest| policy.decodes_whole_key || !rest.is_empty())
 }
 
-fn below_key(path: &[String]) -> Option<&[String]> {
+pub fn below_key(path: &[String]) -> Option<&[String]> {
     match path {
         [first, second, rest @ ..] if first == ENVELOPE && second == "key" => Some(rest),
         _ => None,

@@ -148,6 +148,12 @@ impl<'a> Json<'a> {
     }
 }
 
+/// Whether a string holds just one value, in strict JSON.
+pub fn is_json(text: &str) -> bool {
+    let mut strict = Jiter::new(text.as_bytes());
+    strict.next_skip().and_then(|()| strict.finish()).is_ok()
+}
+
 /// Skips the one space that many encoders put after a comma or a colon.
 #[inline(always)]
 fn unspaced(bytes: &[u8]) -> &[u8] {

@@ -45,7 +45,7 @@ fn fill_row(table: &mut Table, unpacker: &mut Unpacker, message: &Message, may_a
         return Err(Pushed::NewFields);
     }
     let beside = table.rows.fill_envelope(message, &table.topic)?;
-    table.rows.check_required(message)?;
+    table.rows.check_required(message, &[])?;
     Ok(filled.growth + beside)
 }
 

@@ -8,7 +8,7 @@ const REASON_BYTES_MAX: usize = 1 << 10;
 /// Only `Row` and `Split` buffer anything.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Pushed {
-    /// One row was buffered. Under `tombstones = "row"` a tombstone is one too.
+    /// One row was buffered, or one change of a keyed table. Under `tombstones = "row"` a tombstone is one too.
     Row,
     /// This many rows were buffered, and they are at least two.
     Split(usize),
@@ -22,6 +22,8 @@ pub enum Pushed {
     NewFields,
     /// The path of a field that the table lacks, under `on_new_field = "halt"`. A key that may be data is `[?]`.
     UnknownField(String),
+    /// Debezium says that the keyed table's source was emptied, which no change can say. Halt.
+    Truncate,
     /// The schema registry did not answer. Wait, and push it again.
     Unavailable(String),
 }

@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use stoplog_config::connection::Registry;
 use stoplog_model::message::Header;
 use stoplog_model::schema::Type;
-use stoplog_model::spec::{Envelope, Format, KeyFormat, Source};
+use stoplog_model::spec::{Envelope, Format, KeyFormat, Spec};
 
 use crate::avro::Avro;
-use crate::described::{Connect, Described};
+use crate::described::{Connect, Described, Kind, declared};
 use crate::input::Input;
 use crate::json::{Json, Scratch};
-use crate::schema_id::{HEADER_BYTES, Side};
+use crate::schema_id::HEADER_BYTES;
 use crate::writers::{Encoding, Writer, Writers};
 use crate::{Pushed, Rules, protobuf, surrogates};
 
@@ -39,62 +39,61 @@ pub enum Reader {
     Binary { writers: Writers, scratch: String, rules: Rules },
 }
 
+/// It takes a record's schema from the first of `connect`, `registered` and `declared` that has one.
 pub struct JsonReader {
     scratch: Scratch,
     may_be_framed: bool,
-    side: Side,
-    schemas: JsonSchemas,
-}
-
-/// Where JSON records have their schema.
-enum JsonSchemas {
-    Nowhere,
-    /// Beside the payload, in Connect's envelope.
-    Connect(Connect),
-    /// In the spec or the registry.
-    Registered(Writers),
+    /// Set if records may be in Connect's envelope.
+    connect: Option<Connect>,
+    needs_connect: bool,
+    /// JSON Schemas, in the spec or the registry.
+    registered: Option<Writers>,
+    declared: Option<Kind>,
 }
 
 impl Reader {
-    pub fn of_values(source: &Source, registry: Option<&Registry>, rules: Rules) -> Result<Self, String> {
+    pub fn of_values(spec: &Spec, registry: Option<&Registry>, rules: Rules) -> Result<Self, String> {
+        let source = &spec.source;
+        let writers = || Writers::of_values(source, registry, rules);
         match source.format {
             Format::Raw => Ok(Self::Raw),
-            Format::Avro | Format::Protobuf => Ok(Self::binary(Writers::of_values(source, registry, rules)?, rules)),
+            Format::Avro | Format::Protobuf => Ok(Self::binary(writers()?, rules)),
             Format::Json => {
                 let is_registered = source.has_json_schema() || (source.framed == Some(true) && registry.is_some());
-                let schemas = match source.envelope {
-                    Envelope::Connect => JsonSchemas::Connect(Connect::default()),
-                    Envelope::None if is_registered && rules == Rules::Current => {
-                        JsonSchemas::Registered(Writers::of_values(source, registry, rules)?)
-                    }
-                    Envelope::None => JsonSchemas::Nowhere,
-                };
-                Ok(Self::json(Side::Value, source.framed != Some(false), schemas))
+                Ok(Self::Json(JsonReader {
+                    scratch: Scratch::default(),
+                    may_be_framed: source.framed != Some(false),
+                    connect: (source.envelope != Envelope::None).then(Connect::default),
+                    needs_connect: source.envelope == Envelope::Connect,
+                    registered: (is_registered && rules == Rules::Current).then(writers).transpose()?,
+                    declared: declared::of_values(spec),
+                }))
             }
         }
     }
 
-    pub fn of_keys(source: &Source, registry: Option<&Registry>) -> Result<Self, String> {
-        let registered = |format| Ok(Self::binary(Writers::of_keys(format, &source.topic, registry)?, Rules::Current));
-        match (source.format_of_keys(), source.envelope) {
-            (KeyFormat::String, _) => {
+    pub fn of_keys(spec: &Spec, registry: Option<&Registry>) -> Result<Self, String> {
+        let registered = |format| Ok(Self::binary(Writers::of_keys(format, &spec.source, registry)?, Rules::Current));
+        match spec.source.format_of_keys() {
+            KeyFormat::String => {
                 Err("source.key_format: a key that is a `string` has no fields; set the format of the keys".into())
             }
-            (KeyFormat::Avro, _) => registered(Format::Avro),
-            (KeyFormat::Protobuf, _) => registered(Format::Protobuf),
-            (KeyFormat::Json, Envelope::None) => Ok(Self::json(Side::Key, true, JsonSchemas::Nowhere)),
-            (KeyFormat::Json, Envelope::Connect) => {
-                Ok(Self::json(Side::Key, true, JsonSchemas::Connect(Connect::default())))
-            }
+            KeyFormat::Avro => registered(Format::Avro),
+            KeyFormat::Protobuf => registered(Format::Protobuf),
+            // Connect's converter for keys is set apart from that for values, so any key may be in its envelope.
+            KeyFormat::Json => Ok(Self::Json(JsonReader {
+                scratch: Scratch::default(),
+                may_be_framed: true,
+                connect: Some(Connect::default()),
+                needs_connect: false,
+                registered: None,
+                declared: declared::of_keys(spec),
+            })),
         }
     }
 
     fn binary(writers: Writers, rules: Rules) -> Self {
         Self::Binary { writers, scratch: String::new(), rules }
-    }
-
-    fn json(side: Side, may_be_framed: bool, schemas: JsonSchemas) -> Self {
-        Self::Json(JsonReader { scratch: Scratch::default(), may_be_framed, side, schemas })
     }
 
     /// Fails with [`Pushed::Tombstone`] for an envelope that holds null.
@@ -122,9 +121,7 @@ impl Reader {
 
     /// Sets the topic whose subject the registry is asked under.
     pub fn set_topic(&mut self, topic: &str) {
-        if let Self::Binary { writers, .. } | Self::Json(JsonReader { schemas: JsonSchemas::Registered(writers), .. }) =
-            self
-        {
+        if let Self::Binary { writers, .. } | Self::Json(JsonReader { registered: Some(writers), .. }) = self {
             writers.set_topic(topic);
         }
     }
@@ -163,31 +160,31 @@ impl JsonReader {
 
     #[inline]
     fn visit<V: Visit>(&mut self, bytes: &[u8], headers: &[Header], visitor: V) -> Result<V::Output, Pushed> {
-        let whole = self.header(bytes)..bytes.len();
-        let (body, writer) = match &mut self.schemas {
-            JsonSchemas::Nowhere => (whole, None),
-            JsonSchemas::Connect(connect) => match connect.open(bytes, whole.start, &mut self.scratch)? {
+        let (mut body, mut writer) = (self.header(bytes)..bytes.len(), None);
+        if let Some(connect) = &mut self.connect {
+            match connect.open(bytes, body.start, &mut self.scratch)? {
                 Some(payload) if bytes[payload.place.clone()] == *b"null" => return Err(Pushed::Tombstone),
-                Some(payload) => (payload.place, payload.writer),
-                // Connect's converter for keys is set apart from that for values.
-                None if self.side == Side::Key => (whole, None),
-                None => {
+                Some(payload) => (body, writer) = (payload.place, payload.writer),
+                None if self.needs_connect => {
                     return Err(Pushed::Bad("the record is not Connect's envelope of `schema` and `payload`".into()));
                 }
-            },
-            JsonSchemas::Registered(writers) => match writers.find(bytes, headers) {
-                Ok((writer, _)) => (whole, Some(writer)),
-                // JSON can be read without its schema.
-                Err(Pushed::Bad(_)) => (whole, None),
-                Err(other) => return Err(other),
-            },
-        };
-        let (json, top) = Json::open(&bytes[..body.end], body.start, &mut self.scratch)?;
-        match writer {
-            Some(Writer { encoding: Encoding::Json(kind), typing }) => {
-                visitor.document(Described::new(json), (top, &*kind), Some(typing))
+                None => {}
             }
-            _ => visitor.document(json, top, None),
         }
+        if let (None, Some(registered)) = (&writer, &mut self.registered) {
+            match registered.find(bytes, headers) {
+                Ok((found, _)) => writer = Some(found),
+                // JSON can be read without its schema.
+                Err(Pushed::Bad(_)) => {}
+                Err(other) => return Err(other),
+            }
+        }
+        let (json, top) = Json::open(&bytes[..body.end], body.start, &mut self.scratch)?;
+        let (kind, typing) = match (writer, &self.declared) {
+            (Some(Writer { encoding: Encoding::Json(kind), typing }), _) => (&*kind, Some(typing)),
+            (_, Some(declared)) => (declared, None),
+            _ => return visitor.document(json, top, None),
+        };
+        visitor.document(Described::new(json), (top, kind), typing)
     }
 }

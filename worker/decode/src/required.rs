@@ -1,4 +1,4 @@
-//! Columns that cannot be null. Only a table that was there before its supervisor has any.
+//! Columns that cannot be null. Only a keyed table has any, or one that was there before its supervisor.
 
 use stoplog_model::message::Message;
 use stoplog_model::schema::{Field, Origin, Schema, Type};
@@ -65,10 +65,10 @@ impl Required {
         Self { columns: schema.fields.iter().enumerate().filter_map(demand).collect() }
     }
 
-    /// Checks the open row, which does not have Stoplog's own columns yet.
+    /// Checks the open row, which does not have Stoplog's own columns yet. It may lack those at `exempt`.
     #[inline]
-    pub fn check(&self, columns: &[Column], row: usize, message: &Message) -> Result<(), Stop> {
-        for (position, origin, demand) in &self.columns {
+    pub fn check(&self, columns: &[Column], row: usize, message: &Message, exempt: &[usize]) -> Result<(), Stop> {
+        for (position, origin, demand) in self.columns.iter().filter(|(position, ..)| !exempt.contains(position)) {
             let column = &columns[*position];
             let is_missing = match origin {
                 Origin::Value { .. } | Origin::Retired => {

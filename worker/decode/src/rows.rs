@@ -31,10 +31,11 @@ pub struct Rows {
     envelope: Vec<(usize, Part)>,
     /// The declared columns that come from the decoded key, by their paths in it.
     from_key: Vec<(usize, Vec<String>)>,
-    /// The places of `_key`, `_headers` and `_item`.
+    /// The places of `_key`, `_headers`, `_item` and `_op`.
     key: Option<usize>,
     headers: Option<usize>,
     item: Option<usize>,
+    op: Option<usize>,
     required: Required,
     stores_headers: bool,
     policy: Policy,
@@ -80,6 +81,7 @@ impl Rows {
             key: position(Origin::Key),
             headers,
             item: position(Origin::Item),
+            op: position(Origin::Op),
             required: Required::of(schema),
             policy,
             width: table.width(),
@@ -165,7 +167,8 @@ impl Rows {
         for (column, path) in &self.from_key {
             let Some(node) = path::find(input, key, path)? else { continue };
             let filler = Filler::new(Shown::new(input, masks), 0, self.policy.without_new_fields(), None);
-            bytes += filler.one((node, CLEAR), &mut self.table.columns[*column], self.len)?.growth;
+            let column = &mut self.table.columns[*column];
+            bytes += filler.one((node, CLEAR), column, self.len).inspect_err(|_| column.truncate(self.len))?.growth;
         }
         Ok(bytes)
     }
@@ -175,6 +178,17 @@ impl Rows {
         if let Some(column) = self.item {
             self.table.columns[column].put_plain(self.len, Plain::Integer(item as i64));
         }
+    }
+
+    pub fn put_op(&mut self, letter: &str) {
+        if let Some(column) = self.op {
+            self.table.columns[column].put_plain(self.len, Plain::Text(letter.as_bytes()));
+        }
+    }
+
+    /// The columns, and the number of the open row.
+    pub fn open_row(&mut self) -> (&mut [Column], usize) {
+        (&mut self.table.columns, self.len)
     }
 
     /// Refuses a key that `_key` cannot hold.
@@ -189,8 +203,8 @@ impl Rows {
 
     /// Refuses the open row if it lacks a value that the table requires.
     #[inline]
-    pub fn check_required(&self, message: &Message) -> Result<(), Stop> {
-        self.required.check(&self.table.columns, self.len, message)
+    pub fn check_required(&self, message: &Message, exempt: &[usize]) -> Result<(), Stop> {
+        self.required.check(&self.table.columns, self.len, message, exempt)
     }
 
     pub fn roll_back(&mut self) {
@@ -224,9 +238,9 @@ impl Rows {
                         put_rescued(column, row, rescued, self.policy.rules, &mut self.uncounted);
                     }
                 }
-                Origin::Value { .. } | Origin::Topic | Origin::Retired | Origin::Computed | Origin::Item => {}
-                Origin::Deleted => put(Some(Scalar::Boolean(message.value.is_none()))),
-                Origin::Unavailable => {}
+                // These are filled before the row is complete, or when it is taken.
+                Origin::Value { .. } | Origin::Topic | Origin::Retired | Origin::Item | Origin::Op => {}
+                Origin::Computed | Origin::Deleted | Origin::Unavailable => {}
             }
         }
         self.len += 1;

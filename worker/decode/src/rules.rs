@@ -1,6 +1,6 @@
 //! What decides how a record is read, besides the table's columns.
 
-use stoplog_model::spec::{KeyFormat, OnNewField, Spec};
+use stoplog_model::spec::{Envelope, KeyFormat, OnNewField, Spec};
 
 use crate::ROW_BYTES_MAX;
 
@@ -30,13 +30,23 @@ pub struct Policy {
     pub takes_any_text: bool,
     /// The spec gives the keys a format that has to be decoded.
     pub decodes_whole_key: bool,
+    /// The records may be from Postgres, whose timestamps can be infinite.
+    pub reads_infinity: bool,
 }
 
 impl Policy {
     pub fn new(spec: &Spec, rules: Rules) -> Self {
         let multi_valued = spec.table.columns.iter().any(|column| column.name == DRUID_TIME);
         let decodes_whole_key = spec.source.key_format.is_some_and(|format| format != KeyFormat::String);
-        Self { rules, on_new_field: spec.on_new_field(), multi_valued, takes_any_text: false, decodes_whole_key }
+        let reads_infinity = spec.source.envelope != Envelope::None || spec.is_keyed();
+        Self {
+            rules,
+            on_new_field: spec.on_new_field(),
+            multi_valued,
+            takes_any_text: false,
+            decodes_whole_key,
+            reads_infinity,
+        }
     }
 
     /// For a value that adds no columns, such as the key.

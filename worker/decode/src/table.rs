@@ -3,10 +3,11 @@
 use stoplog_model::Epoch;
 use stoplog_model::message::Message;
 use stoplog_model::schema::{Field, Schema};
-use stoplog_model::spec::{OnNewField, Split, Tombstones};
+use stoplog_model::spec::{Envelope, OnNewField, Spec, Split, Tombstones};
 
 use crate::dead_letter::{cut_reason, is_too_large};
 use crate::growth::{Growth, lacking};
+use crate::identity::Identity;
 use crate::infer::Survey;
 use crate::inflate::inflate;
 use crate::input::Input;
@@ -25,6 +26,11 @@ pub struct Table {
     pub policy: Policy,
     pub tombstones: Tombstones,
     pub split: Option<Split>,
+    pub is_debezium: bool,
+    /// Then its rows are changes, under `Schema::of_changes`.
+    pub is_keyed: bool,
+    pub order_by: Option<String>,
+    pub identity: Identity,
     /// Where the next records are from.
     pub epoch: Epoch,
     pub topic: String,
@@ -37,7 +43,38 @@ pub struct Candidate<'a> {
     pub kept: &'a [bool],
 }
 
+fn rows_under(schema: &Schema, is_keyed: bool, policy: Policy) -> Rows {
+    if is_keyed { Rows::new(&schema.of_changes(), policy) } else { Rows::new(schema, policy) }
+}
+
 impl Table {
+    pub fn new(spec: &Spec, schema: &Schema, epoch: Epoch, rules: Rules) -> Self {
+        let (policy, order_by) = (Policy::new(spec, rules), spec.table.order_by.clone());
+        Self {
+            schema: schema.clone(),
+            rows: rows_under(schema, spec.is_keyed(), policy),
+            growth: Growth::new(schema),
+            masks: Masks::default(),
+            policy,
+            // A tombstone gives a keyed table a change.
+            tombstones: if spec.is_keyed() { Tombstones::Row } else { spec.table.tombstones },
+            split: spec.source.splitting(),
+            is_debezium: spec.source.envelope == Envelope::Debezium,
+            is_keyed: spec.is_keyed(),
+            identity: Identity::of(schema, order_by.as_deref()),
+            order_by,
+            epoch,
+            topic: spec.source.topic.clone(),
+        }
+    }
+
+    pub fn change_schema(&mut self, schema: &Schema) {
+        assert_eq!(self.rows.len(), 0, "rows are taken before their schema changes");
+        let former = std::mem::replace(&mut self.rows, rows_under(schema, self.is_keyed, self.policy));
+        (self.schema, self.rows.tally) = (schema.clone(), former.tally);
+        self.identity = Identity::of(schema, self.order_by.as_deref());
+    }
+
     /// Whether this record may ask for new fields. It is asked once each time that the record is pushed.
     #[inline]
     pub fn may_ask(&mut self, message: &Message) -> bool {
@@ -79,7 +116,8 @@ impl Table {
     }
 
     fn lacking_of(&mut self, typing: &Typing) -> Vec<Field> {
-        let fields = self.masks.shown_fields(item_fields(&typing.ty, self.split.as_ref()), TOP);
+        let after = self.is_debezium.then(|| Split::Array(vec!["after".into()]));
+        let fields = self.masks.shown_fields(item_fields(&typing.ty, after.as_ref().or(self.split.as_ref())), TOP);
         lacking(&self.schema.fields, &fields)
     }
 
@@ -134,7 +172,8 @@ impl TakeItems for Search<'_> {
 
     fn item<I: Input>(&mut self, input: &mut I, item: Item<I::Node>) -> Result<(), Pushed> {
         let is_kept = self.kept.next() != Some(&false);
-        if !I::OPEN || !is_kept || !self.typed.is_empty() {
+        let has_row = item.change.is_none_or(|change| change.row.is_some());
+        if !I::OPEN || !is_kept || !has_row || !self.typed.is_empty() {
             return Ok(());
         }
         if item.is_whole {

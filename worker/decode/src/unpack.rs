@@ -5,6 +5,7 @@ use stoplog_model::schema::{Field, Type};
 use stoplog_model::spec::{Compression, ITEMS_MAX, Split};
 
 use crate::Pushed;
+use crate::debezium::{self, Change};
 use crate::input::{Input, Stop, Token, bad};
 use crate::path;
 use crate::reader::{Reader, Typing, Visit};
@@ -13,6 +14,7 @@ pub struct Unpacker {
     pub reader: Reader,
     pub compression: Compression,
     pub split: Option<Split>,
+    pub is_debezium: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -22,6 +24,8 @@ pub struct Item<Node> {
     pub is_whole: bool,
     /// The document's size for its first item, and 0 for the others.
     pub bytes: usize,
+    /// What Debezium's envelope says of it. If that has no row, `node` is the envelope.
+    pub change: Option<Change<Node>>,
 }
 
 /// What to do with the items of a record.
@@ -43,7 +47,7 @@ impl Unpacker {
             Some(Split::Array(path)) => Some(path.as_slice()),
             Some(Split::Lines) => return self.each_line(value, headers, taker),
         };
-        self.reader.visit(value, headers, Document { bytes: value, array, taker })
+        self.reader.visit(value, headers, Document { bytes: value, array, is_debezium: self.is_debezium, taker })
     }
 
     fn each_line(&mut self, value: &[u8], headers: &[Header], taker: &mut impl TakeItems) -> Result<(), Pushed> {
@@ -52,7 +56,11 @@ impl Unpacker {
             if line.trim_ascii().is_empty() {
                 continue;
             }
-            match self.reader.visit(line, headers, Document { bytes: line, array: None, taker: &mut *taker }) {
+            match self.reader.visit(
+                line,
+                headers,
+                Document { bytes: line, array: None, is_debezium: false, taker: &mut *taker },
+            ) {
                 Ok(()) | Err(Pushed::Tombstone) => {}
                 Err(other) => return Err(other),
             }
@@ -65,6 +73,7 @@ struct Document<'a, T> {
     bytes: &'a [u8],
     /// The path of the array that holds its items.
     array: Option<&'a [String]>,
+    is_debezium: bool,
     taker: &'a mut T,
 }
 
@@ -75,11 +84,17 @@ impl<T: TakeItems> Visit for Document<'_, T> {
     fn document<I: Input>(self, mut input: I, top: I::Node, typing: Option<&mut Typing>) -> Result<(), Pushed> {
         self.taker.begin(typing);
         let mut bytes = self.bytes.len();
+        if self.is_debezium {
+            let Some(change) = debezium::open(&mut input, top)? else { return Ok(()) };
+            let node = change.row.unwrap_or(top);
+            return self.taker.item(&mut input, Item { node, is_whole: false, bytes, change: Some(change) });
+        }
         let Some(path) = self.array else {
-            return self.taker.item(&mut input, Item { node: top, is_whole: true, bytes });
+            return self.taker.item(&mut input, Item { node: top, is_whole: true, bytes, change: None });
         };
         for node in items_at(&mut input, top, path)? {
-            self.taker.item(&mut input, Item { node, is_whole: false, bytes: std::mem::take(&mut bytes) })?;
+            self.taker
+                .item(&mut input, Item { node, is_whole: false, bytes: std::mem::take(&mut bytes), change: None })?;
         }
         Ok(())
     }
@@ -110,7 +125,7 @@ pub fn too_many_items() -> Stop {
     bad(format!("the record would be split into more than {ITEMS_MAX} rows"))
 }
 
-/// The fields of each item, in a document of this type.
+/// The fields of each item, in a document of this type. Debezium's rows are as if it were split at `after`.
 pub fn item_fields<'a>(document: &'a Type, split: Option<&Split>) -> &'a [Field] {
     let member = |ty: &'a Type, key: &String| Some(&ty.members().iter().find(|field| field.name == *key)?.ty);
     match (split, document) {

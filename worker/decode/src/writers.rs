@@ -7,7 +7,7 @@ use prost_reflect::{FileDescriptor, MessageDescriptor};
 use stoplog_config::connection::Registry;
 use stoplog_model::message::Header;
 use stoplog_model::schema::Type;
-use stoplog_model::spec::{Format, Source};
+use stoplog_model::spec::{Envelope, Format, Source};
 
 use crate::avro::Plan;
 use crate::described::{Kind, json_schema};
@@ -57,6 +57,7 @@ enum Origin {
 
 struct Cache {
     client: Client,
+    is_debezium: bool,
     compiled: BTreeMap<SchemaId, Compiled>,
     refused: BTreeMap<SchemaId, (Instant, String)>,
 }
@@ -73,14 +74,14 @@ impl Writer {
 }
 
 impl Compiled {
-    fn new(format: Format, text: &str, references: Vec<(String, String)>) -> Result<Self, String> {
+    fn new(format: Format, text: &str, references: Vec<(String, String)>, is_debezium: bool) -> Result<Self, String> {
         if format == Format::Protobuf {
             return Ok(Self::File(files::compile(text, references)?, Vec::new()));
         }
         if format == Format::Json {
             return Ok(Self::One(Writer::new(Encoding::Json(json_schema::compile(text, &references)?))));
         }
-        let plan = Plan::compile(text, references.iter().map(|(_, text)| text.as_str()))?;
+        let plan = Plan::compile(text, references.iter().map(|(_, text)| text.as_str()), is_debezium)?;
         Ok(Self::One(Writer::new(Encoding::Avro(plan))))
     }
 
@@ -117,7 +118,8 @@ fn inline(source: &Source) -> Result<Option<Compiled>, String> {
         let needed = || "source.framed: without the Confluent header, records need a `schema` in the spec".into();
         return (is_framed(source) || source.format == Format::Json).then_some(None).ok_or_else(needed);
     };
-    let compiled = Compiled::new(source.format, text, Vec::new()).map_err(|cause| format!("source.schema: {cause}"))?;
+    let compiled = Compiled::new(source.format, text, Vec::new(), source.envelope == Envelope::Debezium)
+        .map_err(|cause| format!("source.schema: {cause}"))?;
     if let Compiled::File(file, _) = &compiled {
         let message = files::message_named(file, source.message.as_deref())?;
         if source.message.is_some() || !is_framed(source) {
@@ -142,19 +144,19 @@ impl Writers {
                      or give the connection a `schema_registry`",
                 )?;
                 let subject = (rules == Rules::Current).then(|| Side::Value.subject(&source.topic));
-                Origin::registry(registry, subject)?
+                Origin::registry(source, registry, subject)?
             }
         };
         let side = (rules == Rules::Current && source.schema.is_none()).then_some(Side::Value);
         Ok(Self { format: source.format, framed: is_framed(source), side, origin })
     }
 
-    pub fn of_keys(format: Format, topic: &str, registry: Option<&Registry>) -> Result<Self, String> {
+    pub fn of_keys(format: Format, source: &Source, registry: Option<&Registry>) -> Result<Self, String> {
         let registry = registry.ok_or(
             "source.key_format: keys of this format need a registry; set `schema_registry`, \
              give the connection one, or set another `key_format`",
         )?;
-        let origin = Origin::registry(registry, Some(Side::Key.subject(topic)))?;
+        let origin = Origin::registry(source, registry, Some(Side::Key.subject(&source.topic)))?;
         Ok(Self { format, framed: true, side: Some(Side::Key), origin })
     }
 
@@ -188,9 +190,10 @@ impl Writers {
 }
 
 impl Origin {
-    fn registry(registry: &Registry, subject: Option<String>) -> Result<Self, String> {
+    fn registry(source: &Source, registry: &Registry, subject: Option<String>) -> Result<Self, String> {
         let client = Client::new(registry, subject)?;
-        Ok(Self::Registry(Box::new(Cache { client, compiled: BTreeMap::new(), refused: BTreeMap::new() })))
+        let is_debezium = source.envelope == Envelope::Debezium;
+        Ok(Self::Registry(Box::new(Cache { client, is_debezium, compiled: BTreeMap::new(), refused: BTreeMap::new() })))
     }
 }
 
@@ -227,7 +230,7 @@ impl Cache {
         if let Some(found) = schema.format.filter(|found| !found.eq_ignore_ascii_case(wanted)) {
             return Err(Pushed::Bad(format!("schema {id} is {found}, but the spec's format is {wanted}")));
         }
-        Compiled::new(format, &schema.text, schema.references)
+        Compiled::new(format, &schema.text, schema.references, self.is_debezium)
             .map_err(|cause| Pushed::Bad(format!("schema {id} does not compile: {cause}")))
     }
 }

@@ -27,6 +27,8 @@ pub(crate) struct BlockBuilder {
     decoder: Decoder,
     schema: Arc<Schema>,
     layout: Layout,
+    /// Then its rows are changes, which the table's resolver parts.
+    is_keyed: bool,
     limits: WriterLimits,
     directory: PathBuf,
     /// Starts every file's name, so that adopted files clash with none of the task's own.
@@ -53,6 +55,7 @@ impl BlockBuilder {
             decoder: Decoder::with(spec, schema, *epoch, setup)?,
             schema: schema.clone(),
             layout: layout.clone(),
+            is_keyed: spec.is_keyed(),
             limits: WriterLimits { memory, target_file_size: spec.table.target_file_size.as_u64() },
             directory: directory.into(),
             task: *task,
@@ -177,7 +180,9 @@ impl BlockBuilder {
             Some(writer) => writer,
             None => {
                 let stem = self.next_file_stem();
-                SegmentWriter::new(&self.directory, &stem, &self.schema, &self.layout, self.limits)?
+                let of_changes = self.is_keyed.then(|| (self.schema.of_changes(), Layout::default()));
+                let (schema, layout) = of_changes.unwrap_or_else(|| (Schema::clone(&self.schema), self.layout.clone()));
+                SegmentWriter::new(&self.directory, &stem, &schema, &layout, self.limits)?
             }
         };
         self.row_writer.insert(writer).write(batch)

@@ -5,13 +5,16 @@ mod units;
 
 use std::fmt::Write;
 
+use stoplog_model::schema::Type;
 use uuid::Uuid;
 
 use plan::{Kind, Member};
 pub use plan::{LONE_FIELD, Plan};
 pub use units::connect_counted;
 
+use crate::described::spell_decimal;
 use crate::input::{Branches, Input, Key, Plain, Scalar, Stop, Token, bad, too_deep};
+use crate::json::is_json;
 use crate::{DEPTH_MAX, number};
 
 /// Nulls and empty records take no bytes, so a record's length alone does not bound the work of reading it.
@@ -240,7 +243,12 @@ impl<'a> Input for Avro<'a> {
             Kind::Long => Scalar::Integer(self.long()?),
             Kind::Float => Scalar::Float(f32::from_le_bytes(self.array()?)),
             Kind::Double => Scalar::Double(f64::from_le_bytes(self.array()?)),
-            Kind::String => Scalar::Text(self.string()?),
+            Kind::String | Kind::Spelled(_) => Scalar::Text(self.string()?),
+            Kind::VariableDecimal => {
+                let scale = self.int()?;
+                *self.text = spell_decimal(self.bytes(None)?, scale)?;
+                Scalar::Number(self.text)
+            }
             Kind::Bytes(size) => Scalar::Bytes(self.bytes(*size)?),
             Kind::Decimal { size, scale, .. } => self.decimal(*size, *scale)?,
             Kind::Uuid => Scalar::Text(self.uuid()?),
@@ -292,6 +300,21 @@ impl<'a> Input for Avro<'a> {
 
     fn skip(&mut self, node: Node) -> Result<(), Stop> {
         self.skip_within(node, 0)
+    }
+
+    fn verbatim(&mut self, node: Node) -> Option<&str> {
+        let is_json_text = |kind: usize| matches!(self.kinds[kind], Kind::Spelled(Type::Json));
+        let may_be_json = match &self.kinds[node.kind] {
+            Kind::Union { branches, several: false, .. } => branches.iter().any(|branch| is_json_text(branch.kind)),
+            _ => is_json_text(node.kind),
+        };
+        if !may_be_json {
+            return None;
+        }
+        match self.read(node) {
+            Ok(Token::Scalar(Scalar::Text(text))) if is_json(text) => Some(text),
+            _ => None,
+        }
     }
 
     fn branch(&self, object: &Cursor<'a>) -> Option<Node> {

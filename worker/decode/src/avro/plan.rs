@@ -9,6 +9,7 @@ use serde_json::Value;
 use stoplog_model::schema::{FIELDS_MAX, Field, NESTING_MAX, TimeUnit, Type};
 
 use super::units;
+use crate::described::logical;
 use crate::input::{Branches, Counted, Key};
 
 const DECIMAL_PRECISION_MAX: u8 = 38;
@@ -22,6 +23,7 @@ pub struct Plan {
     pub top: usize,
     /// The schema's own kind, which `top` puts in `LONE_FIELD` unless it is a record.
     pub lone: usize,
+    is_debezium: bool,
 }
 
 /// A plain tag is quicker to test than one folded into a vector's capacity.
@@ -41,6 +43,10 @@ pub enum Kind {
         precision: u8,
         scale: u8,
     },
+    /// A string that Debezium's name for it makes a timestamp, or JSON.
+    Spelled(Type),
+    /// A record of a scale and digits.
+    VariableDecimal,
     Uuid,
     Date,
     Timestamp(TimeUnit),
@@ -66,14 +72,19 @@ pub struct Member {
 }
 
 impl Plan {
-    /// `references` define named types, each after those that it uses.
-    pub fn compile<'a>(schema: &str, references: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
-        let mut compiler = Compiler::default();
+    /// `references` define named types, each after those that it uses. With `is_debezium`, all of Debezium's logical
+    /// types count. Without, some stay as release 0.1.0 read them.
+    pub fn compile<'a>(
+        schema: &str,
+        references: impl IntoIterator<Item = &'a str>,
+        is_debezium: bool,
+    ) -> Result<Self, String> {
+        let mut compiler = Compiler { is_debezium, ..Compiler::default() };
         for reference in references {
             compiler.document(reference)?;
         }
         let top = compiler.document(schema)?;
-        let mut plan = Self { kinds: compiler.kinds, top, lone: top };
+        let mut plan = Self { kinds: compiler.kinds, top, lone: top, is_debezium };
         if !matches!(plan.kinds[top], Kind::Record(_)) && !matches!(plan.top_type(), Some(Type::Struct(_))) {
             plan.top = plan.kinds.len();
             plan.kinds.push(Kind::Record(vec![Member { key: Key::new(LONE_FIELD), kind: top }]));
@@ -100,6 +111,9 @@ impl Plan {
             Kind::Boolean => Type::Boolean,
             Kind::Counted { counted: Counted::Days, .. } => Type::Date,
             Kind::Counted { counted: Counted::Since1970(_), .. } => Type::Timestamp,
+            Kind::Counted { counted: Counted::SinceMidnight(_), .. } if self.is_debezium => Type::Time,
+            Kind::Spelled(ty) => ty.clone(),
+            Kind::VariableDecimal => Type::String,
             Kind::Int | Kind::Counted { is_long: false, .. } => Type::Int,
             Kind::Long | Kind::Counted { is_long: true, .. } => Type::Long,
             Kind::Float => Type::Float,
@@ -145,6 +159,7 @@ struct Compiler {
     /// What each kind is called in a union: its type, or its full name.
     names: Vec<String>,
     named: HashMap<String, usize>,
+    is_debezium: bool,
 }
 
 impl Compiler {
@@ -181,6 +196,12 @@ impl Compiler {
             ("long", _) => Kind::Long,
             ("float", _) => Kind::Float,
             ("double", _) => Kind::Double,
+            ("string", _)
+                if self.is_debezium
+                    && let Some(ty) = spelled_type(schema) =>
+            {
+                Kind::Spelled(ty)
+            }
             ("string", _) => Kind::String,
             ("bytes", _) => bytes(schema, None),
             ("array", _) => Kind::Array(self.schema(&schema["items"], namespace)?),
@@ -213,7 +234,10 @@ impl Compiler {
                     let kind = self.schema(&field["type"], namespace).map_err(|cause| format!("`{key}`: {cause}"))?;
                     members.push(Member { key: Key::new(key), kind });
                 }
-                Kind::Record(distinct(members)?)
+                let kinds: Vec<_> = members.iter().map(|member| &self.kinds[member.kind]).collect();
+                let is_decimal =
+                    name == logical::VARIABLE_DECIMAL && matches!(kinds[..], [Kind::Int, Kind::Bytes(None)]);
+                if self.is_debezium && is_decimal { Kind::VariableDecimal } else { Kind::Record(distinct(members)?) }
             }
         };
         Ok(index)
@@ -246,6 +270,11 @@ impl Compiler {
             _ => several,
         }
     }
+}
+
+fn spelled_type(schema: &Value) -> Option<Type> {
+    let ty = logical::kind(schema["connect.name"].as_str()?, &Value::Null)?.ty()?;
+    matches!(ty, Type::Timestamp | Type::Json).then_some(ty)
 }
 
 fn distinct(members: Vec<Member>) -> Result<Vec<Member>, String> {

@@ -8,11 +8,13 @@ use crate::avro::connect_counted;
 
 const DECIMAL_PRECISION_MAX: u8 = 38;
 
+pub const VARIABLE_DECIMAL: &str = "io.debezium.data.VariableScaleDecimal";
+
 /// None for a name that changes nothing about the value.
 pub fn kind(name: &str, parameters: &Value) -> Option<Kind> {
     Some(match name {
         "org.apache.kafka.connect.data.Decimal" => decimal(parameters)?,
-        "io.debezium.data.VariableScaleDecimal" => Kind::VariableDecimal,
+        VARIABLE_DECIMAL => Kind::VariableDecimal,
         "io.debezium.data.Json" => Kind::JsonText,
         "io.debezium.time.ZonedTimestamp" | "io.debezium.time.IsoTimestamp" => Kind::of(Type::Timestamp),
         _ => Kind::Counted(connect_counted(name)?),

@@ -2,19 +2,19 @@
 //! which values stand for others, like a decimal in base64. It is not enforced.
 
 mod connect;
+pub mod declared;
 pub mod json_schema;
-mod logical;
+pub mod logical;
 
 use std::collections::HashMap;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use jiter::Jiter;
 use stoplog_model::schema::{Field, Type};
 
 pub use self::connect::Connect;
 use crate::input::{Counted, Input, Key, Plain, Scalar, Stop, Token, bad};
-use crate::json::{Json, Started};
+use crate::json::{Json, Started, is_json};
 use crate::number;
 
 /// What a schema says of a value.
@@ -29,6 +29,8 @@ pub enum Kind {
     },
     /// An object of such a `value` and its `scale`.
     VariableDecimal,
+    /// A decimal that Debezium may have written in base64 or as digits. `"1234"` could be either.
+    DoubtfulDecimal,
     Counted(Counted),
     /// A string that holds JSON.
     JsonText,
@@ -67,7 +69,7 @@ impl Kind {
             Self::Base64 => Type::Binary,
             Self::Decimal { ty, .. } => ty.clone(),
             // Each value has a scale of its own.
-            Self::VariableDecimal => Type::String,
+            Self::VariableDecimal | Self::DoubtfulDecimal => Type::String,
             Self::Counted(Counted::Days) => Type::Date,
             Self::Counted(Counted::Since1970(_)) => Type::Timestamp,
             Self::Counted(Counted::SinceMidnight(_)) => Type::Time,
@@ -137,7 +139,7 @@ impl<'a> Described<'a> {
     }
 }
 
-fn spell_decimal(digits: &[u8], scale: i32) -> Result<String, Stop> {
+pub fn spell_decimal(digits: &[u8], scale: i32) -> Result<String, Stop> {
     let unscaled =
         number::from_twos_complement(digits).ok_or_else(|| bad("a decimal is empty or longer than 256 bits"))?;
     Ok(number::with_scale(&unscaled.to_string(), scale))
@@ -164,7 +166,8 @@ impl<'a> Input for Described<'a> {
     const OPEN: bool = true;
 
     fn read(&mut self, (node, kind): Self::Node) -> Result<Token<'_, Cursor<'a>>, Stop> {
-        if matches!(kind, Kind::VariableDecimal) && self.read_variable_decimal(node)? {
+        let is_decimal = matches!(kind, Kind::Decimal { .. } | Kind::VariableDecimal | Kind::DoubtfulDecimal);
+        if is_decimal && self.read_variable_decimal(node)? {
             return Ok(Token::Scalar(Scalar::Number(&self.text)));
         }
         let scalar = match self.json.read(node)? {
@@ -179,7 +182,11 @@ impl<'a> Input for Described<'a> {
                 self.text = spell_decimal(&self.bytes, *scale)?;
                 Scalar::Number(&self.text)
             }
+            (Kind::DoubtfulDecimal, Scalar::Text(text)) if decode_base64(text, &mut self.bytes) => {
+                return Err(bad("a decimal may be in base64; give its column `encoding = \"base64\"` or `\"text\"`"));
+            }
             (Kind::Counted(what), Scalar::Integer(count)) => counted(count, *what),
+            (Kind::Counted(what), Scalar::Number(spelled)) if let Ok(count) = spelled.parse() => counted(count, *what),
             _ => scalar,
         }))
     }
@@ -195,7 +202,7 @@ impl<'a> Input for Described<'a> {
     }
 
     fn element(&mut self, array: &mut Cursor<'a>) -> Result<Option<Self::Node>, Stop> {
-        let kind = if let Kind::List(element) = array.kind { &**element } else { &UNKNOWN };
+        let kind = if let Kind::List(element) = array.kind { &**element } else { array.kind };
         Ok(self.json.element(&mut array.started)?.map(|node| (node, kind)))
     }
 
@@ -213,8 +220,7 @@ impl<'a> Input for Described<'a> {
             Kind::Plain(_) => self.json.verbatim(node),
             Kind::JsonText => {
                 let Token::Scalar(Scalar::Text(text)) = self.json.read(node).ok()? else { return None };
-                let mut strict = Jiter::new(text.as_bytes());
-                strict.next_skip().and_then(|()| strict.finish()).ok().map(|()| text)
+                is_json(text).then_some(text)
             }
             _ => None,
         }

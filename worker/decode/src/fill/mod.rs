@@ -18,6 +18,7 @@ use crate::render::{render, too_large};
 use crate::rescued::{Misfit, Rescued};
 use crate::routes::{Route, Routes};
 use crate::rules::Policy;
+use crate::time;
 use place::Place;
 
 /// Entries up to which comparing every pair of a map's keys is cheaper than hashing them.
@@ -171,7 +172,10 @@ impl<'a, I: Input> Filler<'a, I> {
     fn value(&mut self, node: I::Node, column: &mut Column, row: usize, place: &Place) -> Result<(), Stop> {
         match self.input.read(node)? {
             Token::Null => Ok(()),
-            Token::Scalar(scalar) => {
+            Token::Scalar(mut scalar) => {
+                if self.policy.reads_infinity && matches!(column.values, Values::Timestamp(..)) {
+                    scalar = time::infinity(scalar).unwrap_or(scalar);
+                }
                 let before = column.text_bytes();
                 match column.put(row, scalar, I::BASE64, self.policy.rules) {
                     Fit::Exact => self.count_text(column.text_bytes() - before),

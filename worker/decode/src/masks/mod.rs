@@ -29,6 +29,8 @@ pub struct Masks {
     /// The places that stand for two others at once.
     merged: HashMap<(Place, Place), Place>,
     taps: usize,
+    /// Members at the top of the open item that are hidden too, since Debezium has left their values out.
+    pub unavailable: Vec<String>,
     /// The last key that [`Shown`] has lent.
     key: String,
 }
@@ -74,7 +76,7 @@ impl Object {
 impl Default for Masks {
     fn default() -> Self {
         let objects = vec![Object::default(); TOP as usize + 1];
-        Self { objects, merged: HashMap::new(), taps: 0, key: String::new() }
+        Self { objects, merged: HashMap::new(), taps: 0, unavailable: Vec::new(), key: String::new() }
     }
 }
 
@@ -135,6 +137,9 @@ impl Masks {
     /// The place of a member of a plain object, and its tap.
     #[inline(always)]
     fn member(&self, object: Place, key: &str) -> (Place, Option<usize>) {
+        if !self.unavailable.is_empty() && object == TOP && self.unavailable.iter().any(|left_out| left_out == key) {
+            return (HIDDEN, None);
+        }
         let members = &self.objects[object as usize];
         match members.position(key) {
             Some(position) => (members.members[position].place, members.members[position].tap),

@@ -31,6 +31,23 @@ pub struct Expressions {
 struct Checked {
     program: Program,
     arguments: Vec<Argument>,
+    reads: Reads,
+}
+
+/// What an expression reads, itself or through computed columns.
+#[derive(Clone, Default)]
+pub struct Reads {
+    /// Keys at the top of the item.
+    pub keys: Vec<String>,
+    /// Something beside the item, such as its offset.
+    has_others: bool,
+}
+
+impl Reads {
+    /// Whether it reads some of these members, and nothing else.
+    pub fn only(&self, keys: &[String]) -> bool {
+        !self.has_others && !self.keys.is_empty() && self.keys.iter().all(|key| keys.contains(key))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -76,12 +93,14 @@ impl<'a> Parsed<'a> {
         masks: &mut Masks,
     ) -> Result<Expressions, String> {
         let operands = Operands::new(policy);
-        let mut checker = Checker { names: &self.names, hash_key, masks, operands, types: Vec::new() };
+        let mut checker =
+            Checker { names: &self.names, hash_key, masks, operands, types: Vec::new(), reads: Vec::new() };
         let mut computed = Vec::new();
         for ((column, _), (key, expression)) in self.names.computed.iter().zip(&self.computed) {
             let ty = stored_type(column, schema);
             let checked = checker.check(expression, &ty).map_err(|problem| format!("{key}: {problem}"))?;
             checker.types.push(ty);
+            checker.reads.push(checked.reads.clone());
             computed.push((column.name.clone(), checked));
         }
         let filter = self.filter.as_ref().map(|filter| checker.check(filter, &DataType::Boolean));
@@ -103,6 +122,7 @@ struct Checker<'a> {
     operands: Operands,
     /// Of the computed columns so far, which are all that the next expression may use.
     types: Vec<DataType>,
+    reads: Vec<Reads>,
 }
 
 impl Checker<'_> {
@@ -127,7 +147,26 @@ impl Checker<'_> {
                 Meaning::Computed(position) => Argument::Computed(position),
             });
         }
-        Ok(Checked { program, arguments })
+        Ok(Checked { program, reads: self.reads_of(&arguments), arguments })
+    }
+
+    fn reads_of(&self, arguments: &[Argument]) -> Reads {
+        let mut reads = Reads::default();
+        for argument in arguments {
+            match *argument {
+                Argument::Operand(position) => match self.operands.item_key(position) {
+                    Some(key) => reads.keys.push(key.clone()),
+                    None => reads.has_others = true,
+                },
+                Argument::Computed(position) => {
+                    reads.keys.extend_from_slice(&self.reads[position].keys);
+                    reads.has_others |= self.reads[position].has_others;
+                }
+            }
+        }
+        reads.keys.sort();
+        reads.keys.dedup();
+        reads
     }
 }
 
@@ -136,8 +175,13 @@ impl Expressions {
         self.filter.is_some()
     }
 
-    pub fn computed_names(&self) -> impl Iterator<Item = &str> {
-        self.computed.iter().map(|(name, _)| name.as_str())
+    pub fn filter_reads(&self) -> Option<&Reads> {
+        self.filter.as_ref().map(|filter| &filter.reads)
+    }
+
+    /// Each computed column's name, and what it reads.
+    pub fn computed(&self) -> impl Iterator<Item = (&str, &Reads)> {
+        self.computed.iter().map(|(name, checked)| (name.as_str(), &checked.reads))
     }
 
     /// Runs them all on the `rows` that the operands hold, and empties those.

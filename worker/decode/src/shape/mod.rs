@@ -6,14 +6,13 @@
 
 mod expressions;
 mod key;
+mod keyed;
 mod names;
 mod operands;
 mod secrets;
 mod stage;
+mod verdicts;
 
-use std::collections::BTreeMap;
-
-use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow_select::concat::concat;
 use arrow_select::filter::filter_record_batch;
@@ -21,35 +20,33 @@ use stoplog_model::message::Message;
 use stoplog_model::schema::{Field, Origin};
 use stoplog_model::spec::{Compression, Envelope, KeyFormat, OnBadRecord, Spec};
 
-use self::expressions::{Expressions, Parsed, Results};
+use self::expressions::{Expressions, Parsed};
+use self::keyed::Keyed;
 use self::stage::{Run, Staged};
+use self::verdicts::Verdicts;
 use crate::reader::Reader;
 use crate::table::{Candidate, Table};
 use crate::unpack::Unpacker;
-use crate::{Pushed, Setup, required};
+use crate::{Pushed, Setup};
 
 /// What is staged, beyond the first record, to find out which of the records in hand may add fields.
 const INFERENCE_BYTES_MAX: usize = 16 << 20;
 
 pub struct Shaper {
     expressions: Expressions,
-    /// None if nothing reads into the key.
+    /// None if keys are never decoded.
     pub keys: Option<Reader>,
+    /// Some column or expression reads into every record's key.
+    reads_into_key: bool,
+    keyed: Option<Keyed>,
     /// Some field is dropped or masked.
     pub has_secrets: bool,
     halts_on_bad_record: bool,
     run: Run,
     /// For each buffered row, whether it stays.
-    kept: Vec<bool>,
+    stays: Vec<bool>,
     /// For each computed column, its values in the buffered rows, run by run.
     computed: Vec<Vec<ArrayRef>>,
-}
-
-/// What the expressions make of a run's rows.
-struct Verdicts {
-    kept: Vec<bool>,
-    problems: BTreeMap<usize, Pushed>,
-    computed: Vec<ArrayRef>,
 }
 
 /// Checks a spec's expressions, and what it hides, as [`Shaper::new`] would with no node's config.
@@ -59,10 +56,10 @@ pub fn check(spec: &Spec, table: &mut Table) -> Result<(), String> {
     let expressions = parsed.check(&table.schema, None, table.policy, &mut table.masks)?;
     let reads_into_key = expressions.operands.reads_into_key() || table.rows.reads_into_key();
     let needs_no_registry = matches!(spec.source.format_of_keys(), KeyFormat::String | KeyFormat::Json);
-    if reads_into_key
+    if (reads_into_key || Keyed::of(spec).is_some_and(|keyed| keyed.is_auto()))
         && (needs_no_registry || spec.source.connection.is_none() && spec.source.schema_registry.is_none())
     {
-        Reader::of_keys(&spec.source, None)?;
+        Reader::of_keys(spec, None)?;
     }
     Ok(())
 }
@@ -74,7 +71,9 @@ impl Shaper {
         let unpacks =
             source.envelope != Envelope::None || source.compression != Compression::None || source.split.is_some();
         let shapes = spec.table.filter.is_some() || !spec.table.drop.is_empty() || !parsed.computed.is_empty();
-        if !unpacks && !shapes && source.key_format.is_none() && !table.rows.reads_into_key() {
+        let has_encodings = spec.table.columns.iter().any(|column| column.encoding.is_some());
+        let has_keys = source.key_format.is_some() || table.rows.reads_into_key() || spec.is_keyed();
+        if !unpacks && !shapes && !has_encodings && !has_keys {
             return Ok(None);
         }
         if parsed.needs_hash_key() && setup.hash_key.is_none() {
@@ -87,13 +86,23 @@ impl Shaper {
         let has_secrets = secrets::hide(spec, &parsed, &mut table.masks)?;
         let expressions = parsed.check(&table.schema, setup.hash_key, table.policy, &mut table.masks)?;
         let reads_into_key = expressions.operands.reads_into_key() || table.rows.reads_into_key();
+        let keyed = Keyed::of(spec);
+        let keys = match &keyed {
+            _ if reads_into_key => Some(Reader::of_keys(spec, setup.registry)?),
+            Some(keyed) if keyed.is_auto() => Some(Reader::of_keys(spec, setup.registry)?),
+            // Without a reader, a tombstone's key is taken for text.
+            Some(_) => Reader::of_keys(spec, setup.registry).ok(),
+            None => None,
+        };
         Ok(Some(Self {
             expressions,
-            keys: reads_into_key.then(|| Reader::of_keys(source, setup.registry)).transpose()?,
+            keys,
+            reads_into_key,
+            keyed,
             has_secrets,
             halts_on_bad_record: spec.table.on_bad_record == OnBadRecord::Halt,
             run: Run::default(),
-            kept: Vec::new(),
+            stays: Vec::new(),
             computed: vec![Vec::new(); parsed.computed.len()],
         }))
     }
@@ -107,8 +116,8 @@ impl Shaper {
         outcomes: &mut Vec<Pushed>,
     ) {
         for message in messages {
-            let may_ask = table.may_ask(message);
-            self.stage(table, unpacker, message, may_ask);
+            let is_answered = table.growth.was_answered(message);
+            self.stage(table, unpacker, message, is_answered);
             let settled = self.run.records.last().and_then(|staged| staged.settled.as_ref());
             if table.rows.bytes() >= bytes_max || settled.is_some_and(|pushed| self.ends_run(pushed)) {
                 break;
@@ -116,7 +125,7 @@ impl Shaper {
         }
         let run = std::mem::take(&mut self.run);
         let Some(first) = run.records.first() else { return };
-        match self.evaluate(table, &run) {
+        match Verdicts::of(&run, &mut self.expressions, table) {
             Ok(verdicts) => self.settle((table, unpacker), messages, &run, verdicts, outcomes),
             Err(error) => {
                 table.rows.go_back(first.mark);
@@ -145,41 +154,8 @@ impl Shaper {
         match pushed {
             Pushed::Row | Pushed::Split(_) | Pushed::Filtered | Pushed::Tombstone => false,
             Pushed::Bad(_) => self.halts_on_bad_record,
-            Pushed::NewFields | Pushed::UnknownField(_) | Pushed::Unavailable(_) => true,
+            Pushed::NewFields | Pushed::UnknownField(_) | Pushed::Truncate | Pushed::Unavailable(_) => true,
         }
-    }
-
-    fn evaluate(&mut self, table: &Table, run: &Run) -> Result<Verdicts, String> {
-        let Results { filter, computed } = self.expressions.evaluate(run.rows)?;
-        let mut kept = vec![true; run.rows];
-        if let Some(filter) = &filter {
-            kept = filter.is_true().values().iter().collect();
-            // A tombstone has no fields, so only a condition that is false without them leaves it out.
-            for staged in run.records.iter().filter(|staged| staged.is_tombstone) {
-                kept[staged.rows.start] |= filter.array.as_boolean().is_null(staged.rows.start);
-            }
-            filter.failures.iter().for_each(|failure| kept[failure.row] = true);
-        }
-        let mut problems = BTreeMap::new();
-        let mut note = |row: usize, problem: &dyn Fn() -> Pushed| {
-            if kept[row] {
-                problems.entry(row).or_insert_with(problem);
-            }
-        };
-        run.problems.iter().for_each(|(row, problem)| note(*row, &|| problem.clone()));
-        for (name, result) in self.expressions.computed_names().zip(&computed) {
-            for failure in &result.failures {
-                note(failure.row, &|| Pushed::Bad(format!("column `{name}`: {}", failure.reason)));
-            }
-            if table.schema.column(name).is_some_and(|field| table.schema.required.contains(&field.id)) {
-                let nulls = (0..run.rows).filter(|row| result.array.is_null(*row));
-                nulls.for_each(|row| note(row, &|| required::missing(name).into()));
-            }
-        }
-        for failure in filter.iter().flat_map(|filter| &filter.failures) {
-            note(failure.row, &|| Pushed::Bad(format!("`where`: {}", failure.reason)));
-        }
-        Ok(Verdicts { kept, problems, computed: computed.into_iter().map(|result| result.array).collect() })
     }
 
     /// Says what became of each record, up to the first that ends the run, and keeps their rows.
@@ -193,41 +169,59 @@ impl Shaper {
     ) {
         let mut rows = run.rows;
         for (message, staged) in messages.iter().zip(&run.records) {
-            let kept = &verdicts.kept[staged.rows.clone()];
-            let novel = &run.novel[run.novel.partition_point(|row| *row < staged.rows.start)..];
-            let is_novel = novel.iter().take_while(|row| **row < staged.rows.end).any(|row| verdicts.kept[*row]);
-            let pushed = match verdicts.outcome(staged, table.split.is_some()) {
-                Pushed::Row | Pushed::Split(_)
-                    if is_novel && table.wants_fields_in(unpacker, Candidate { message, kept }) =>
-                {
-                    Pushed::NewFields
-                }
-                other => other,
-            };
-            if pushed.rows() == 0 {
-                verdicts.kept[staged.rows.clone()].fill(false);
+            let mut pushed = verdicts.outcome(staged, table);
+            if pushed.rows() > 0 {
+                pushed = self.hindrance((table, unpacker), message, run, staged, &verdicts).unwrap_or(pushed);
             }
-            let ends_run = self.ends_run(&pushed);
-            outcomes.push(pushed);
-            if ends_run {
+            if self.ends_run(&pushed) {
                 table.rows.go_back(staged.mark);
                 rows = staged.rows.start;
+                outcomes.push(pushed);
                 break;
             }
+            let kept = &mut verdicts.kept[staged.rows.clone()];
+            kept.iter_mut().for_each(|is_kept| *is_kept &= pushed.rows() > 0);
+            self.stays.extend(kept.iter().map(|is_kept| *is_kept || (table.is_keyed && pushed.rows() > 0)));
+            outcomes.push(pushed);
         }
-        self.kept.extend(&verdicts.kept[..rows]);
-        table.rows.count_rescued(|row| self.kept[row]);
+        let first_row = self.stays.len() - rows;
+        table.rows.count_rescued(|row| verdicts.kept[row - first_row]);
+        if let Some(keyed) = &mut self.keyed {
+            let spell = |ids: &Vec<i32>| ids.iter().map(i32::to_string).collect::<Vec<_>>().join(",");
+            keyed.deleted.extend(verdicts.kept[..rows].iter().map(|is_kept| !is_kept));
+            let unavailable = (0..rows).map(|row| verdicts.unavailable.get(&row).filter(|ids| !ids.is_empty()));
+            keyed.unavailable.extend(unavailable.map(|ids| ids.map(spell)));
+        }
         for (pieces, array) in self.computed.iter_mut().zip(verdicts.computed).filter(|_| rows > 0) {
             table.rows.add_bytes(array.get_array_memory_size());
             pieces.push(array.slice(0, rows));
         }
     }
 
+    /// Why a record that has rows cannot be stored under the present schema, if it cannot.
+    #[inline]
+    fn hindrance(
+        &self,
+        (table, unpacker): (&mut Table, &mut Unpacker),
+        message: &Message,
+        run: &Run,
+        staged: &Staged,
+        verdicts: &Verdicts,
+    ) -> Option<Pushed> {
+        if let Some(keyed) = self.keyed.as_ref().filter(|_| table.schema.key.is_empty()) {
+            return Some(if staged.is_answered { keyed.keyless_reason() } else { Pushed::NewFields });
+        }
+        let novel = &run.novel[run.novel.partition_point(|row| *row < staged.rows.start)..];
+        let is_novel = novel.iter().take_while(|row| **row < staged.rows.end).any(|row| verdicts.kept[*row]);
+        let kept = &verdicts.kept[staged.rows.clone()];
+        (is_novel && table.wants_fields_in(unpacker, Candidate { message, kept })).then_some(Pushed::NewFields)
+    }
+
     /// The fields that the rows of these records have and the table lacks. What `where` leaves out adds none.
     pub fn lacking(&mut self, table: &mut Table, unpacker: &mut Unpacker, messages: &[Message]) -> Vec<Field> {
         let mark = table.rows.mark();
         for message in messages {
-            self.stage(table, unpacker, message, false);
+            self.stage(table, unpacker, message, true);
             let is_waiting =
                 matches!(self.run.records.last(), Some(Staged { settled: Some(Pushed::Unavailable(_)), .. }));
             if is_waiting || table.rows.bytes_since(mark) >= INFERENCE_BYTES_MAX {
@@ -236,18 +230,24 @@ impl Shaper {
         }
         table.rows.go_back(mark);
         let run = std::mem::take(&mut self.run);
-        let Ok(verdicts) = self.evaluate(table, &run) else { return Vec::new() };
+        let Ok(verdicts) = Verdicts::of(&run, &mut self.expressions, table) else { return Vec::new() };
         let with_rows =
-            messages.iter().zip(&run.records).filter(|(_, staged)| verdicts.outcome(staged, false).rows() > 0);
-        let candidates =
-            with_rows.map(|(message, staged)| Candidate { message, kept: &verdicts.kept[staged.rows.clone()] });
-        table.lacking_in(unpacker, candidates)
+            messages.iter().zip(&run.records).filter(|(_, staged)| verdicts.outcome(staged, table).rows() > 0);
+        let candidates: Vec<_> = with_rows
+            .map(|(message, staged)| Candidate { message, kept: &verdicts.kept[staged.rows.clone()] })
+            .collect();
+        let mut fields = table.lacking_in(unpacker, candidates);
+        if let Some((keyed, prompt)) = self.keyed.as_ref().zip(messages.first()).filter(|_| table.schema.key.is_empty())
+        {
+            keyed.propose_key((table, unpacker, self.keys.as_mut()), prompt, &mut fields);
+        }
+        fields
     }
 
     /// The buffered rows that stay, with their computed columns.
     pub fn take_rows(&mut self, table: &mut Table) -> Option<RecordBatch> {
         let (schema, mut columns, _) = table.rows.take()?.into_parts();
-        for (name, pieces) in self.expressions.computed_names().zip(&mut self.computed) {
+        for ((name, _), pieces) in self.expressions.computed().zip(&mut self.computed) {
             let pieces = std::mem::take(pieces);
             // A task may outlive its spec, and be given the schema of the next.
             let is_it = |field: &Field| field.origin == Origin::Computed && field.name == name;
@@ -256,8 +256,11 @@ impl Shaper {
             let stored = whole.and_then(|whole| arrow_cast::cast(&whole, columns[position].data_type()));
             columns[position] = stored.expect("a column only ever widens, and rows are taken before it holds 2 GiB");
         }
+        if let Some(keyed) = &mut self.keyed {
+            keyed.finish(table, &mut columns);
+        }
         let staged = RecordBatch::try_new(schema, columns).expect("the columns were built for this schema");
-        let kept = BooleanArray::from(std::mem::take(&mut self.kept));
+        let kept = BooleanArray::from(std::mem::take(&mut self.stays));
         let rows = filter_record_batch(&staged, &kept).expect("there is a verdict for each row");
         (rows.num_rows() > 0).then_some(rows)
     }
@@ -267,23 +270,5 @@ impl Shaper {
         self.keys.iter_mut().for_each(Reader::release_buffers);
         self.expressions.operands.release_buffers();
         self.run.records = Vec::new();
-    }
-}
-
-impl Verdicts {
-    /// A record is whole: one item that cannot be stored makes it a dead letter, with no rows.
-    fn outcome(&self, staged: &Staged, is_split: bool) -> Pushed {
-        if let Some(settled) = &staged.settled {
-            return settled.clone().shortened();
-        }
-        match self.problems.range(staged.rows.clone()).next() {
-            Some((row, problem)) if is_split => problem.clone().in_item(row - staged.rows.start).shortened(),
-            Some((_, problem)) => problem.clone().shortened(),
-            None => match self.kept[staged.rows.clone()].iter().filter(|is_kept| **is_kept).count() {
-                0 => Pushed::Filtered,
-                1 => Pushed::Row,
-                rows => Pushed::Split(rows),
-            },
-        }
     }
 }

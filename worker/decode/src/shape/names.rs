@@ -1,8 +1,8 @@
 //! What a name in an expression stands for.
 
 use arrow_schema::DataType;
-use stoplog_model::schema::{Field, ITEM_COLUMN, PARTITION_COLUMN, TimeUnit, Type};
-use stoplog_model::spec::{Column, Spec};
+use stoplog_model::schema::{Field, ITEM_COLUMN, OP_COLUMN, PARTITION_COLUMN, TimeUnit, Type};
+use stoplog_model::spec::{Column, Envelope, Spec};
 
 use crate::ENVELOPE;
 
@@ -15,7 +15,7 @@ pub enum Meaning {
 /// Something in the record, or beside it.
 #[derive(Clone, PartialEq)]
 pub struct Reading {
-    /// As a column's `from` would spell it. `_item` is `["[kafka]", "item"]`.
+    /// As a column's `from` would spell it. `_item`, `_op` and `_source` are parts of `[kafka]` here.
     pub path: Vec<String>,
     /// Only the spec decides it, never an inferred column. So every task reads a record alike, whenever it runs.
     pub ty: Option<Type>,
@@ -23,6 +23,8 @@ pub struct Reading {
 }
 
 pub const ITEM_PART: &str = "item";
+pub const OP_PART: &str = "op";
+pub const SOURCE_PART: &str = "source";
 
 pub struct Names<'a> {
     pub spec: &'a Spec,
@@ -45,7 +47,7 @@ impl Names<'_> {
             let path = [&[ENVELOPE.into(), part.into()], rest].concat();
             Reading { path, ty, unit: None }
         };
-        let own = first.to_lowercase();
+        let (own, is_debezium) = (first.to_lowercase(), self.spec.source.envelope == Envelope::Debezium);
         let is_partition = own == PARTITION_COLUMN || own == self.spec.partition_column().to_lowercase();
         Ok(Meaning::Read(match (own.as_str(), rest) {
             ("_key", _) => beside("key", None),
@@ -55,6 +57,8 @@ impl Names<'_> {
             ("_offset", []) => beside("offset", Some(Type::Long)),
             ("_timestamp", []) => beside("timestamp", Some(Type::Timestamp)),
             (ITEM_COLUMN, []) if self.spec.source.split.is_some() => beside(ITEM_PART, Some(Type::Int)),
+            (OP_COLUMN, []) if is_debezium => beside(OP_PART, Some(Type::String)),
+            ("_source", _) if is_debezium => beside(SOURCE_PART, None),
             (_, []) if is_partition => beside("partition", Some(Type::Int)),
             _ => Reading { path: name.into(), ty: None, unit: None },
         }))

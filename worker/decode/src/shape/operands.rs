@@ -7,9 +7,10 @@ use stoplog_expression::Values;
 use stoplog_model::message::Message;
 use stoplog_model::schema::Origin;
 
-use super::names::{ITEM_PART, Reading, column_type};
+use super::names::{ITEM_PART, OP_PART, Reading, SOURCE_PART, column_type};
 use crate::column::Column;
 use crate::convert::Fit;
+use crate::debezium::Op;
 use crate::envelope::{Part, path_in_key};
 use crate::fill::Filler;
 use crate::input::{Input, Scalar, Stop};
@@ -38,6 +39,9 @@ enum Source {
     Key(Vec<String>),
     Part(Part),
     Item,
+    Op,
+    /// The reading's path, after its first key, in Debezium's envelope.
+    Envelope,
 }
 
 impl Operands {
@@ -55,6 +59,8 @@ impl Operands {
             (Some(inside), _) => Source::Key(inside.into()),
             (_, Some(part)) => Source::Part(part),
             _ if *path == [ENVELOPE, ITEM_PART] => Source::Item,
+            _ if *path == [ENVELOPE, OP_PART] => Source::Op,
+            _ if path.get(..2).is_some_and(|start| start == [ENVELOPE, SOURCE_PART]) => Source::Envelope,
             _ => Source::Value(path.first().and_then(|key| masks.tap(key))),
         };
         let name = path.join(".");
@@ -84,6 +90,10 @@ impl Operands {
         for operand in &mut self.operands {
             let Source::Value(tap) = operand.source else { continue };
             let path = &operand.reading.path;
+            if masks.unavailable.contains(&path[0]) {
+                operand.unfit.push(row);
+                continue;
+            }
             let found = match tap.zip(tapped).map(|(tap, tapped)| tapped[tap]) {
                 Some(Some(member)) => path::find(input, member, &path[1..]),
                 Some(None) => continue,
@@ -105,6 +115,27 @@ impl Operands {
         growth
     }
 
+    /// Reads from Debezium's envelope, which is well formed.
+    pub fn fill_from_envelope<I: Input>(
+        &mut self,
+        row: usize,
+        (input, top): (&mut I, I::Node),
+        masks: &mut Masks,
+    ) -> usize {
+        let mut growth = 0;
+        for operand in self.operands.iter_mut().filter(|operand| matches!(operand.source, Source::Envelope)) {
+            let found = path::find(input, top, &operand.reading.path[1..]);
+            growth += operand.fill(row, Shown::new(input, masks), found, self.policy);
+        }
+        growth
+    }
+
+    /// The key at the top of an item that this operand comes from, if it comes from the item.
+    pub fn item_key(&self, position: usize) -> Option<&String> {
+        let operand = &self.operands[position];
+        operand.reading.path.first().filter(|_| matches!(operand.source, Source::Value(_)))
+    }
+
     /// Notes that this row's key does not decode.
     pub fn refuse_key(&mut self, row: usize) {
         let from_key = self.operands.iter_mut().filter(|operand| matches!(operand.source, Source::Key(_)));
@@ -113,13 +144,21 @@ impl Operands {
 
     /// Reads what lies beside the record's value, and returns the bytes that it takes.
     #[inline]
-    pub fn fill_from_message(&mut self, row: usize, message: &Message, topic: &str, item: usize) -> usize {
+    pub fn fill_from_message(
+        &mut self,
+        row: usize,
+        message: &Message,
+        topic: &str,
+        item: usize,
+        op: Option<Op>,
+    ) -> usize {
         let mut bytes = 0;
         for Operand { source, column, unfit, .. } in &mut self.operands {
             let scalar = match source {
                 Source::Part(part) => part.read(message, topic),
                 Source::Item => Some(Scalar::Integer(item as i64)),
-                Source::Value(_) | Source::Key(_) => None,
+                Source::Op => op.map(|op| Scalar::Text(op.letter())),
+                Source::Value(_) | Source::Key(_) | Source::Envelope => None,
             };
             let Some(scalar) = scalar else { continue };
             let before = column.text_bytes();

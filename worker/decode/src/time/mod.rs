@@ -7,7 +7,7 @@ use std::ops::Range;
 use chrono::{DateTime, Datelike, NaiveDate, SecondsFormat};
 use stoplog_model::schema::TimeUnit;
 
-use crate::input::Scalar;
+use crate::input::{Counted, Scalar};
 use crate::{Rules, number};
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
@@ -25,6 +25,13 @@ const EPOCH_DIGITS: [usize; 4] = [10, 13, 16, 19];
 /// Seconds either side of the Unix epoch within which a number without a `unit` more likely counts something else,
 /// such as days. Zero is the same instant in every unit.
 const DOUBTFUL_SECONDS: u128 = 365 * 86_400;
+
+/// What Postgres's Java driver gives for `infinity` and `-infinity`, in any unit.
+const JDBC_INFINITY: i64 = 9_223_372_036_825_200_000;
+const JDBC_MINUS_INFINITY: i64 = -9_223_372_036_832_400_000;
+
+/// The first day of the year 1. Many readers cannot show an earlier one.
+const FIRST_COMMON_DAY: i64 = 1 - EPOCH_DAYS_FROM_CE as i64;
 
 #[derive(Clone, Copy)]
 pub struct Instant {
@@ -59,6 +66,22 @@ pub fn date(scalar: Scalar, rules: Rules) -> Option<i32> {
         _ => return None,
     };
     DAYS.contains(&days).then_some(days as i32)
+}
+
+/// The last or first instant that a column can hold, if the scalar is one of Postgres's infinities.
+pub fn infinity(scalar: Scalar) -> Option<Scalar<'static>> {
+    let count = match scalar {
+        Scalar::Text("infinity") => JDBC_INFINITY,
+        Scalar::Text("-infinity") => JDBC_MINUS_INFINITY,
+        Scalar::Integer(count) | Scalar::Instant(count, _) | Scalar::Counted(count, Counted::Since1970(_)) => count,
+        Scalar::Number(spelled) => spelled.parse().ok()?,
+        _ => return None,
+    };
+    match count {
+        JDBC_INFINITY => Some(Scalar::Instant(MICROS.end - 1, TimeUnit::Micros)),
+        JDBC_MINUS_INFINITY => Some(Scalar::Instant(FIRST_COMMON_DAY * MICROS_PER_DAY, TimeUnit::Micros)),
+        _ => None,
+    }
 }
 
 /// A time of day, as that time on 1 January 1970. A number needs a `unit`, and text has no zone but UTC.

@@ -3,11 +3,13 @@
 
 mod avro;
 mod conversions;
+mod debezium;
 mod existing_tables;
 mod first_release;
 mod fuzz;
 mod inference;
 mod json;
+mod keyed;
 mod limits;
 mod maps;
 mod property;

@@ -20,6 +20,7 @@ pub struct Task {
     pub round_trips: usize,
     /// It has expressions, so a record that fails may leave a row in the buffer that is never taken.
     is_shaped: bool,
+    spec: Spec,
     next_offset: i64,
     taken: Vec<Value>,
 }
@@ -47,8 +48,10 @@ impl Task {
         let spec = spec(source, table);
         let schema = Schema::default().declare(&spec).unwrap();
         let decoder = Decoder::new(&spec, &schema, 1, registry).unwrap();
-        let is_shaped = spec.table.filter.is_some() || spec.table.columns.iter().any(|column| column.expr.is_some());
-        Self { decoder, schema, round_trips: 0, is_shaped, next_offset: 0, taken: Vec::new() }
+        let is_shaped = spec.is_keyed()
+            || spec.table.filter.is_some()
+            || spec.table.columns.iter().any(|column| column.expr.is_some());
+        Self { decoder, schema, round_trips: 0, is_shaped, spec, next_offset: 0, taken: Vec::new() }
     }
 
     pub fn new(source: Value, table: Value) -> Self {
@@ -109,7 +112,7 @@ impl Task {
         let found = self.decoder.infer(messages);
         self.take();
         self.round_trips += 1;
-        self.schema = self.schema.extend(&found);
+        self.schema = self.schema.extend(&found).with_key(&self.spec).unwrap();
         self.decoder.set_schema(&self.schema);
     }
 
@@ -128,7 +131,8 @@ impl Task {
 
     fn take(&mut self) {
         let Some(batch) = self.decoder.take_rows() else { return };
-        assert_eq!(batch.schema(), self.schema.to_arrow());
+        let schema = if self.spec.is_keyed() { self.schema.of_changes() } else { self.schema.clone() };
+        assert_eq!(batch.schema(), schema.to_arrow());
         for mut row in rows(&batch) {
             row.as_object_mut().unwrap().retain(|name, _| !COORDINATES.contains(&name.as_str()));
             self.taken.push(row);

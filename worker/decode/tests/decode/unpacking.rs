@@ -139,7 +139,7 @@ fn connects_envelope_gives_its_logical_types() {
     });
     assert_eq!(
         task.rows(),
-        [first, json!({ "_rescued": r#"{"zoned":"infinity"}"#, "extra": true }), json!({ "id": 3 })]
+        [first, json!({ "zoned": "9999-12-31T23:59:59.999999Z", "extra": true }), json!({ "id": 3 })]
     );
 }
 

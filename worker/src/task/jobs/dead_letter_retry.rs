@@ -226,7 +226,7 @@ impl Decoding {
             Pushed::Row => {}
             Pushed::Split(rows) => self.repairs.extra_rows += rows as u64 - 1,
             Pushed::Filtered => self.repairs.filtered += 1,
-            Pushed::Tombstone => self.builder.push_dead_letter(record, former_reason),
+            Pushed::Tombstone | Pushed::Truncate => self.builder.push_dead_letter(record, former_reason),
             Pushed::Bad(reason) => self.builder.push_dead_letter(record, &reason),
             Pushed::UnknownField(path) => {
                 self.builder.push_dead_letter(record, &format!("it has the new field `{path}`"));

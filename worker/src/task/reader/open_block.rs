@@ -93,6 +93,7 @@ impl OpenBlock {
                         counts.dead_letters += 1;
                     }
                     Pushed::UnknownField(path) => return Some(halt_at_new_field(message, &path)),
+                    Pushed::Truncate => return Some(halt_at_truncate(message)),
                     Pushed::NewFields => {
                         let fields = self.builder.infer_fields(&messages[taken..]);
                         return Some(Interruption::NewFields(fields));
@@ -143,6 +144,15 @@ fn halt_at_bad_record(message: &Message, reason: &str) -> Interruption {
         "the record at partition {}, offset {} does not decode: {reason}; fix the spec, or set \
          `on_bad_record = \"dead-letter\"`",
         message.partition, message.offset
+    ))
+}
+
+fn halt_at_truncate(Message { partition, offset, .. }: &Message) -> Interruption {
+    Interruption::HaltAtRecord(format!(
+        "the record at partition {partition}, offset {offset} says that the source table was truncated. To go on and \
+         keep the rows that it had, run `stoplog supervisor reset NAME --to {partition}={} --reason \"...\"`. For a \
+         true copy, read from that offset into a new table",
+        offset + 1
     ))
 }
 
