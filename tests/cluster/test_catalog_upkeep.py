@@ -68,15 +68,18 @@ def test_a_compaction_whose_input_changes_under_it_is_given_up(cluster, outside,
 
 def test_retain_drops_old_partitions_and_brings_nothing_back(cluster, outside, new_topic):
     topic, table = new_topic(), outside.table()
-    _, _, *recent = produce_at(topic, 0, 0, times.now(), times.now())
+    produce_at(topic, 0, 0)
     supervisor = table.supervise(cluster, topic, partition_by=["day(time)"])
+    # In one span, `explain` could not tell the rows that expired from the one that is deleted.
+    supervisor.wait_caught_up()
+    recent = produce_at(topic, *[times.now()] * 2)
     table.wait_current(supervisor)
     OtherWriter(table).delete_by_position([2])
 
     supervisor.apply(table={"retain": "48h"})
     eventually(lambda: len(table.records()) == 1, "the old partition to go")
     table.assert_exactly_once(supervisor, {place: topic.rows[place] for place in recent})
-    assert [explain(cluster, supervisor, offset)["fate"] for offset in (1, 3)] == ["expired", "row"]
+    assert [explain(cluster, supervisor, offset)["fate"] for offset in (1, 2, 3)] == ["expired", "deleted", "row"]
     outside.verify(cluster, "--against-kafka")
 
 
@@ -106,12 +109,16 @@ def test_expiry_spares_a_tagged_snapshot_and_what_is_not_stoplogs(cluster, outsi
 
 def test_upkeep_can_be_turned_off(cluster, outside, new_topic):
     """A second table, whose upkeep is on, shows that the time for each kind has come."""
-    keys = {**HASTY, "partition_by": ["day(time)"], "retain": "48h"}
+    keys = {**HASTY, "partition_by": ["day(time)"]}
     untended, tended = outside.table("untended"), outside.table("tended")
     supervisors = [
         untended.supervise(cluster, new_topic(), **keys, upkeep=False),
-        tended.supervise(cluster, new_topic(), **keys),
+        tended.supervise(cluster, new_topic(), **keys, retain="48h"),
     ]
+    spec = supervisors[0].spec
+    retaining = cluster.write("spec.toml", {**spec, "table": {**spec["table"], "retain": "48h"}})
+    assert "`upkeep = false` forbids" in cluster.cli("apply", retaining, status=1).stderr
+
     now = times.now()
     for time in [0, *[now] * 11]:
         for table, supervisor in zip((untended, tended), supervisors, strict=True):
@@ -123,3 +130,17 @@ def test_upkeep_can_be_turned_off(cluster, outside, new_topic):
     eventually(lambda: len(tended.operations()) < 10, "expiry")
     untended.assert_exactly_once(supervisors[0])
     assert len(untended.files()) == 12 <= len(untended.operations()) and set(untended.operations()) == {"append"}
+
+
+def test_a_retry_brings_back_no_dead_letter_that_another_writer_has_deleted(cluster, outside, new_topic):
+    topic, table = new_topic(), outside.table()
+    topic.produce([Message(b'{"id": 1}'), Message(b'{"id": 4000000000}')])
+    supervisor = table.supervise(cluster, topic, columns=[{"name": "id", "type": "int"}])
+    table.wait_current(supervisor)
+    table.dead_letters().load().delete()
+    eventually(lambda: supervisor.events("files-released"), "Stoplog to notice")
+
+    supervisor.apply(table={"columns": [{"name": "id", "type": "long"}]})
+    cluster.cli("dead-letters", "retry", supervisor.name)
+    table.wait_current(supervisor)
+    assert table.query("SELECT id FROM {table}") == [(1,)] and not table.dead_letters().records()
