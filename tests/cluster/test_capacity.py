@@ -23,7 +23,7 @@ def test_one_pattern_lands_many_topics_on_one_worker_through_kills(cluster, fami
     topics = family.add(*map(str, range(count)), rows=20)
     cluster.start(coordinators)
     shop = family.parent(cluster, table={"identifier": "sales.t{1}"}, tasks={"publish_every": "1s"})
-    shop.wait_until(lambda status: status["rows"] > 0, "the first rows", patience)
+    eventually(lambda: cluster.api.get("/v1/events?type=published&limit=1"), "the first rows", patience)
     for victim in (lambda: cluster.workers["w1"], cluster.leader):
         for topic in topics:
             topic.fill(5)
@@ -31,7 +31,7 @@ def test_one_pattern_lands_many_topics_on_one_worker_through_kills(cluster, fami
         node.kill()
         node.start()
     family.wait_rows(shop, patience)
-    shop.wait_until(lambda status: len(status["tasks"]) == count, "a task for each topic", patience)
+    eventually(lambda: tasks_by_worker(cluster) == {"w1": count}, "a task for each topic", patience)
     eventually(lambda: cluster.api.get("/v1/cluster")["workers"][0]["slots_used"] < 2, "slots to be shared", patience)
 
     # The sources have left their topics to the lookout, which keeps them complete, and wakes one that has records.

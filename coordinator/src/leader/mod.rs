@@ -13,6 +13,7 @@ mod source;
 mod steady_clock;
 mod supervised;
 mod table;
+mod turns;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -43,6 +44,7 @@ use self::source::SourceDuties;
 use self::steady_clock::SteadyClock;
 use self::supervised::Supervised;
 use self::table::TableDuties;
+use self::turns::Turns;
 use crate::Config;
 use crate::consensus::Consensus;
 use crate::decider::Decider;
@@ -114,6 +116,7 @@ impl Leadership {
         let mut states = self.consensus.history.watch();
         let mut running = BTreeMap::new();
         let mut known = None;
+        let turns = Turns::default();
         let lookouts = Arc::new(Lookouts::new(self.topics.clone(), self.board.clone(), self.watchdog.clone()));
         loop {
             let state = states.borrow_and_update().clone();
@@ -126,7 +129,7 @@ impl Leadership {
             if known != census {
                 known = census;
                 self.board.lock().keep_supervisors(&state);
-                self.adjust_duties(&state, &lookouts, &mut running);
+                self.adjust_duties(&state, &lookouts, &turns, &mut running);
             }
             if states.changed().await.is_err() {
                 return;
@@ -139,13 +142,16 @@ impl Leadership {
         &self,
         state: &State,
         lookouts: &Arc<Lookouts>,
+        turns: &Turns,
         running: &mut BTreeMap<(u64, bool), Vec<AbortOnDropHandle<()>>>,
     ) {
         let all = state.supervisors.values().chain(state.deleted.values());
         let wanted: BTreeMap<_, _> = all.map(|one| ((one.id, state.deleted.contains_key(&one.id)), one)).collect();
         running.retain(|key, _| wanted.contains_key(key));
         for ((id, is_deleted), supervisor) in wanted {
-            running.entry((id, is_deleted)).or_insert_with(|| self.start_duties(supervisor, is_deleted, lookouts));
+            running
+                .entry((id, is_deleted))
+                .or_insert_with(|| self.start_duties(supervisor, is_deleted, lookouts, turns));
         }
     }
 
@@ -154,6 +160,7 @@ impl Leadership {
         supervisor: &Supervisor,
         is_deleted: bool,
         lookouts: &Arc<Lookouts>,
+        turns: &Turns,
     ) -> Vec<AbortOnDropHandle<()>> {
         let (name, id) = (supervisor.name(), supervisor.id);
         let mut duties = Vec::new();
@@ -168,7 +175,7 @@ impl Leadership {
             (_, false) => {}
         }
         let span = info_span!("supervisor", name);
-        duties.into_iter().map(|duty| self.watchdog.spawn(duty.instrument(span.clone()))).collect()
+        duties.into_iter().map(|duty| self.watchdog.spawn(turns.clone().run(duty.instrument(span.clone())))).collect()
     }
 
     fn supervised(&self, name: &str, id: u64) -> Supervised {

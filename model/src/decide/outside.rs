@@ -157,7 +157,9 @@ impl Decision<'_> {
                 "{name}: its table is in an outside catalog, and cannot move to Stoplog's own; keep `table.catalog`"
             )));
         }
-        if spec.mapping() == Mapping::Template {
+        let place = |spec: &Spec| (spec.table.catalog.clone(), spec.table.identifier.clone());
+        let stays = self.state.supervisors.get(name).is_some_and(|own| place(&own.spec) == place(spec));
+        if spec.mapping() == Mapping::Template || stays {
             return Ok(());
         }
         // Names that differ only by letter case are one table in many catalogs.
@@ -165,7 +167,10 @@ impl Decision<'_> {
         let wanted = names(spec);
         let may_clash = |other: &Spec| {
             let is_named = other.table.identifier.is_some() || spec.table.identifier.is_some();
-            is_named && other.name != *name && other.table.catalog == spec.table.catalog
+            is_named
+                && names_begin_alike(other, spec)
+                && other.name != *name
+                && other.table.catalog == spec.table.catalog
         };
         let others = self.state.supervisors.values().filter(|other| other.has_table() && may_clash(&other.spec));
         for other in others {
@@ -191,4 +196,15 @@ fn void_rewrites(files: &Files, paths: &mut BTreeSet<String>, unused: &mut BTree
             unused.extend(paths_of(&change.added));
         }
     }
+}
+
+/// False only if no table of one can be a table of the other. It is quick, since a template asks for each pair of its
+/// children.
+fn names_begin_alike(one: &Spec, other: &Spec) -> bool {
+    let [one, other] = [one, other].map(|spec| {
+        let identifier = spec.table.identifier.as_ref().unwrap_or(&spec.name);
+        identifier.rsplit('.').next().unwrap_or_default().trim()
+    });
+    let shared = one.len().min(other.len());
+    !one.is_ascii() || !other.is_ascii() || one[..shared].eq_ignore_ascii_case(&other[..shared])
 }

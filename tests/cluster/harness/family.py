@@ -1,5 +1,6 @@
 """Topics whose names start alike, and the one spec that reads them all."""
 
+import time
 import uuid
 from collections.abc import Mapping, Sequence
 
@@ -12,6 +13,8 @@ from harness.kafka import Kafka
 from harness.supervisor import Document, Supervisor, spec_for
 from harness.topic import Topic
 from harness.waiting import PATIENCE, eventually
+
+REST_PER_TOPIC = 0.005
 
 _GENERATED = "SELECT _partition, _offset, id, epoch_us(time), page, delta FROM segments"
 
@@ -75,6 +78,8 @@ class Family:
 
         def probe() -> Document:
             status = parent.status()
+            # The status of many topics is much work for the leader.
+            time.sleep(len(self.topics) * REST_PER_TOPIC)
             assert (status["rows"], status["lag"]) == (rows, 0), (status["rows"], rows, status["lag"], status["error"])
             return status
 

@@ -42,6 +42,8 @@ pub struct Profile {
     /// The chances for each call to the catalog, and of another writer's commit in each tick.
     pub catalog_errors: f64,
     pub other_writes: f64,
+    /// There is also a template and a fan-in.
+    pub families: bool,
     /// The storm is this one lasting fault, and nothing else.
     pub blockade: Option<Blockade>,
 }
@@ -59,7 +61,7 @@ impl Profile {
     pub fn draw(dice: &mut StdRng) -> Self {
         let stormy = Self::draw_stormy(dice);
         if !dice.random_bool(0.12) {
-            return stormy;
+            return Self { families: stormy.upgrade_after.is_none() && dice.random_bool(0.1), ..stormy };
         }
         Self {
             blockade: Some(one_of(dice, Blockade::ALL)),
@@ -105,6 +107,7 @@ impl Profile {
             catalog_from: (upgrade_after.is_none() && dice.random_bool(0.5)).then(|| one_of(dice, &[0, 0, 6_000])),
             catalog_errors: one_of(dice, &[0.0, 0.03, 0.15]),
             other_writes: one_of(dice, &[0.0, 0.003, 0.02]),
+            families: false,
             blockade: None,
         }
     }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use stoplog_model::event::Event;
 use stoplog_model::format::decode_events;
 use stoplog_model::segment::{Segment, TableKind, file_name};
+use stoplog_model::spec::Mapping;
 use stoplog_model::{Hash, Record, Seq};
 
 use super::table::{self, Row};
@@ -137,6 +138,9 @@ impl Files {
             Event::Compacted { merges, .. } => {
                 merges.iter().for_each(|merge| swap(&merge.inputs, &[std::slice::from_ref(&merge.output)]));
             }
+            // Neither a template nor a fan-in's child has a table.
+            Event::SupervisorCreated { spec, .. } if spec.mapping() == Mapping::Template => {}
+            Event::SupervisorCreated { parent: Some(parent), .. } if self.ids.contains_key(parent) => {}
             Event::SupervisorCreated { id, spec, .. } => {
                 self.ids.insert(spec.name.clone(), *id);
                 TableKind::ALL
@@ -196,14 +200,17 @@ impl Files {
     }
 
     /// What a reader finds in the outside catalog, or else by the table's pointer.
-    pub(super) fn read_table(&self, directory: &str) -> Vec<Row> {
+    pub(super) fn read_table(&self, directory: &str, topic: Option<&str>) -> Vec<Row> {
         if let Some(home) = &self.tables[directory].home {
-            return self.outside[home].iter().flat_map(|segment| table::rows(self.bytes(segment).clone())).collect();
+            return self.outside[home]
+                .iter()
+                .flat_map(|segment| table::rows(self.bytes(segment).clone(), topic))
+                .collect();
         }
         let metadata = self.bytes(&pointer(directory, self.tables[directory].hinted));
         let manifests = table::current_list(metadata).into_iter().flat_map(|list| &self.links[&list]);
         let segments = manifests.flat_map(|manifest| &self.links[manifest]);
-        segments.flat_map(|segment| table::rows(self.bytes(segment).clone())).collect()
+        segments.flat_map(|segment| table::rows(self.bytes(segment).clone(), topic)).collect()
     }
 
     pub fn archived(&self) -> Seq {

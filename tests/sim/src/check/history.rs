@@ -9,6 +9,7 @@ use stoplog_model::{GroupId, Hash, Head, Offsets, Record, Seq, TaskId, evolve};
 
 use super::ledger::Ledger;
 use crate::fake::Place;
+use crate::people::families;
 use crate::run::fail;
 use crate::world::{count, require, say, trace, world};
 
@@ -70,13 +71,21 @@ impl History {
         if let Some(name) = &record.supervisor {
             self.ledgers.entry(name.clone()).or_default().enter(&record);
         }
+        if let Event::SupervisorCreated { spec, parent: Some(parent), .. } = &record.event
+            && let Some(table) = self.ledgers[parent].table_of_fan_in()
+        {
+            self.ledgers.entry(spec.name.clone()).or_default().feed(table, &spec.source.topic);
+        }
         world().files.get().follow(&record);
         self.records.push(record);
     }
 
     fn check_once(&mut self, record: &Record) {
         let mark = match &record.event {
-            Event::SupervisorCreated { spec, .. } | Event::SpecChanged { spec } => spec.source.consumer_group.clone(),
+            Event::SupervisorCreated { spec, .. } | Event::SpecChanged { spec } => {
+                // A fan-in gives all of its children one group.
+                spec.source.consumer_group.clone().filter(|group| !group.starts_with("stoplog-"))
+            }
             Event::Verified { scope, .. } => Some(scope.clone()),
             _ => None,
         };
@@ -131,8 +140,9 @@ impl History {
 
     /// What has yet to catch up, if anything.
     pub fn arrears(&self) -> Option<String> {
-        let mut arrears = world().profile.supervisors.iter().filter_map(|name| {
-            let ledger = self.ledgers.get(*name);
+        let readers = world().profile.supervisors.iter().map(ToString::to_string).chain(families::children());
+        let mut arrears = readers.filter_map(|name| {
+            let ledger = self.ledgers.get(&name);
             Some(format!("{name}: {}", ledger.map_or(Some("it does not exist".into()), Ledger::arrears)?))
         });
         arrears.next().or_else(|| world().files.get().arrears())

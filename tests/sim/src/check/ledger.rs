@@ -15,6 +15,11 @@ use crate::world::{require, world};
 pub struct Ledger {
     /// The table directories' last part.
     directory: String,
+    /// Its `_topic` there, if they are a fan-in's.
+    topic: Option<String>,
+    /// Its spec names several topics, which its children read.
+    is_parent: bool,
+    is_template: bool,
     /// Its spec has the filter of [`is_filtered`].
     has_filter: bool,
     now: Standing,
@@ -41,6 +46,8 @@ impl Ledger {
         match &record.event {
             Event::SupervisorCreated { id, spec, .. } => {
                 (self.directory, self.now.spec_version) = (format!("{}-{id}", spec.name), 1);
+                self.is_parent = spec.source.topic.is_empty();
+                self.is_template = self.is_parent && spec.table.identifier.is_some();
                 self.has_filter = spec.table.filter.is_some();
             }
             Event::SpecChanged { .. } => self.now.spec_version += 1,
@@ -98,6 +105,14 @@ impl Ledger {
         self.past.push((record.seq, self.now.clone()));
     }
 
+    pub fn table_of_fan_in(&self) -> Option<String> {
+        (self.is_parent && !self.is_template).then(|| self.directory.clone())
+    }
+
+    pub fn feed(&mut self, table: String, topic: &str) {
+        (self.directory, self.topic) = (table, Some(topic.into()));
+    }
+
     fn advance(&mut self, flow: Flow, partition: Partition, span: Range<Offset>) {
         let stable = world().topic.get().log(partition).marks().stable;
         let (cursor, limit) = match flow {
@@ -131,6 +146,9 @@ impl Ledger {
 
     /// Each record that an epoch went over, outside its gaps, is in one of the two tables once.
     pub fn check_tables(&self) {
+        if self.is_parent {
+            return;
+        }
         let (topic, mut rows, mut dead_letters) = (world().topic.get(), BTreeSet::new(), BTreeSet::new());
         let current = (self.start.clone(), self.now.cursor.clone());
         for (epoch, (start, cursor)) in (0..).zip(self.epochs.iter().chain([&current])) {
@@ -152,7 +170,7 @@ impl Ledger {
         }
         for (kind, mut expected) in [("tables", rows), ("dead-letters", dead_letters)] {
             let table = format!("{kind}/{}", self.directory);
-            let found = world().files.get().read_table(&table);
+            let found = world().files.get().read_table(&table, self.topic.as_deref());
             *world().tally.get().entry("row compared".into()).or_default() += found.len() as u64;
             for row in found {
                 require!(expected.remove(&row), "duplicated", "{table} has {row:?} twice, or should not have it");

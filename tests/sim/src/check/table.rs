@@ -60,12 +60,14 @@ pub fn links(file: &str, bytes: &[u8]) -> Vec<String> {
     }
 }
 
-pub fn rows(segment: Bytes) -> Vec<Row> {
+/// With `topic`, those of a fan-in's rows that have it as their `_topic`.
+pub fn rows(segment: Bytes, topic: Option<&str>) -> Vec<Row> {
     let mut rows = Vec::new();
     for batch in ParquetRecordBatchReader::try_new(segment, 1_024).expect("a Parquet file") {
         let batch = batch.expect("a batch");
         let partitions = batch.column_by_name("_kafka_partition").unwrap_or_else(|| &batch["_partition"]);
-        rows.extend((0..batch.num_rows()).map(|at| Row {
+        let is_wanted = |at: &usize| topic.is_none_or(|topic| batch["_topic"].as_string::<i32>().value(*at) == topic);
+        rows.extend((0..batch.num_rows()).filter(is_wanted).map(|at| Row {
             epoch: batch["_epoch"].as_primitive::<Int32Type>().value(at).cast_unsigned(),
             partition: partitions.as_primitive::<Int32Type>().value(at),
             offset: batch["_offset"].as_primitive::<Int64Type>().value(at),

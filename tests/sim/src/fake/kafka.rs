@@ -11,6 +11,7 @@ use stoplog_model::{Offset, Offsets, Partition, Time};
 use super::Place;
 use super::network::request;
 use super::topic::{Entry, Log};
+use crate::people::families;
 use crate::world::{chance, draw, world};
 
 const TOPIC_ID: &str = "the-topic";
@@ -46,7 +47,7 @@ impl Kafka for Broker {
     }
 
     async fn topics(&self, _: &Connection) -> Result<Vec<String>, String> {
-        self.ask(|_| vec![TOPIC_ID.into()]).await
+        self.ask(|_| families::topics()).await
     }
 
     async fn look_at_all(

@@ -1,6 +1,7 @@
 //! The operators. They use the HTTP API through the product's own client, and nothing else.
 
 mod blockade;
+pub mod families;
 mod members;
 mod orders;
 mod reads;
@@ -42,6 +43,7 @@ pub async fn operate(hardware: Arc<Hardware>) {
         orders::give(&client),
         members::change(&client),
         upgrade(&client),
+        families::work(&client),
         move_to_catalog(&client),
         blockade::watch(&client)
     );
@@ -104,10 +106,13 @@ async fn catches_up(client: &Client) -> bool {
     let mut repairs: Vec<_> = drained.map(|worker| Call::post(&["workers", &worker.name, "undrain"])).collect();
     for supervisor in &supervisors {
         match supervisor.state {
-            SupervisorState::Halted => repairs.push(orders::reset(&supervisor.name, "earliest")),
+            SupervisorState::Halted if !supervisor.several_topics => {
+                repairs.push(orders::reset(&supervisor.name, "earliest"))
+            }
             SupervisorState::Suspended => repairs.push(Call::post(&["supervisors", &supervisor.name, "resume"])),
             _ => {}
         }
+        repairs.extend(families::repairs(supervisor));
         for task in &supervisor.tasks {
             if matches!(task.pause_reason, Some(PauseReason::Operator | PauseReason::Hold)) {
                 repairs.push(Call::post(&["tasks", &task.id.to_string(), "resume"]));
