@@ -21,6 +21,8 @@ def test_real_scrapes_pass_promtool_and_match_the_alerts_and_the_docs(cluster, b
     topic.produce([*[Message(b'{"price": 1}')] * 99, Message(b'{"price": "unknown"}')])
     supervisor = cluster.supervise(topic, table={"columns": None})
     supervisor.wait_caught_up()
+    # A fan-in, for the metrics of its topics.
+    cluster.api.put("/v1/supervisors/several", {"source": {"brokers": topic.kafka.brokers, "topics": [topic.name]}})
     documented = set(METRIC.findall((REPOSITORY / "docs" / "monitoring.md").read_text()))
 
     def scrape():
