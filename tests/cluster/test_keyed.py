@@ -120,7 +120,7 @@ def test_verify_finds_a_lost_file_of_deletes(standalone, new_topic):
     wait_resolved(supervisor)
     [deletes] = standalone.directory.rglob("tables/**/*.deletes.parquet")
     deletes.unlink()
-    assert deletes.name in standalone.cli("verify", status=1).stdout
+    assert deletes.name in standalone.cli("verify", status=1).stderr
 
 
 def test_in_an_outside_catalog_until_another_writer_adds_rows(cluster, outside, new_topic, seed):

@@ -29,7 +29,10 @@ def test_avro_and_protobuf_with_references_from_apicurio(standalone, new_topic, 
         second = avro(registry, record("Reading", id="long", place="Place"), [SchemaReference("Place", "place", 1)])
         old = serialized(avro(registry, record("Reading", id="int")), {"id": 1})
         new = serialized(second, {"id": 2**40, "place": {"town": "Ely"}})
-        from_avro = supervise("avro", old, new, Message(b"\0\0\0\0\x63\x02"))
+        unknown_id = ("apicurio.value.globalId", (99).to_bytes(8))
+        headers = [*registry.header_ids("readings-value").items(), unknown_id]
+        by_header = [Message(new.value[5:], headers=[header]) for header in headers]
+        from_avro = supervise("avro", old, new, Message(b"\0\0\0\0\x63\x02"), *by_header)
 
         client.register_schema("place.proto", Schema(PLACE_PROTO, "PROTOBUF"))
         imports = [SchemaReference("place.proto", "place.proto", 1)]
@@ -40,9 +43,10 @@ def test_avro_and_protobuf_with_references_from_apicurio(standalone, new_topic, 
         by_serializer = serialized(ProtobufSerializer(type(reading), client, BY_TOPIC), reading)
         from_protobuf = supervise("protobuf", by_hand, by_serializer)
 
-        assert read(standalone, from_avro, "id", "place") == [(1, None), (2**40, {"town": "Ely"})]
-        [letter] = standalone.cli_json("dead-letters", "list", from_avro.name)
-        assert "has no schema 99" in letter["reason"]
+        assert read(standalone, from_avro, "id", "place") == [(1, None)] + [(2**40, {"town": "Ely"})] * 3
+        letters = standalone.cli_json("dead-letters", "list", from_avro.name)
+        assert [letter["offset"] for letter in letters] == [2, 5]
+        assert "has no schema 99" in letters[0]["reason"] and "the global id 99" in letters[1]["reason"]
         row = (2**64 - 1, {"town": "Ely"}, [-1, 2])
         assert read(standalone, from_protobuf, "id", "place", "levels") == [row, row]
         standalone.cli("verify", "--against-kafka")

@@ -35,6 +35,11 @@ class Apicurio:
         """For confluent-kafka's `SchemaRegistryClient`."""
         return {"url": self.url}
 
+    def header_ids(self, subject: str) -> dict[str, bytes]:
+        """The ids of the subject's latest schema, as Apicurio's own serializers put them in headers."""
+        latest = send(self._address, "GET", f"/apis/registry/v2/groups/default/artifacts/{subject}/meta").body
+        return {f"apicurio.value.{kind}": int(latest[kind]).to_bytes(8) for kind in ("globalId", "contentId")}
+
     def _is_ready(self) -> bool:
         try:
             return send(self._address, "GET", f"{CONFLUENT_API}/subjects").status == 200
