@@ -99,7 +99,7 @@ pub struct NodeStatus {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct InitRequest {
-    /// An absolute directory, or an `s3://` URL.
+    /// An absolute directory, or an `s3://`, `gs://` or `abfss://` URL.
     pub warehouse: String,
     /// Every founding coordinator, including the one that is asked.
     pub addresses: Vec<String>,

@@ -118,11 +118,16 @@ impl Connection {
         Ok(response)
     }
 
-    /// A server may quote the request that it refuses.
+    /// A server may quote the request that it refuses. Only these messages of a refusal are ever shown.
     fn without_secrets(&self, body: &[u8], token: Option<&str>) -> Bytes {
         let secrets = self.secrets.iter().map(Secret::reveal).chain(token).filter(|secret| !secret.is_empty());
-        let text = String::from_utf8_lossy(body).into_owned();
-        secrets.fold(text, |text, secret| text.replace(secret, "<secret>")).into()
+        let mut body: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+        for place in ["/error/message", "/message"] {
+            if let Some(serde_json::Value::String(text)) = body.pointer_mut(place) {
+                *text = secrets.clone().fold(std::mem::take(text), |text, secret| text.replace(secret, "<secret>"));
+            }
+        }
+        body.to_string().into()
     }
 }
 

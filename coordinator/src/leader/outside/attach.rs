@@ -2,6 +2,7 @@
 
 use stoplog_catalog::Shape;
 use stoplog_model::command::OutsideCommand;
+use stoplog_model::protocol::Wait;
 use stoplog_model::segment::TableKind;
 use stoplog_model::state::Supervisor;
 
@@ -37,7 +38,9 @@ impl OutsideDuties {
 
     async fn create(&self, supervisor: &Supervisor, kind: TableKind, shape: &Shape) -> Result<Look, Setback> {
         let catalog = self.catalogs.get(catalog_name(supervisor))?;
-        let loaded = catalog.create(&supervisor.spec.identifier(kind), shape).await?;
+        let created = catalog.create(&supervisor.spec.identifier(kind), shape).await;
+        // Even a conflict is shown, since it lasts if a view has the name.
+        let loaded = created.map_err(|error| Setback::Failing(Wait::Catalog, error.to_string()))?;
         Ok(Look { kind, supervisor: self.refreshed(supervisor).await?, catalog, loaded })
     }
 

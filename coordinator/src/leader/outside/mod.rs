@@ -158,7 +158,9 @@ impl OutsideDuties {
         let is_behind = !table.is_fitted || !table.files(kind).is_projected();
         let is_stale = memory.looked_at.is_none_or(|at| at.elapsed() >= look_every(supervisor));
         let has_proposals = self.supervised.with_soft_state(|soft| !soft.proposed.is_empty());
-        is_behind || (kind == TableKind::Rows && (has_proposals || (is_stale && supervisor.is_active())))
+        // A retry must not read a dead letter that another writer has deleted.
+        let is_watched = kind == TableKind::Rows || !table.files(kind).segments.is_empty();
+        is_behind || (kind == TableKind::Rows && has_proposals) || (is_watched && is_stale && supervisor.is_active())
     }
 
     async fn tend_table(&self, supervisor: &Supervisor, kind: TableKind, memory: &mut Memory) -> Result<(), Setback> {
