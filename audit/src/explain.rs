@@ -259,6 +259,9 @@ impl Trail {
                 answer.fate = Fate::Deleted;
                 answer.summary =
                     "it was published, and is not in the table; another writer has removed rows of its span".into();
+                if self.dropped {
+                    answer.summary += ", and `retain` has dropped files of it";
+                }
             }
             Found::Nowhere => self.explain_absence(),
         }

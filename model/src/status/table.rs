@@ -24,18 +24,18 @@ impl TableStatus {
             Some(_) => table.rows.metadata.clone(),
             None => table.rows.metadata.as_ref().filter(|_| !is_outside).map(|path| state.location(path)),
         };
-        // A table that is about to move shows none of its files yet.
-        let is_moving = is_outside && table.rows.outside.is_none();
+        let waiting = |kind| match table.files(kind) {
+            // A table that is about to move shows none of its files yet.
+            files if is_outside && files.outside.is_none() => files.segments.len(),
+            files => files.unprojected.len(),
+        };
+        let waiting_dead_letters = if is_outside { waiting(TableKind::DeadLetters) } else { 0 };
         Self {
             location: location(TableKind::Rows),
             metadata,
             segments: table.rows.segments.len(),
             projected: table.rows.projected,
-            behind: if is_moving {
-                table.rows.segments.len()
-            } else {
-                table.rows.unprojected.len() + table.unresolved_blocks()
-            },
+            behind: waiting(TableKind::Rows) + waiting_dead_letters + table.unresolved_blocks(),
             key: table.schema.key_columns().map(|column| column.name.clone()).collect(),
             unresolved: table.keyed.as_ref().map_or(0, |keyed| keyed.unresolved()),
             deleted_rows: table.keyed.iter().flat_map(|keyed| keyed.deletes.values()).map(|deletes| deletes.rows).sum(),
