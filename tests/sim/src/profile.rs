@@ -44,6 +44,8 @@ pub struct Profile {
     pub other_writes: f64,
     /// There is also a template and a fan-in.
     pub families: bool,
+    /// The first supervisor's table is keyed.
+    pub keyed: bool,
     /// The storm is this one lasting fault, and nothing else.
     pub blockade: Option<Blockade>,
 }
@@ -60,6 +62,10 @@ fn some_of<T: Copy>(dice: &mut StdRng, among: &[T]) -> Vec<T> {
 impl Profile {
     pub fn draw(dice: &mut StdRng) -> Self {
         let stormy = Self::draw_stormy(dice);
+        if stormy.upgrade_after.is_none() && dice.random_bool(0.3) {
+            // A keyed table cannot move to another catalog, and it halts when another writer changes its files.
+            return Self { keyed: true, catalog_from: stormy.catalog_from.map(|_| 0), other_writes: 0.0, ..stormy };
+        }
         if !dice.random_bool(0.12) {
             return Self { families: stormy.upgrade_after.is_none() && dice.random_bool(0.1), ..stormy };
         }
@@ -108,6 +114,7 @@ impl Profile {
             catalog_errors: one_of(dice, &[0.0, 0.03, 0.15]),
             other_writes: one_of(dice, &[0.0, 0.003, 0.02]),
             families: false,
+            keyed: false,
             blockade: None,
         }
     }

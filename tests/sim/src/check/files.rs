@@ -10,11 +10,13 @@ use stoplog_model::segment::{Segment, TableKind, file_name};
 use stoplog_model::spec::Mapping;
 use stoplog_model::{Hash, Record, Seq};
 
+use super::fold::Fold;
 use super::table::{self, Row};
 use crate::run::fail;
 use crate::world::{count, require};
 
 const HINT: &str = "/metadata/version-hint.text";
+const POSITION_DELETES: &str = ".deletes.parquet";
 
 #[derive(Default)]
 pub struct Files {
@@ -31,6 +33,8 @@ pub struct Files {
     archive: Vec<Record>,
     /// The data files of each of the outside catalog's tables, by the table's directory.
     outside: BTreeMap<String, Vec<String>>,
+    /// Of the keyed tables, by supervisor.
+    folds: BTreeMap<String, Fold>,
 }
 
 #[derive(Default)]
@@ -84,10 +88,34 @@ impl Files {
         require!(shown <= self.archived(), "replay", "table {name} shows event {shown}, which is not archived");
         let Some(list) = table::current_list(metadata.to_string().as_bytes()) else { return };
         self.reach(&list);
-        let files: Vec<_> = self.links[&list].iter().flat_map(|manifest| self.links[manifest].clone()).collect();
+        let files = self.files_of(&list);
         let distinct: BTreeSet<_> = files.iter().collect();
         require!(distinct.len() == files.len(), "duplicated", "table {name} has a file twice: {files:?}");
+        if let Some(fold) = self.folds.get(name) {
+            fold.check(shown, &self.live_rows(&files, None));
+        }
         self.outside.insert(directory(&list), files);
+    }
+
+    /// Those of one snapshot, whose manifests have been reached.
+    fn files_of(&self, list: &str) -> Vec<String> {
+        self.links[list].iter().flat_map(|manifest| self.links[manifest].clone()).collect()
+    }
+
+    fn current_files(&self, metadata: &str) -> Vec<String> {
+        table::current_list(self.bytes(metadata)).map(|list| self.files_of(&list)).unwrap_or_default()
+    }
+
+    fn live_rows(&self, files: &[String], topic: Option<&str>) -> Vec<Row> {
+        let (deletes, segments): (Vec<_>, Vec<_>) = files.iter().partition(|path| path.ends_with(POSITION_DELETES));
+        let deleted: BTreeSet<_> =
+            deletes.iter().flat_map(|path| table::deleted_rows(self.bytes(path).clone())).collect();
+        let mut live = Vec::new();
+        for path in segments {
+            let rows = table::rows(self.bytes(path).clone(), topic).into_iter().enumerate();
+            live.extend(rows.filter(|(at, _)| !deleted.contains(&(path.clone(), *at))).map(|(_, row)| row));
+        }
+        live
     }
 
     /// A task puts a file where its table was when the task last heard.
@@ -125,14 +153,22 @@ impl Files {
         count("file deleted");
         let table = self.table(path);
         let is_in_table = table.committed_files.contains(path) || table.hinted_files.contains(path);
-        require!(!is_in_table && !self.segments.contains(path), "missing file", "{path} was deleted while in use");
+        let is_needed = self.segments.contains(path) || self.folds.values().any(|fold| fold.needs(path));
+        require!(!is_in_table && !is_needed, "missing file", "{path} was deleted while in use");
         let is_archived = self.condemned.get(path).is_some_and(|seq| *seq <= self.archive.len() as Seq);
         require!(is_archived, "missing file", "{path} was deleted, and no archived event condemns it");
     }
 
     pub fn follow(&mut self, record: &Record) {
+        let name = record.supervisor.as_deref().unwrap_or_default();
+        let is_keyed = self.folds.get_mut(name).map(|fold| fold.enter(record)).is_some();
         let mut swap = |removed: &[String], added: &[&[Segment]]| self.swap(record.seq, removed, &added.concat());
         match &record.event {
+            Event::Published { dead_letters, .. } if is_keyed => swap(&[], &[dead_letters]),
+            Event::Resolved { resolution, .. } => {
+                swap(&resolution.emptied, &[&resolution.segments]);
+                resolution.deletes.keys().for_each(|path| self.table(path).changed = record.seq);
+            }
             Event::Published { segments, dead_letters, .. } => swap(&[], &[segments, dead_letters]),
             Event::DeadLettersRetried { inputs, segments, dead_letters, .. } => swap(inputs, &[segments, dead_letters]),
             Event::Compacted { merges, .. } => {
@@ -143,14 +179,18 @@ impl Files {
             Event::SupervisorCreated { parent: Some(parent), .. } if self.ids.contains_key(parent) => {}
             Event::SupervisorCreated { id, spec, .. } => {
                 self.ids.insert(spec.name.clone(), *id);
+                self.folds.extend(spec.is_keyed().then(|| (spec.name.clone(), Fold::default())));
                 TableKind::ALL
                     .iter()
                     .for_each(|kind| self.table(&kind.directory(&spec.name, *id)).changed = record.seq);
             }
-            Event::Projected { version, metadata, through, .. } => {
+            Event::Projected { table: kind, version, metadata, through, .. } => {
                 let files = self.reach(metadata);
                 let doomed = files.iter().find(|path| self.condemned.contains_key(*path));
                 require!(doomed.is_none(), "missing file", "{metadata} uses the condemned {doomed:?}");
+                if is_keyed && *kind == TableKind::Rows {
+                    self.folds[name].check(*through, &self.live_rows(&self.current_files(metadata), None));
+                }
                 let table = self.table(metadata);
                 table.versions.insert(*version, metadata.clone());
                 (table.shown, table.committed_files) = (*through, files);
@@ -193,6 +233,9 @@ impl Files {
     }
 
     pub(super) fn arrears(&self) -> Option<String> {
+        if let Some((name, _)) = self.folds.iter().find(|(_, fold)| !fold.is_resolved()) {
+            return Some(format!("{name} has unresolved changes"));
+        }
         let is_pointed = |table: &Table| table.home.is_some() || table.versions.keys().last() == Some(&table.hinted);
         let is_behind = |table: &Table| table.shown < table.changed || !is_pointed(table);
         let (directory, _) = self.tables.iter().find(|(_, table)| is_behind(table))?;
@@ -201,16 +244,18 @@ impl Files {
 
     /// What a reader finds in the outside catalog, or else by the table's pointer.
     pub(super) fn read_table(&self, directory: &str, topic: Option<&str>) -> Vec<Row> {
-        if let Some(home) = &self.tables[directory].home {
-            return self.outside[home]
-                .iter()
-                .flat_map(|segment| table::rows(self.bytes(segment).clone(), topic))
-                .collect();
+        let table = &self.tables[directory];
+        match &table.home {
+            Some(home) => self.live_rows(&self.outside[home], topic),
+            None => self.live_rows(&self.current_files(&pointer(directory, table.hinted)), topic),
         }
-        let metadata = self.bytes(&pointer(directory, self.tables[directory].hinted));
-        let manifests = table::current_list(metadata).into_iter().flat_map(|list| &self.links[&list]);
-        let segments = manifests.flat_map(|manifest| &self.links[manifest]);
-        segments.flat_map(|segment| table::rows(self.bytes(segment).clone(), topic)).collect()
+    }
+
+    /// Once it has caught up, a keyed table shows all that was published.
+    pub(super) fn check_folds(&self) {
+        for (name, fold) in &self.folds {
+            fold.check(Seq::MAX, &self.read_table(&TableKind::Rows.directory(name, self.ids[name]), None));
+        }
     }
 
     pub fn archived(&self) -> Seq {

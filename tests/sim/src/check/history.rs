@@ -151,6 +151,7 @@ impl History {
     /// Once it has caught up, compares the tables with the topic.
     pub fn check_tables(&self) {
         self.ledgers.values().for_each(Ledger::check_tables);
+        world().files.get().check_folds();
     }
 
     /// The one check that runs the product's rules, since the promise is about them: replay gives the live state.

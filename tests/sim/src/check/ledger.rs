@@ -22,6 +22,8 @@ pub struct Ledger {
     is_template: bool,
     /// Its spec has the filter of [`is_filtered`].
     has_filter: bool,
+    /// Its rows are for [`super::fold`] to check.
+    is_keyed: bool,
     now: Standing,
     /// How it stood after each of its events.
     past: Vec<(Seq, Standing)>,
@@ -49,6 +51,7 @@ impl Ledger {
                 self.is_parent = spec.source.topic.is_empty();
                 self.is_template = self.is_parent && spec.table.identifier.is_some();
                 self.has_filter = spec.table.filter.is_some();
+                self.is_keyed = spec.is_keyed();
             }
             Event::SpecChanged { .. } => self.now.spec_version += 1,
             Event::EpochOpened { epoch, start, .. } => {
@@ -72,8 +75,8 @@ impl Ledger {
             Event::Published { flow, spans, .. } => {
                 for (partition, span) in spans {
                     self.advance(*flow, *partition, span.start..span.end);
-                    check_counts(*partition, *span, self.has_filter);
-                    self.now.rows += span.rows;
+                    self.check_counts(*partition, *span);
+                    self.now.rows += if self.is_keyed { 0 } else { span.rows };
                 }
             }
             Event::GapRecorded { flow, partition, start, end, cause, .. } => {
@@ -129,9 +132,24 @@ impl Ledger {
         self.owed.retain(|_, owed| !owed.is_empty());
     }
 
+    fn check_counts(&self, partition: Partition, span: CountedSpan) {
+        let mut produced = CountedSpan { start: span.start, end: span.end, ..CountedSpan::default() };
+        for (_, entry) in world().topic.get().log(partition).records(span.start..span.end) {
+            match entry.content {
+                Content::Row(id) if self.has_filter && is_filtered(id) => produced.filtered += 1,
+                Content::Row(_) => produced.rows += 1,
+                Content::Garbage => produced.dead_letters += 1,
+                _ if self.is_keyed => produced.rows += 1,
+                _ => produced.tombstones += 1,
+            }
+        }
+        require!(span == produced, "lost", "partition {partition} published {span:?}, and Kafka had {produced:?}");
+    }
+
     /// Whether the status shows it as it stood at event `since`, or at some later one.
     pub fn has_stood_at(&self, status: &SupervisorStatus, since: Seq) -> bool {
         let SupervisorStatus { spec_version, epoch, rows, .. } = *status;
+        let rows = if self.is_keyed { 0 } else { rows };
         let shown = Standing { spec_version, epoch, cursor: status.cursor.clone(), rows };
         let first = self.past.partition_point(|(seq, _)| *seq <= since).saturating_sub(1);
         self.past[first..].iter().any(|(_, standing)| *standing == shown)
@@ -168,7 +186,8 @@ impl Ledger {
                 }
             }
         }
-        for (kind, mut expected) in [("tables", rows), ("dead-letters", dead_letters)] {
+        let appended = (!self.is_keyed).then_some(("tables", rows));
+        for (kind, mut expected) in appended.into_iter().chain([("dead-letters", dead_letters)]) {
             let table = format!("{kind}/{}", self.directory);
             let found = world().files.get().read_table(&table, self.topic.as_deref());
             *world().tally.get().entry("row compared".into()).or_default() += found.len() as u64;
@@ -183,17 +202,4 @@ impl Ledger {
 /// What the `where` of a shaped supervisor leaves out.
 fn is_filtered(id: i64) -> bool {
     id % 7 == 0
-}
-
-fn check_counts(partition: Partition, span: CountedSpan, has_filter: bool) {
-    let mut produced = CountedSpan { start: span.start, end: span.end, ..CountedSpan::default() };
-    for (_, entry) in world().topic.get().log(partition).records(span.start..span.end) {
-        match entry.content {
-            Content::Row(id) if has_filter && is_filtered(id) => produced.filtered += 1,
-            Content::Row(_) => produced.rows += 1,
-            Content::Garbage => produced.dead_letters += 1,
-            _ => produced.tombstones += 1,
-        }
-    }
-    require!(span == produced, "lost", "partition {partition} published {span:?}, and Kafka had {produced:?}");
 }

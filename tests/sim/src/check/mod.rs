@@ -2,6 +2,7 @@
 //! the events, and holds them against what was produced, what is in the bucket and what the API answers.
 
 mod files;
+mod fold;
 mod history;
 mod ledger;
 mod table;

@@ -1,5 +1,7 @@
 //! Reads Iceberg files as plain JSON, Avro and Parquet, with none of the code that wrote them.
 
+use std::collections::BTreeSet;
+
 use apache_avro::types::Value as Avro;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
@@ -75,4 +77,15 @@ pub fn rows(segment: Bytes, topic: Option<&str>) -> Vec<Row> {
         }));
     }
     rows
+}
+
+/// The file and the position of each row that a file of position deletes removes.
+pub fn deleted_rows(deletes: Bytes) -> BTreeSet<(String, usize)> {
+    let mut deleted = BTreeSet::new();
+    for batch in ParquetRecordBatchReader::try_new(deletes, 1_024).expect("a Parquet file") {
+        let batch = batch.expect("a batch");
+        let (files, positions) = (batch["file_path"].as_string::<i32>(), batch["pos"].as_primitive::<Int64Type>());
+        deleted.extend((0..batch.num_rows()).map(|at| (path(files.value(at)), positions.value(at) as usize)));
+    }
+    deleted
 }

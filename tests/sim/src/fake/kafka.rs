@@ -10,7 +10,7 @@ use stoplog_model::{Offset, Offsets, Partition, Time};
 
 use super::Place;
 use super::network::request;
-use super::topic::{Entry, Log};
+use super::topic::{Entry, Log, key_of};
 use crate::people::families;
 use crate::world::{chance, draw, world};
 
@@ -110,7 +110,7 @@ struct Fetcher {
     place: Place,
     troubles: BTreeMap<Partition, String>,
     /// The values of the records that it last offered.
-    lent: Vec<Option<Vec<u8>>>,
+    lent: Vec<(String, Option<Vec<u8>>)>,
 }
 
 /// What keeps a log from being read from `cursor`.
@@ -133,11 +133,13 @@ impl Fetcher {
     fn run(&mut self, partition: Partition, log: &Log, start: Offset) -> Run<'_> {
         let leader_epoch = log.entries[start as usize].leader_epoch;
         let end = log.marks().stable.min(log.end_of_epoch(leader_epoch)).min(start + draw(1..12) as Offset);
-        self.lent = log.records(start..end).map(|(_, entry)| entry.content.value()).collect();
-        let messages = log.records(start..end).zip(&self.lent).map(|((offset, entry), value)| Message {
+        let keyed = log.records(start..end).map(|(offset, entry)| (key_of(partition, offset), entry.content));
+        self.lent = keyed.map(|(key, content)| (format!(r#"{{"key":{key}}}"#), content.value(key))).collect();
+        let messages = log.records(start..end).zip(&self.lent).map(|((offset, entry), (key, value))| Message {
             partition,
             offset,
             timestamp: Some(entry.time.0),
+            key: Some(key.as_bytes()),
             value: value.as_deref(),
             ..Message::default()
         });

@@ -13,4 +13,4 @@ pub use catalog::{Catalog, catalog_parts};
 pub use disk::Drive;
 pub use kafka::Broker;
 pub use network::{Incoming, Link, Network, Place, Wire, deliver};
-pub use topic::{Content, Topic};
+pub use topic::{Content, Topic, key_of};

@@ -40,12 +40,19 @@ pub struct Topic {
     last_id: i64,
 }
 
+/// The key of the record at this place. Each partition has its own few, and some come much more often than others.
+pub fn key_of(partition: Partition, offset: Offset) -> i64 {
+    i64::from(partition) * 100 + offset * offset % 41 % (1 + offset % 23)
+}
+
 impl Content {
-    pub fn value(self) -> Option<Vec<u8>> {
+    pub fn value(self, key: i64) -> Option<Vec<u8>> {
         match self {
             // Now and then a record has a field that the table lacks.
-            Self::Row(id) if id % 97 == 0 => Some(format!(r#"{{"id":{id},"side":0,"extra{id}":true}}"#).into()),
-            Self::Row(id) => Some(format!(r#"{{"id":{id},"side":{}}}"#, id % 2).into()),
+            Self::Row(id) if id % 97 == 0 => {
+                Some(format!(r#"{{"id":{id},"key":{key},"side":0,"extra{id}":true}}"#).into())
+            }
+            Self::Row(id) => Some(format!(r#"{{"id":{id},"key":{key},"side":{}}}"#, id % 2).into()),
             Self::Garbage => Some(b"{not json".into()),
             Self::Tombstone | Self::Hole => None,
         }
@@ -106,6 +113,7 @@ impl Topic {
             log.push(match draw(0..60) {
                 0 => Content::Garbage,
                 1 => Content::Tombstone,
+                2..10 if world().profile.keyed => Content::Tombstone,
                 _ => Content::Row(self.last_id),
             });
         }

@@ -80,6 +80,14 @@ fn apply_marked(name: &str, mark: &str) -> Call {
             "max_rows_per_second": chance(0.4).then(|| draw(20..60)),
         },
     });
+    if world().profile.keyed && world().profile.supervisors[0] == name {
+        spec["source"]["key_format"] = "json".into();
+        spec["table"]["columns"] = json!([{ "name": "key", "type": "long" }]);
+        spec["table"]["on_new_field"] = "add".into();
+        spec["table"]["key"] = json!(["key"]);
+        spec["table"]["on_bad_record"] = "dead-letter".into();
+        spec["backfill"] = json!({});
+    }
     if world().profile.catalog_from.is_some_and(|from| now() >= from) {
         spec["table"]["catalog"] = "lake".into();
         spec["table"]["identifier"] = format!("sim.{name}").into();

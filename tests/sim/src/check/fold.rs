@@ -1,0 +1,89 @@
+//! A keyed table's accounts: each of its snapshots holds the last record of each key, among those resolved by then.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use stoplog_model::event::Event;
+use stoplog_model::segment::Segment;
+use stoplog_model::{CountedSpan, Offset, Partition, Record, Seq};
+
+use super::table::Row;
+use crate::fake::{Content, key_of};
+use crate::world::{count, require, world};
+
+#[derive(Default)]
+pub struct Fold {
+    /// By the event that published each.
+    blocks: BTreeMap<Seq, Block>,
+    /// For each resolution's event, the last block that it took.
+    resolved: BTreeMap<Seq, Seq>,
+    deleted_keys: BTreeSet<String>,
+}
+
+struct Block {
+    spans: BTreeMap<Partition, CountedSpan>,
+    changes: Vec<Segment>,
+}
+
+impl Fold {
+    pub fn enter(&mut self, record: &Record) {
+        match &record.event {
+            Event::Published { spans, segments, .. } => {
+                self.blocks.insert(record.seq, Block { spans: spans.clone(), changes: segments.clone() });
+            }
+            Event::Resolved { through, resolution, merged, expired, .. } => {
+                require!(*through > self.resolved_by(Seq::MAX), "duplicated", "block {through} is resolved again");
+                self.resolved.insert(record.seq, *through);
+                self.deleted_keys.retain(|path| !merged.contains(path) && !expired.contains(path));
+                self.deleted_keys.extend(resolution.deleted_keys.iter().map(|file| file.path.clone()));
+            }
+            _ => {}
+        }
+    }
+
+    /// The last block that was resolved as of event `seq`.
+    fn resolved_by(&self, seq: Seq) -> Seq {
+        self.resolved.range(..=seq).next_back().map_or(0, |(_, through)| *through)
+    }
+
+    fn unresolved(&self) -> impl Iterator<Item = &Segment> {
+        self.blocks.range(self.resolved_by(Seq::MAX) + 1..).flat_map(|(_, block)| &block.changes)
+    }
+
+    pub fn is_resolved(&self) -> bool {
+        self.unresolved().next().is_none()
+    }
+
+    /// Whether a resolver still needs this file, which no snapshot names.
+    pub fn needs(&self, path: &str) -> bool {
+        self.deleted_keys.contains(path) || self.unresolved().any(|changes| changes.path == path)
+    }
+
+    /// `found` are the live rows of a snapshot that shows the events up to `shown`.
+    pub fn check(&self, shown: Seq, found: &[Row]) {
+        let mut found: Vec<_> = found.iter().map(|row| (row.partition, row.offset, row.id)).collect();
+        found.sort_unstable();
+        let expected = self.rows(self.resolved_by(shown));
+        require!(found == expected, "fold", "as of event {shown} the table has {found:?}, and not {expected:?}");
+        count("keyed snapshot compared");
+    }
+
+    /// A key keeps to one partition, so its last record is the one with the highest offset, whatever was read again.
+    fn rows(&self, through: Seq) -> Vec<(Partition, Offset, Option<i64>)> {
+        let (topic, mut records) = (world().topic.get(), BTreeMap::new());
+        for (&partition, span) in self.blocks.range(..=through).flat_map(|(_, block)| &block.spans) {
+            let read = topic.log(partition).records(span.start..span.end);
+            records.extend(read.map(|(offset, entry)| ((partition, offset), entry.content)));
+        }
+        let mut rows = BTreeMap::new();
+        for ((partition, offset), content) in records {
+            match content {
+                Content::Row(id) => drop(rows.insert(key_of(partition, offset), (partition, offset, Some(id)))),
+                Content::Tombstone => drop(rows.remove(&key_of(partition, offset))),
+                Content::Garbage | Content::Hole => {}
+            }
+        }
+        let mut rows: Vec<_> = rows.into_values().collect();
+        rows.sort_unstable();
+        rows
+    }
+}
