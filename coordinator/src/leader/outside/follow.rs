@@ -2,6 +2,7 @@
 
 use stoplog_catalog::Lineage;
 use stoplog_model::command::OutsideCommand;
+use stoplog_model::segment::Writer;
 use stoplog_model::state::Watermark;
 use stoplog_model::{Head, Seq};
 
@@ -79,6 +80,9 @@ impl OutsideDuties {
         if id.is_some() && id == memory.intact {
             return Ok(());
         }
+        if let Some(main) = main.as_ref().filter(|_| look.is_keyed()) {
+            self.check_no_rows_were_added(look, &main.manifest_list).await?;
+        }
         let (expected, through) = (look.files().projected_paths(), look.files().projected);
         let paths = match main.filter(|_| !expected.is_empty()) {
             Some(main) => self.store_of(look).await?.disturbed(&main.manifest_list, &expected).await?,
@@ -91,6 +95,15 @@ impl OutsideDuties {
             self.record_in(look, OutsideCommand::Release { table: look.kind, through, paths }).await?;
         }
         memory.intact = id;
+        Ok(())
+    }
+
+    /// No resolver knows another writer's rows, so their keys would be there twice.
+    async fn check_no_rows_were_added(&self, look: &Look, manifest_list: &str) -> Result<(), Setback> {
+        let files = self.store_of(look).await?.contents(manifest_list).await?;
+        if files.iter().any(|file| Writer::of(&file.location).is_none()) {
+            return Err(look.fault(Fault::KeyedFilesChanged));
+        }
         Ok(())
     }
 }

@@ -68,7 +68,7 @@ impl Fault {
             }
             Self::KeyedFilesChanged => {
                 return format!(
-                    "{table} is keyed, and another writer has rewritten its files or deleted its rows. Roll it back to \
+                    "{table} is keyed, and another writer has added, rewritten or deleted rows. Roll it back to \
                      Stoplog's last snapshot and run {resume}; or drop it, run `stoplog table accept {name} --reason \
                      \"...\"`, and fill it again with `stoplog supervisor reset {name} --to earliest`"
                 );
