@@ -5,7 +5,7 @@
 
 use super::{Format, is_default};
 use crate::event::{Event, HaltCause, Work};
-use crate::schema::{Transform, Type};
+use crate::schema::{Field, Origin, Schema, Transform, Type};
 use crate::spec::{Backfill, Column, Position, Source, Spec, Table, Tasks};
 
 fn format_2_if(needed: bool) -> Format {
@@ -17,8 +17,9 @@ impl Event {
         match self {
             Self::SupervisorCreated { id: _, spec, parent } => spec.format().max(format_2_if(parent.is_some())),
             Self::SpecChanged { spec } => spec.format(),
-            Self::SchemaChanged { schema, layout: _ } => {
-                format_2_if(schema.has_topic_column() || !schema.key.is_empty())
+            Self::SchemaChanged { schema, layout } => {
+                let truncates = layout.fields.iter().any(|field| matches!(field.transform, Transform::Truncate(_)));
+                schema.format().max(format_2_if(truncates))
             }
             Self::WorkerJoined { worker: _, incarnation: _, slots: _, version: _, fault } => {
                 format_2_if(fault.is_some())
@@ -227,12 +228,41 @@ impl Column {
     }
 }
 
+impl Schema {
+    fn format(&self) -> Format {
+        let Self { id: _, fields, last_field_id: _, required, key } = self;
+        fields.iter().map(Field::format).fold(format_2_if(!required.is_empty() || !key.is_empty()), Format::max)
+    }
+}
+
+impl Field {
+    fn format(&self) -> Format {
+        let Self { id: _, name: _, ty, origin } = self;
+        let of_origin = match origin {
+            Origin::Topic | Origin::Deleted | Origin::Unavailable | Origin::Computed | Origin::Item | Origin::Op => 2,
+            Origin::Value { path: _, unit: _, inferred: _ }
+            | Origin::Partition
+            | Origin::Offset
+            | Origin::Timestamp
+            | Origin::Epoch
+            | Origin::Key
+            | Origin::Headers
+            | Origin::Tombstone
+            | Origin::Rescued
+            | Origin::Reason
+            | Origin::Raw
+            | Origin::Retired => 1,
+        };
+        ty.format().max(of_origin)
+    }
+}
+
 impl Type {
     fn format(&self) -> Format {
         match self {
             Self::Uuid | Self::Time | Self::LocalTimestamp => 2,
             Self::List { element: inner, .. } | Self::Map { value: inner, .. } => inner.format(),
-            Self::Struct(members) => members.iter().map(|member| member.ty.format()).max().unwrap_or(1),
+            Self::Struct(members) => members.iter().map(Field::format).max().unwrap_or(1),
             Self::Boolean
             | Self::Int
             | Self::Long

@@ -161,7 +161,11 @@ impl Files {
 
     pub fn follow(&mut self, record: &Record) {
         let name = record.supervisor.as_deref().unwrap_or_default();
-        let is_keyed = self.folds.get_mut(name).map(|fold| fold.enter(record)).is_some();
+        let is_keyed = self.folds.contains_key(name);
+        if let Some(fold) = self.folds.get_mut(name) {
+            self.condemned.extend(fold.spent_by(&record.event).into_iter().map(|path| (path, record.seq)));
+            fold.enter(record);
+        }
         let mut swap = |removed: &[String], added: &[&[Segment]]| self.swap(record.seq, removed, &added.concat());
         match &record.event {
             Event::Published { dead_letters, .. } if is_keyed => swap(&[], &[dead_letters]),

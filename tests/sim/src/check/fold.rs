@@ -49,6 +49,14 @@ impl Fold {
         self.blocks.range(self.resolved_by(Seq::MAX) + 1..).flat_map(|(_, block)| &block.changes)
     }
 
+    /// The files that a resolution is done with, and so condemns. It has yet to be entered.
+    pub fn spent_by(&self, event: &Event) -> Vec<String> {
+        let Event::Resolved { through, merged, expired, .. } = event else { return Vec::new() };
+        let blocks = self.blocks.range(self.resolved_by(Seq::MAX) + 1..).take_while(|(seq, _)| *seq <= through);
+        let changes = blocks.flat_map(|(_, block)| &block.changes).map(|changes| &changes.path);
+        changes.chain(merged).chain(expired).cloned().collect()
+    }
+
     pub fn is_resolved(&self) -> bool {
         self.unresolved().next().is_none()
     }
