@@ -58,6 +58,8 @@ def test_ordinary_supervisors_share_slots_when_they_are_short(cluster, new_topic
     supervisors = [cluster.supervise(new_topic(rows=10)) for _ in range(3)]
     for supervisor in supervisors:
         supervisor.assert_exactly_once()
+    # The others fit in the half slot that a worker may go over by, so they can be done before the first gives way.
+    supervisors[0].wait_until(lambda status: status["tasks_per_slot"] > 1, "a part of a slot")
     assert "a second to read" in supervisors[0].events("share-changed")[0]["reason"]
 
     # They leave room for a compaction.
