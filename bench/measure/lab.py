@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -53,3 +54,12 @@ def scratch() -> Iterator[Path]:
 def cluster(coordinators: int, workers: int, **worker_config: object) -> Iterator[Cluster]:
     with scratch() as directory, Cluster(directory) as nodes:
         yield nodes.start(coordinators, workers, worker_config=worker_config)
+
+
+@contextmanager
+def large_cluster() -> Iterator[tuple[Kafka, Cluster]]:
+    """It has no nodes yet, and a broker of its own, since so many partitions would slow one that scenarios share."""
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    with scratch() as directory, KafkaServer(directory / "kafka") as server, Cluster(directory / "nodes") as nodes:
+        yield server.kafka, nodes

@@ -1,6 +1,5 @@
 """What quiet topics cost: 1,000 of them, found by one pattern, each with its table, on one worker at its defaults."""
 
-import resource
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,9 +7,9 @@ from pathlib import Path
 from confluent_kafka import Producer
 from confluent_kafka.cimpl import NewTopic
 
-from harness import Cluster, Kafka, KafkaServer
+from harness import Cluster, Kafka
 from harness.process import Process
-from measure.lab import Lab, scratch
+from measure.lab import Lab, large_cluster
 from measure.usage import TIMEOUT, Meter, wait
 
 TOPICS = 1_000
@@ -26,16 +25,13 @@ STATUS_EVERY = 2.0
 
 def quiet(lab: Lab) -> None:
     """Memory, threads and idle cost of 1,000 quiet topics on one worker"""
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    # So many partitions would slow a broker that other scenarios share.
-    with scratch() as directory, KafkaServer(directory / "kafka") as server, Cluster(directory / "nodes") as nodes:
-        topics = _create_topics(server.kafka, lab.scaled(TOPICS))
+    with large_cluster() as (kafka, nodes):
+        topics = _create_topics(kafka, lab.scaled(TOPICS))
         nodes.start(3, 1)
-        source = {"brokers": server.kafka.brokers, "pattern": f"{NAME}-.*"}
+        source = {"brokers": kafka.brokers, "pattern": f"{NAME}-.*"}
         nodes.api.put(f"/v1/supervisors/{NAME}", {"source": source, "table": {"identifier": f"{NAME}.{{topic}}"}})
         for sample in range(lab.samples):
-            _produce(server.kafka, topics)
+            _produce(kafka, topics)
             burst = _measure_burst(nodes, rows=(sample + 1) * len(topics) * RECORDS_PER_TOPIC)
             time.sleep(lab.scaled(SETTLE_SECONDS))
             idle = _measure_idle(nodes, lab.scaled(IDLE_SECONDS))

@@ -1,14 +1,13 @@
 """What a cluster's size costs: 100 supervisors against 1,000, each with a topic of ten partitions."""
 
-import resource
 import statistics
 import time
 
-from harness import Cluster, KafkaServer, Supervisor, Topic
+from harness import Cluster, Supervisor, Topic
 from harness.kafka import Kafka
 from measure.consensus import stoplog_failover
 from measure.freshness import EVERY_SECOND
-from measure.lab import Lab, scratch
+from measure.lab import Lab, large_cluster
 from measure.usage import Meter, wait
 
 SIZES = {"small": 100, "large": 1_000}
@@ -24,16 +23,13 @@ LIST_EVERY = 2.0
 
 def scale(lab: Lab) -> None:
     """Status, publishing, failover and idle cost, with 100 and with 1,000 supervisors"""
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    # So many partitions would slow a broker that other scenarios share.
-    with scratch() as directory, KafkaServer(directory / "kafka") as server, Cluster(directory / "nodes") as nodes:
+    with large_cluster() as (kafka, nodes):
         slots = lab.scaled(SIZES["large"]) // WORKERS + 8
         nodes.start(3, WORKERS, worker_config={"slots": slots, "memory": f"{slots * MIB_PER_SLOT}MiB"})
-        probe, count = nodes.supervise(_topic(server.kafka), tasks=EVERY_SECOND), 1
+        probe, count = nodes.supervise(_topic(kafka), tasks=EVERY_SECOND), 1
         for name, size in SIZES.items():
             while count < lab.scaled(size):
-                nodes.supervise(_topic(server.kafka), tasks={"publish_every": None})
+                nodes.supervise(_topic(kafka), tasks={"publish_every": None})
                 count += 1
             for _ in range(lab.samples):
                 _wait_reading(nodes, count)

@@ -10,9 +10,9 @@ from pathlib import Path
 from statistics import median
 
 from chaos import faults, growth, load, staleness
-from chaos.background import repeating
 from chaos.rig import SURVIVORS, Rig
 from harness import Bucket, KafkaCluster, KafkaServer, Supervisor, Topic, spec_for
+from harness.background import repeating
 from harness.lake import DEAD_LETTERS, Lake
 
 PARTITIONS = 6

@@ -1,13 +1,11 @@
 """Quiet supervisors share slots, and `count = "auto"` follows the load."""
 
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
 from harness import eventually
+from harness.background import repeating
 from harness.family import child
 
 
@@ -82,23 +80,15 @@ def test_a_backlog_gets_more_tasks(standalone, new_topic):
     assert 'count = "auto"' in standalone.cli("supervisor", "show", supervisor.name).stdout
 
 
-@contextmanager
 def steady_load(topic, rows_per_second):
     """Unlike `Topic.feeding`, it makes up for the time that producing takes."""
-    done, began, before = threading.Event(), time.monotonic(), len(topic.rows)
+    began, before = time.monotonic(), len(topic.rows)
 
     def feed():
-        while not done.wait(0.1):
-            due = int((time.monotonic() - began) * rows_per_second) - (len(topic.rows) - before)
-            topic.fill(due - due % topic.partitions)
+        due = int((time.monotonic() - began) * rows_per_second) - (len(topic.rows) - before)
+        topic.fill(due - due % topic.partitions)
 
-    with ThreadPoolExecutor(1) as pool:
-        feeder = pool.submit(feed)
-        try:
-            yield
-        finally:
-            done.set()
-        feeder.result()
+    return repeating(feed, 0.1)
 
 
 @pytest.mark.faults

@@ -1,17 +1,17 @@
 """Apicurio Registry in memory, as a real server of Confluent's registry API."""
 
 from pathlib import Path
-from typing import Self
 
 from harness.api import send
 from harness.locations import cache
 from harness.ports import free_address, split
 from harness.process import Process
+from harness.serving import ProcessServer
 
 CONFLUENT_API = "/apis/ccompat/v6"
 
 
-class Apicurio:
+class Apicurio(ProcessServer):
     def __init__(self, directory: Path) -> None:
         jar = next((cache() / "apicurio").glob("*-runner.jar"), None)
         if jar is None:
@@ -45,15 +45,3 @@ class Apicurio:
             return send(self._address, "GET", f"{CONFLUENT_API}/subjects").status == 200
         except OSError:
             return False
-
-    def __enter__(self) -> Self:
-        self._process.start()
-        try:
-            self._process.wait_until(self._is_ready, "to start")
-        except BaseException:
-            self._process.kill()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._process.kill()

@@ -3,13 +3,13 @@
 import base64
 import hmac
 from pathlib import Path
-from typing import Self
 from urllib.parse import urlencode
 
 from harness.api import send
 from harness.locations import cache
 from harness.ports import free_address, is_listening, split
 from harness.process import Process
+from harness.serving import ProcessServer
 
 ACCOUNT = "stoplogtest"
 KEY = base64.b64encode(b"azure-test-key").decode()
@@ -24,7 +24,7 @@ def signature() -> str:
     return urlencode({**fields, "sig": base64.b64encode(digest).decode()})
 
 
-class Azurite:
+class Azurite(ProcessServer):
     def __init__(self, directory: Path) -> None:
         program = cache() / "azurite/node_modules/azurite/dist/src/blob/main.js"
         if not program.exists():
@@ -48,16 +48,9 @@ class Azurite:
         host = f"{ACCOUNT}.dfs.core.windows.net"
         return {f"adls.connection-string.{host}": self.endpoint, f"adls.sas-token.{host}": signature()}
 
-    def __enter__(self) -> Self:
-        self._process.start()
-        try:
-            self._process.wait_until(lambda: is_listening(self.address), "to listen")
-            created = send(self.address, "PUT", f"/{ACCOUNT}/{CONTAINER}?restype=container&{signature()}")
-            assert created.status == 201, created
-        except BaseException:
-            self._process.kill()
-            raise
-        return self
+    def _is_ready(self) -> bool:
+        return is_listening(self.address)
 
-    def __exit__(self, *_: object) -> None:
-        self._process.kill()
+    def _prepare(self) -> None:
+        created = send(self.address, "PUT", f"/{ACCOUNT}/{CONTAINER}?restype=container&{signature()}")
+        assert created.status == 201, created

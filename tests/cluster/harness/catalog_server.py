@@ -4,13 +4,13 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
 
 from harness.api import send
 from harness.locations import cache
 from harness.minio import ACCESS_KEY, REGION, SECRET_KEY, Bucket, Minio
 from harness.ports import free_address, split
 from harness.process import Process
+from harness.serving import ProcessServer
 
 LIGHT_JVM = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true"]
 
@@ -28,7 +28,7 @@ class Catalog:
         return f"http://{self.address}{self.path}"
 
 
-class _Server:
+class _Server(ProcessServer):
     def __init__(self, catalog: Catalog, name: str, command: Sequence[str | Path], directory: Path) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         self.catalog = catalog
@@ -42,18 +42,6 @@ class _Server:
             return send(self.catalog.address, "GET", f"{self.catalog.path}/v1/config").status == 200
         except OSError:
             return False
-
-    def __enter__(self) -> Self:
-        self._process.start()
-        try:
-            self._process.wait_until(self._is_ready, "to start")
-        except BaseException:
-            self._process.kill()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._process.kill()
 
 
 class CatalogServer(_Server):

@@ -3,7 +3,6 @@
 import json
 import sys
 from pathlib import Path
-from typing import Self
 
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
@@ -11,9 +10,10 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from harness import gcs_mock
 from harness.ports import free_address, is_listening, split
 from harness.process import Process
+from harness.serving import ProcessServer
 
 
-class Gcs:
+class Gcs(ProcessServer):
     def __init__(self, directory: Path, ignores_conditions: bool = False) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         self.address = free_address()
@@ -36,14 +36,5 @@ class Gcs:
         expiry = {"gcs.oauth2.token-expires-at": "4102444800000"}
         return {"gcs.service.host": self.endpoint, "gcs.oauth2.token": gcs_mock.TOKEN, **expiry}
 
-    def __enter__(self) -> Self:
-        self._process.start()
-        try:
-            self._process.wait_until(lambda: is_listening(self.address), "to listen")
-        except BaseException:
-            self._process.kill()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._process.kill()
+    def _is_ready(self) -> bool:
+        return is_listening(self.address)

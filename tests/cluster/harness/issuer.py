@@ -2,13 +2,12 @@
 
 import json
 import ssl
-import threading
 import time
 import uuid
 from base64 import b64decode
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 from urllib.parse import parse_qsl, unquote_plus
 
 from joserfc import jwt
@@ -16,6 +15,7 @@ from joserfc.jwk import RSAKey
 
 from harness import certificates
 from harness.ports import free_address, split
+from harness.serving import ThreadServer
 
 AUDIENCE = "kafka"
 ISSUER = "stoplog-tests"
@@ -25,7 +25,7 @@ CLIENT_ID = "stoplog-client"
 CLIENT_SECRET = "a secret+of&the=client:100%"
 
 
-class Issuer:
+class Issuer(ThreadServer):
     def __init__(self, directory: Path) -> None:
         self.tls = certificates.issue(directory)
         address = free_address()
@@ -69,14 +69,6 @@ class Issuer:
         claims = {"iss": ISSUER, "aud": AUDIENCE, "sub": subject, "scope": SCOPE, "jti": uuid.uuid4().hex}
         times = {"iat": now, "exp": now + lifetime_seconds}
         return jwt.encode({"alg": "RS256", "kid": "only"}, {**claims, **times}, self._key)
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
 
     def _answer(self, form: dict[str, str], authorization: str) -> tuple[int, dict[str, object]]:
         if self.down:

@@ -5,7 +5,7 @@ import shutil
 import uuid
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from pyarrow.fs import S3FileSystem
 
@@ -13,6 +13,7 @@ from harness.api import send
 from harness.locations import cache
 from harness.ports import free_address
 from harness.process import Process
+from harness.serving import ProcessServer
 
 ACCESS_KEY = "stoplog-test"
 SECRET_KEY = "stoplog-test-secret"
@@ -60,7 +61,7 @@ class Bucket:
         }
 
 
-class MinioServer:
+class MinioServer(ProcessServer):
     VARIABLE = "STOPLOG_TEST_MINIO"
 
     def __init__(self, directory: Path) -> None:
@@ -87,15 +88,3 @@ class MinioServer:
             return send(self.minio.address, "GET", "/minio/health/cluster").status == 200
         except OSError:
             return False
-
-    def __enter__(self) -> Self:
-        self._process.start()
-        try:
-            self._process.wait_until(self._is_ready, "to start")
-        except BaseException:
-            self._process.kill()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._process.kill()

@@ -16,7 +16,7 @@ from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from socketserver import StreamRequestHandler, ThreadingTCPServer
-from typing import Any, Self
+from typing import Any
 from unittest.mock import patch
 from urllib.parse import parse_qsl, urlsplit
 
@@ -25,6 +25,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
 from harness.ports import free_address, split
+from harness.serving import ThreadServer
 
 REGION = "eu-west-1"
 SASL_AUTHENTICATE = 36
@@ -55,7 +56,7 @@ def is_signed_with(token: str, credentials: Credentials) -> bool:
     return is_fresh and has_agent and url[:3] == expected[:3] and query == dict(parse_qsl(expected.query))
 
 
-class Gateway:
+class Gateway(ThreadServer):
     """Passes `address` on to a SASL_PLAINTEXT listener at `broker`, which `brokers_token` gives a login for."""
 
     def __init__(self, address: str, broker: str, brokers_token: Callable[[], str], credentials: Credentials) -> None:
@@ -79,14 +80,6 @@ class Gateway:
             allow_reuse_address = daemon_threads = True
 
         self._server = Server(split(address), Handler)
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
 
     def _translate(self, request: bytes) -> bytes:
         """A token that is wrong goes on as it is, and the broker refuses it."""
@@ -113,7 +106,7 @@ def _copy(source: socket.socket, target: socket.socket) -> None:
         target.shutdown(socket.SHUT_RDWR)
 
 
-class CredentialsAgent:
+class CredentialsAgent(ThreadServer):
     """Serves `credentials` on loopback, as EKS Pod Identity does. They are always about to expire."""
 
     def __init__(self, directory: Path, credentials: Credentials) -> None:
@@ -140,11 +133,3 @@ class CredentialsAgent:
                 """Keeps requests out of the test's output."""
 
         self._server = ThreadingHTTPServer(split(address), Handler)
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()

@@ -2,14 +2,14 @@
 
 import json
 import ssl
-import threading
 from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, Self
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from harness.certificates import Certificates
 from harness.ports import free_address, split
+from harness.serving import ThreadServer
 
 USERNAME = "stoplog"
 PASSWORD = "registry-password"
@@ -21,7 +21,7 @@ def _error(status: int, code: int, message: str) -> Answer:
     return status, {"error_code": code, "message": message}
 
 
-class Registry:
+class Registry(ThreadServer):
     """With certificates, it speaks TLS and demands a password."""
 
     def __init__(self, tls: Certificates | None = None) -> None:
@@ -64,14 +64,6 @@ class Registry:
         if not self.tls:
             return {"url": self.url}
         return {"url": self.url, "ssl.ca.location": str(self.tls.ca), "basic.auth.user.info": f"{USERNAME}:{PASSWORD}"}
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
 
     def _answer(self, method: str, target: str, authorization: str | None, body: bytes) -> Answer:
         if self.down:

@@ -1,10 +1,8 @@
 """A Kafka topic that remembers which rows were committed to it, and where."""
 
-import threading
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import cycle, islice
@@ -14,6 +12,7 @@ from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
+from harness.background import repeating
 from harness.kafka import Kafka
 from harness.records import Row, generate
 from harness.times import HOUR, now
@@ -159,22 +158,9 @@ class Topic:
         with self.transaction(self.messages(count), commit):
             pass
 
-    @contextmanager
-    def feeding(self, rows_per_second: int = 200) -> Iterator[None]:
+    def feeding(self, rows_per_second: int = 200) -> AbstractContextManager[None]:
         """Produces rows in the background for the length of the block."""
-        done = threading.Event()
-
-        def feed() -> None:
-            while not done.wait(0.1):
-                self.fill(max(self.partitions, rows_per_second // 10))
-
-        with ThreadPoolExecutor(1) as pool:
-            feeder = pool.submit(feed)
-            try:
-                yield
-            finally:
-                done.set()
-            feeder.result()
+        return repeating(lambda: self.fill(max(self.partitions, rows_per_second // 10)), 0.1)
 
     def compact(self, superseded: Iterable[int], rows: int) -> None:
         """Fills an empty, `COMPACTED` topic with `rows` rows, and has the cleaner remove those at the given offsets."""

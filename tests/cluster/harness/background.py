@@ -1,4 +1,4 @@
-"""Work that repeats beside the faults."""
+"""Work that repeats beside a test."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def repeating(step: Callable[[], None], seconds: float) -> Iterator[None]:
+def repeating(step: Callable[[], object], seconds: float) -> Iterator[None]:
     """Calls `step` at this interval for the length of the block, and raises what it raised at the end."""
     done = threading.Event()
 
