@@ -74,11 +74,8 @@ impl Succession<'_> {
     }
 
     fn is_unresolved(&self, answer: &Explanation) -> bool {
-        let mut waiting = self.supervisor.table.keyed.iter().flat_map(|keyed| &keyed.changes);
-        waiting.any(|changes| {
-            let is_of_log = changes.topic == self.supervisor.spec.source.topic && changes.epoch == answer.epoch;
-            is_of_log && changes.start.get(&answer.partition).is_some_and(|start| *start <= answer.offset)
-        })
+        let mut of_epoch = self.supervisor.unresolved_changes().filter(|changes| changes.epoch == answer.epoch);
+        of_epoch.any(|changes| changes.start.get(&answer.partition).is_some_and(|start| *start <= answer.offset))
     }
 
     /// With the location of its file.

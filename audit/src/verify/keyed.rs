@@ -77,8 +77,7 @@ impl<'a> Recomputation<'a> {
         let mut spans = still_in_kafka(ledger, &seen)?;
         let has_all = ledger.lanes.iter().all(|(id, lane)| spans.get(id) == Some(&lane.extent()));
         self.is_whole &= has_all && !self.kafka.compacts(&topic).await.unwrap_or(true);
-        let waiting = supervisor.table.keyed.iter().flat_map(|keyed| &keyed.changes);
-        for changes in waiting.filter(|changes| changes.topic == topic.name) {
+        for changes in supervisor.unresolved_changes() {
             for (partition, start) in &changes.start {
                 spans.entry((changes.epoch, *partition)).and_modify(|span| span.end = span.end.min(*start));
             }

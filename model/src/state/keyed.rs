@@ -98,11 +98,16 @@ impl Table {
 }
 
 impl Supervisor {
+    /// The blocks of its own topic that wait to be resolved. A table may have those of other topics too.
+    pub fn unresolved_changes(&self) -> impl Iterator<Item = &Changes> {
+        let waiting = self.table.keyed.iter().flat_map(|keyed| &keyed.changes);
+        waiting.map(Arc::as_ref).filter(|changes| changes.topic == self.spec.source.topic)
+    }
+
     /// The offsets below which all of its records are in its table's files. None while changes of an earlier epoch wait.
     pub fn resolved_frontier(&self) -> Option<Offsets> {
         let mut frontier = self.source.frontier();
-        let waiting = self.table.keyed.iter().flat_map(|keyed| &keyed.changes);
-        for changes in waiting.filter(|changes| changes.topic == self.spec.source.topic) {
+        for changes in self.unresolved_changes() {
             if changes.epoch != self.source.epoch {
                 return None;
             }
