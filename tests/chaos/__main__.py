@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from chaos.run import run
-from harness import KafkaCluster
+from harness import KafkaCluster, KafkaServer
 from harness.minio import MinioServer
 
 
@@ -17,6 +17,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="chaos", description="Injects faults into a real cluster, and checks it.")
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--seed", type=int, default=random.randrange(2**32))
+    parser.add_argument("--one-broker", action="store_true", help="in place of three, which cost most of a core")
     parser.add_argument("--keep", action="store_true", help="keep the logs and samples of a run that passes")
     arguments = parser.parse_args()
     # Unwinds, so that no server outlives the run.
@@ -24,7 +25,8 @@ def main() -> None:
 
     directory = Path(tempfile.mkdtemp(prefix="stoplog-chaos-"))
     print(f"SEED={arguments.seed}; logs are in {directory}", flush=True)
-    with KafkaCluster(directory / "kafka") as broker, MinioServer(directory / "minio") as s3:
+    kafka = KafkaServer(directory / "kafka") if arguments.one_broker else KafkaCluster(directory / "kafka")
+    with kafka as broker, MinioServer(directory / "minio") as s3:
         report = run(directory / "cluster", broker, s3.minio.create_bucket(), arguments.seed, arguments.minutes * 60)
     print(report)
     if report.problems:
