@@ -62,12 +62,25 @@ async fn catalogs(State(node): Shared) -> Json<Vec<CatalogStatus>> {
 
 async fn topics(State(node): Shared, request: Bytes) -> Answer<Vec<String>> {
     let TopicsRequest { connection, brokers } = body(&request)?;
+    if brokers.as_deref().is_some_and(|brokers| !are_addresses(brokers)) {
+        return Err(Code::BadRequest.because("brokers: write them as `host:port,host:port`").into());
+    }
     // The two keys are held to the rules of a spec.
     let any_spec = json!({ "name": "any", "source": { "connection": connection, "brokers": brokers, "topic": "any" } });
     let connection = Spec::from_document(any_spec).and_then(|spec| connection_of(&node, &spec));
     let connection = connection.map_err(|problem| Code::BadRequest.because(problem))?;
     let topics = node.topics.kafka.topics(&connection).await;
     Ok(Json(topics.map_err(|cause| Code::KafkaUnavailable.because(cause))?))
+}
+
+/// Kafka's client takes any text for a host name, so a malformed request would look like brokers that are down.
+fn are_addresses(brokers: &str) -> bool {
+    let is_address = |entry: &str| match entry.rsplit_once(':') {
+        Some((host, port)) => !host.is_empty() && port.parse::<u16>().is_ok(),
+        None => false,
+    };
+    let entries: Vec<&str> = brokers.split([',', ' ']).map(str::trim).filter(|entry| !entry.is_empty()).collect();
+    !entries.is_empty() && entries.into_iter().all(is_address)
 }
 
 fn connection_of(node: &Node, spec: &Spec) -> Result<Connection, String> {
@@ -93,4 +106,19 @@ fn parse(text: &Bytes) -> Result<ParsedSpec, String> {
     stoplog_decode::check(&spec)?;
     let toml = to_toml(document).map_err(|cause| format!("it cannot be written as TOML: {cause}"))?;
     Ok(ParsedSpec { spec, toml, warnings })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::are_addresses;
+
+    #[test]
+    fn each_broker_needs_a_host_and_a_port() {
+        for brokers in ["localhost:9092", "a:1, b:2,", "[::1]:9092", "PLAINTEXT://a:9092"] {
+            assert!(are_addresses(brokers), "{brokers}");
+        }
+        for brokers in ["", ",", "0", "a:", ":1", "a:70000", "a:1,b"] {
+            assert!(!are_addresses(brokers), "{brokers}");
+        }
+    }
 }
