@@ -11,7 +11,6 @@ use futures::future::join_all;
 use stoplog_model::api::{AcceptTruncateRequest, Reset, ResetRequest, SupervisorStatus};
 use stoplog_model::command::{Command, Reply, SourceCommand, SupervisorCommand, TableCommand};
 use stoplog_model::observation::Observation;
-use stoplog_model::segment::TableKind;
 use stoplog_model::spec::Spec;
 use stoplog_model::state::{self, Supervisor};
 use stoplog_model::status::Soft;
@@ -62,11 +61,11 @@ pub(super) fn routes(routes: &mut Routes) {
         .per_topic()
         .body::<AcceptTruncateRequest>()
         .answers::<SupervisorStatus>();
-    let resume: Commander = |name| Command::Supervisor(name, SupervisorCommand::Resume);
-    let pause_backfill: Commander = |name| Command::Source(name, SourceCommand::PauseBackfill(true));
-    let resume_backfill: Commander = |name| Command::Source(name, SourceCommand::PauseBackfill(false));
-    let retry: Commander = |name| Command::Table(name, TableCommand::RetryDeadLetters);
-    let rewrite: Commander = |name| Command::Table(name, TableCommand::Rewrite);
+    let resume: MakeCommand = |name| Command::Supervisor(name, SupervisorCommand::Resume);
+    let pause_backfill: MakeCommand = |name| Command::Source(name, SourceCommand::PauseBackfill(true));
+    let resume_backfill: MakeCommand = |name| Command::Source(name, SourceCommand::PauseBackfill(false));
+    let retry: MakeCommand = |name| Command::Table(name, TableCommand::RetryDeadLetters);
+    let rewrite: MakeCommand = |name| Command::Table(name, TableCommand::Rewrite);
     for (path, summary, command) in [
         ("/v1/supervisors/{name}/resume", "Starts the tasks again, also after a halt", resume),
         ("/v1/supervisors/{name}/backfill/pause", "Withholds new skips", pause_backfill),
@@ -82,7 +81,7 @@ pub(super) fn routes(routes: &mut Routes) {
 }
 
 /// Makes a command about the supervisor with this name.
-type Commander = fn(String) -> Command;
+type MakeCommand = fn(String) -> Command;
 
 impl Node {
     pub(crate) fn supervisor_status(&self, state: &state::State, supervisor: &Arc<Supervisor>) -> SupervisorStatus {
@@ -136,12 +135,14 @@ async fn freshen(node: &Node, supervisor: &Supervisor, asked: Time) {
     let is_fresh = |supervisor: &Arc<Supervisor>| {
         let mut board = node.board.lock();
         let watch = board.of(name, supervisor.id);
-        let pointed =
-            TableKind::ALL.iter().all(|kind| watch.pointed[*kind as usize] >= supervisor.table.files(*kind).version);
         let is_seen = supervisor.is_parent() || watch.seen.as_ref().is_some_and(|seen| seen.time >= asked);
-        !watch.troubles.is_empty() || (pointed && is_seen)
+        !watch.troubles.is_empty() || (watch.is_pointed(supervisor) && is_seen)
     };
-    while !node.consensus.applied().supervisors.get(name).is_none_or(is_fresh) && news.changed().await.is_ok() {}
+    while !node.consensus.applied().supervisors.get(name).is_none_or(is_fresh) {
+        if news.changed().await.is_err() {
+            return;
+        }
+    }
 }
 
 /// Waits for a supervisor that is not active to publish what it holds, and for its table to show that.

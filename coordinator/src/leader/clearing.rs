@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stoplog_model::command::{Command, EraseCommand, FilesCommand};
-use stoplog_model::segment::{FileKind, TableKind};
+use stoplog_model::segment::TableKind;
 use stoplog_model::state::{Erase, Stage, State, Supervisor};
-use stoplog_model::{CONDEMNED_PER_EVENT_MAX, Code, Refusal, Seq, Sweep};
+use stoplog_model::{Code, Refusal, Seq};
 use tokio::time::sleep;
 use tracing::warn;
 
@@ -54,11 +54,12 @@ impl Clearing<'_> {
     async fn clear(&self, supervisor: &Supervisor) -> Result<(), Refusal> {
         let through = supervisor.table.erasing.settled;
         let (state, shown) = self.await_table(through).await;
+        let warehouse = self.removal.store.warehouse()?;
         let mut unreached = Vec::new();
         for kind in TableKind::ALL {
             match shown.has_outside_table() {
-                true => unreached.extend(self.sweep_beside_catalog(&state, &shown, kind).await?),
-                false => self.removal.sweep(self.removal.store.warehouse()?, &state, &shown, kind).await?,
+                true => unreached.extend(self.removal.sweep_beside_catalog(warehouse, &state, &shown, kind).await?),
+                false => self.removal.sweep(warehouse, &state, &shown, kind).await?,
             }
         }
         self.delete_condemned().await?;
@@ -92,39 +93,18 @@ impl Clearing<'_> {
         (state, supervisor)
     }
 
-    /// The cluster's warehouse has the files that no snapshot lists. Returns what else it has of the table, in words.
-    async fn sweep_beside_catalog(
-        &self,
-        state: &State,
-        supervisor: &Supervisor,
-        kind: TableKind,
-    ) -> Result<Option<String>, Refusal> {
-        let (warehouse, directory) = (self.removal.store.warehouse()?, supervisor.table.directory(kind));
-        let sweep = Sweep::of(state, &supervisor.table, kind);
-        let paths = warehouse.list(&directory, None).await.map_err(warehouse_unavailable)?;
-        let (left_behind, own): (Vec<_>, Vec<_>) =
-            paths.into_iter().partition(|path| FileKind::of(path).is_in_snapshots());
-        for paths in own.chunks(CONDEMNED_PER_EVENT_MAX) {
-            let condemn = FilesCommand::CondemnUnused(sweep.unused(paths.to_vec()));
-            self.removal.decider.submit_as_leader(self.removal.command(condemn)).await?;
-        }
-        warehouse.remove_staging(&directory, |path| sweep.is_writer_over(path)).await.map_err(warehouse_unavailable)?;
-        let location = warehouse.location(&directory);
-        Ok((!left_behind.is_empty()).then(|| format!("{location}, which the table left when it moved; remove it")))
-    }
-
     /// Only once the events so far are archived, so that a restored cluster never refers to a deleted file.
     async fn delete_condemned(&self) -> Result<(), Refusal> {
         let supervised = &self.removal.supervised;
         let (state, supervisor) = supervised.state().await;
-        while supervised.board.lock().archived < state.head.seq {
-            supervised.board.lock().archive_now.notify_one();
+        // A failing archive is shown in the cluster's status, and the erase waits for it.
+        while supervised.await_archive(state.head.seq).await.is_err() {
             sleep(LOOK_EVERY).await;
         }
         let paths: Vec<_> = supervisor.table.condemned.keys().cloned().collect();
         self.removal.store.warehouse()?.delete(&paths).await.map_err(warehouse_unavailable)?;
         let deleted = FilesCommand::NoteDeleted { through: state.head.seq };
-        self.removal.decider.submit_as_leader(self.removal.command(deleted)).await
+        self.removal.decider.submit_as_leader(supervised.files_command(deleted)).await
     }
 
     /// A worker carries out the scrubs in an answer before it polls as of that answer's event.
@@ -132,11 +112,11 @@ impl Clearing<'_> {
         let supervised = &self.removal.supervised;
         loop {
             let (state, _) = supervised.state().await;
-            if state
-                .workers
-                .iter()
-                .all(|(name, worker)| supervised.board.lock().has_seen(name, worker.incarnation, through))
-            {
+            let all_have_seen = {
+                let board = supervised.board.lock();
+                state.workers.iter().all(|(name, worker)| board.has_seen(name, worker.incarnation, through))
+            };
+            if all_have_seen {
                 return state.workers.keys().cloned().collect();
             }
             sleep(LOOK_EVERY).await;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stoplog_catalog::{Catalogs, LoadedTable};
-use stoplog_model::command::{Command, FilesCommand};
+use stoplog_model::command::FilesCommand;
 use stoplog_model::protocol::{OutsideTable, Wait};
 use stoplog_model::segment::{TableKind, Writer};
 use stoplog_model::state::{Home, Supervisor};
@@ -19,7 +19,6 @@ use crate::decider::Decider;
 use crate::refusals::warehouse_unavailable;
 use crate::store::Store;
 
-const ARCHIVE_POLL: Duration = Duration::from_millis(50);
 const BACKOFF_MAX: Duration = Duration::from_secs(30);
 
 pub(super) struct PurgeDuty {
@@ -45,7 +44,9 @@ impl PurgeDuty {
     }
 
     async fn purge(&self, supervisor: &Supervisor) -> Result<(), Refusal> {
-        self.await_archive(supervisor.table.purge.unwrap_or(Seq::MAX)).await?;
+        // A cluster that is restored from the archive must know that the table's files are gone.
+        let archived = self.supervised.await_archive(supervisor.table.purge.unwrap_or(Seq::MAX)).await;
+        archived.map_err(|error| warehouse_unavailable(format!("it waits for the archive: {error}")))?;
         for kind in TableKind::ALL {
             self.drop_outside_table(supervisor, kind).await?;
         }
@@ -53,25 +54,8 @@ impl PurgeDuty {
         while self.remove_directories(supervisor).await? > 0 {
             sleep(RETRY_AFTER).await;
         }
-        let purged = Command::Files(supervisor.name().into(), supervisor.id, FilesCommand::NotePurged);
+        let purged = self.supervised.files_command(FilesCommand::NotePurged);
         self.decider.submit_as_leader(purged).await
-    }
-
-    /// A cluster that is restored from the archive must not take the table for whole.
-    async fn await_archive(&self, seq: Seq) -> Result<(), Refusal> {
-        loop {
-            {
-                let board = self.supervised.board.lock();
-                if board.archived >= seq {
-                    return Ok(());
-                }
-                if let Some(error) = &board.archive_error {
-                    return Err(warehouse_unavailable(format!("it waits for the archive: {error}")));
-                }
-                board.archive_now.notify_one();
-            }
-            sleep(ARCHIVE_POLL).await;
-        }
     }
 
     /// Returns how many files there were.

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use stoplog_host::Host;
-use stoplog_model::command::{Command, FilesCommand};
-use stoplog_model::segment::TableKind;
+use stoplog_model::command::FilesCommand;
+use stoplog_model::segment::{FileKind, TableKind};
 use stoplog_model::state::{State, Supervisor};
 use stoplog_model::{CONDEMNED_PER_EVENT_MAX, Refusal, Seq, Sweep};
 use stoplog_warehouse::Warehouse;
@@ -115,10 +115,10 @@ impl Removal {
     }
 
     fn is_pointed(&self, supervisor: &Supervisor) -> bool {
-        let pointed = self.supervised.with_soft_state(|soft| soft.pointed);
-        TableKind::ALL.into_iter().all(|kind| pointed[kind as usize] >= supervisor.table.files(kind).version)
+        self.supervised.with_soft_state(|soft| soft.is_pointed(supervisor))
     }
 
+    /// Condemns the unused files of a table in Stoplog's own catalog.
     pub async fn sweep(
         &self,
         warehouse: &Warehouse,
@@ -132,18 +132,45 @@ impl Removal {
         let sweep = Sweep::of(state, &supervisor.table, kind);
         let may_be_unused = |path: &str| sweep.may_be_unused(path);
         let paths = warehouse.unreferenced_among(&directory, files.version, metadata, &may_be_unused).await;
-        for paths in paths.map_err(warehouse_unavailable)?.chunks(CONDEMNED_PER_EVENT_MAX) {
-            let command = self.command(FilesCommand::CondemnUnused(sweep.unused(paths.to_vec())));
-            self.decider.submit_as_leader(command).await?;
-        }
+        let paths = paths.map_err(warehouse_unavailable)?;
+        self.condemn(&sweep, &paths).await?;
         let left = warehouse.remove_staging(&directory, |path| sweep.is_writer_over(path)).await;
         left.and(warehouse.remove_staged_hints(&directory).await).map_err(warehouse_unavailable)
+    }
+
+    /// As [`Self::sweep`] for a table in an outside catalog, which keeps only the files that no snapshot lists in the
+    /// cluster's warehouse. Returns, in words, what else lies there because the table has moved.
+    pub async fn sweep_beside_catalog(
+        &self,
+        warehouse: &Warehouse,
+        state: &State,
+        supervisor: &Supervisor,
+        kind: TableKind,
+    ) -> Result<Option<String>, Refusal> {
+        let directory = supervisor.table.directory(kind);
+        let sweep = Sweep::of(state, &supervisor.table, kind);
+        let paths = warehouse.list(&directory, None).await.map_err(warehouse_unavailable)?;
+        let (left_behind, own): (Vec<_>, Vec<_>) =
+            paths.into_iter().partition(|path| FileKind::of(path).is_in_snapshots());
+        self.condemn(&sweep, &own).await?;
+        warehouse.remove_staging(&directory, |path| sweep.is_writer_over(path)).await.map_err(warehouse_unavailable)?;
+        let location = warehouse.location(&directory);
+        Ok((!left_behind.is_empty()).then(|| format!("{location}, which the table left when it moved; remove it")))
+    }
+
+    /// Condemns those of the `unreferenced` files that `sweep` finds unused.
+    async fn condemn(&self, sweep: &Sweep<'_>, unreferenced: &[String]) -> Result<(), Refusal> {
+        for paths in unreferenced.chunks(CONDEMNED_PER_EVENT_MAX) {
+            let condemn = FilesCommand::CondemnUnused(sweep.unused(paths.to_vec()));
+            self.decider.submit_as_leader(self.supervised.files_command(condemn)).await?;
+        }
+        Ok(())
     }
 
     /// Only once the condemning event is archived, so that a restored cluster never refers to a deleted file.
     async fn delete_condemned(&self, warehouse: &Warehouse, supervisor: &Supervisor) -> Result<(), Refusal> {
         let archived = self.supervised.board.lock().archived;
-        let steady_now = self.supervised.board.lock().clock.read(self.host.now());
+        let steady_now = self.supervised.steady_time(self.host.now());
         let before = steady_now - supervisor.spec.table.delete_after.0;
         let condemned = &supervisor.table.condemned;
         let due = condemned.values().filter(|condemned| condemned.seq <= archived && condemned.time <= before);
@@ -152,12 +179,8 @@ impl Removal {
             let earlier = condemned.iter().filter(|(_, condemned)| condemned.seq <= through);
             let paths: Vec<_> = earlier.map(|(path, _)| path.clone()).collect();
             warehouse.delete(&paths).await.map_err(warehouse_unavailable)?;
-            self.decider.act(self.command(FilesCommand::NoteDeleted { through })).await;
+            self.decider.act(self.supervised.files_command(FilesCommand::NoteDeleted { through })).await;
         }
         Ok(())
-    }
-
-    pub fn command(&self, command: FilesCommand) -> Command {
-        Command::Files(self.supervised.name.clone(), self.supervised.id, command)
     }
 }

@@ -23,7 +23,7 @@ use crate::topics::{Extras, Topics};
 
 const PLAN_EVERY: Duration = Duration::from_millis(100);
 
-/// In a crowd, a plan that has nothing to wait for is made again after this long, in case the clock has leapt.
+/// With many supervisors, a plan with nothing to wait for is made again after this long, in case the clock has leapt.
 const PLAN_REST_MAX: Duration = Duration::from_secs(60);
 
 /// Between publishing intervals, so that lag and `complete_through` stay fresh.
@@ -94,13 +94,17 @@ impl SourceDuties {
         futures::join!(self.plan(), self.observe(), self.show_progress());
     }
 
+    async fn act(&self, command: SourceCommand) {
+        self.decider.act(Command::Source(self.supervised.name.clone(), command)).await;
+    }
+
     async fn plan(&self) {
         let mut news = self.supervised.news.subscribe();
         loop {
             news.mark_unchanged();
             let observation = self.supervised.with_soft_state(|soft| soft.seen.clone());
             let plan = SourceCommand::Plan { observation, max_backfills: self.max_backfills };
-            self.decider.act(Command::Source(self.supervised.name.clone(), plan)).await;
+            self.act(plan).await;
             let (state, supervisor) = self.supervised.state().await;
             let rest = supervisor.rest(&state, self.topics.host.now()).filter(|_| state.is_crowded());
             let wait = rest.unwrap_or_default().min(PLAN_REST_MAX).max(paced(&state, PLAN_EVERY));
@@ -153,7 +157,7 @@ impl SourceDuties {
         let at = self.supervised.uptime();
         let sample = Sample { state: &state, supervisor: &supervisor, seen, positions, is_troubled, at };
         for adjustment in gauge.read(&sample) {
-            self.decider.act(Command::Source(self.supervised.name.clone(), SourceCommand::Adjust(adjustment))).await;
+            self.act(SourceCommand::Adjust(adjustment)).await;
         }
     }
 
@@ -197,11 +201,14 @@ impl SourceDuties {
         shortfall: Option<String>,
         short_since: &mut Option<Duration>,
     ) {
-        let Some(error) = shortfall else { return *short_since = None };
+        let Some(error) = shortfall else {
+            *short_since = None;
+            return;
+        };
         let uptime = self.supervised.uptime();
         if uptime - *short_since.get_or_insert(uptime) >= TRUNCATED_AFTER {
             let truncated = SourceCommand::NoteTruncated { subject: supervisor.subject(), error };
-            self.decider.act(Command::Source(self.supervised.name.clone(), truncated)).await;
+            self.act(truncated).await;
         }
     }
 

@@ -4,11 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stoplog_log::History;
+use stoplog_model::command::{Command, FilesCommand};
 use stoplog_model::state::{State, Supervisor};
+use stoplog_model::{Seq, Time};
 use tokio::sync::watch;
+use tokio::time::sleep;
 
 use super::board::SharedBoard;
 use super::watch::Watch;
+
+const ARCHIVE_POLL: Duration = Duration::from_millis(10);
 
 #[derive(Clone)]
 pub(super) struct Supervised {
@@ -42,5 +47,32 @@ impl Supervised {
 
     pub fn with_soft_state<T>(&self, look: impl FnOnce(&mut Watch) -> T) -> T {
         look(self.board.lock().of(&self.name, self.id))
+    }
+
+    /// The time that things expire by, when this node's clock says `now`.
+    pub fn steady_time(&self, now: Time) -> Time {
+        self.board.lock().clock.read(now)
+    }
+
+    /// Has the events up to `seq` archived at once, and waits for that. An error says why the archive is failing.
+    pub async fn await_archive(&self, seq: Seq) -> Result<(), String> {
+        loop {
+            {
+                let board = self.board.lock();
+                if board.archived >= seq {
+                    return Ok(());
+                }
+                if let Some(error) = &board.archive_error {
+                    return Err(error.clone());
+                }
+                board.archive_now.notify_one();
+            }
+            sleep(ARCHIVE_POLL).await;
+        }
+    }
+
+    /// Addresses `command` to this supervisor's table.
+    pub fn files_command(&self, command: FilesCommand) -> Command {
+        Command::Files(self.name.clone(), self.id, command)
     }
 }

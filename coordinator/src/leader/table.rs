@@ -9,7 +9,7 @@ use stoplog_model::protocol::Wait;
 use stoplog_model::schema::Layout;
 use stoplog_model::segment::{TableKind, Writer, is_misnamed};
 use stoplog_model::state::{State, Supervisor};
-use stoplog_model::{Code, Refusal, Time};
+use stoplog_model::{Code, Refusal};
 use stoplog_warehouse::{Projection, Warehouse, is_expiry_due};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
@@ -65,15 +65,6 @@ impl TableDuties {
             backoff = if is_tended { RETRY_AFTER } else { (backoff + backoff / 8).min(DELETED_BACKOFF_MAX) };
             sleep(if is_tended { IDLE } else { backoff }).await;
         }
-    }
-
-    fn command(&self, command: FilesCommand) -> Command {
-        Command::Files(self.supervised.name.clone(), self.supervised.id, command)
-    }
-
-    /// The time that things expire by.
-    fn steady_now(&self) -> Time {
-        self.supervised.board.lock().clock.read(self.host.now())
     }
 
     async fn keep_tables(&self) {
@@ -182,7 +173,7 @@ impl TableDuties {
             complete_through,
             next_expiry,
         };
-        self.decider.submit_as_leader(self.command(FilesCommand::Project(projected))).await
+        self.decider.submit_as_leader(self.supervised.files_command(FilesCommand::Project(projected))).await
     }
 
     async fn point(&self, warehouse: &Warehouse, kind: TableKind) -> Result<(), Refusal> {
@@ -204,7 +195,7 @@ impl TableDuties {
         let mut news = self.supervised.news.subscribe();
         loop {
             let (state, supervisor) = self.supervised.state().await;
-            let upkeep = TableCommand::Upkeep { steady_now: self.steady_now() };
+            let upkeep = TableCommand::Upkeep { steady_now: self.supervised.steady_time(self.host.now()) };
             self.decider.act(Command::Table(self.supervised.name.clone(), upkeep)).await;
             sleep(UPKEEP_EVERY + UPKEEP_REST_PER_SEGMENT * supervisor.segments_in_upkeep() as u32).await;
             let changed = async {

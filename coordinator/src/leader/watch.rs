@@ -9,6 +9,7 @@ use stoplog_model::event::Flow;
 use stoplog_model::observation::Observation;
 use stoplog_model::protocol::Wait;
 use stoplog_model::schema::Field;
+use stoplog_model::segment::TableKind;
 use stoplog_model::state::Supervisor;
 use stoplog_model::status::Soft;
 use stoplog_model::{Offset, Partition, Time};
@@ -57,7 +58,12 @@ impl Watch {
         }
     }
 
-    /// Whether that is news.
+    /// Whether both tables' pointers name the metadata versions that `supervisor` has, or later ones.
+    pub fn is_pointed(&self, supervisor: &Supervisor) -> bool {
+        TableKind::ALL.into_iter().all(|kind| self.pointed[kind as usize] >= supervisor.table.files(kind).version)
+    }
+
+    /// Records what fails, or with None that nothing does. Returns whether the trouble has just begun or ended.
     pub(super) fn set_trouble(&mut self, wait: Wait, error: Option<String>) -> bool {
         match error {
             Some(error) => self.troubles.insert(wait, error).is_none(),

@@ -11,12 +11,10 @@ use stoplog_model::segment::{Segment, TableChange, TableKind};
 use stoplog_model::state::{Files, Home, Watermark};
 use stoplog_model::{Epoch, Seq, Time};
 use stoplog_warehouse::{NewSnapshot, TableStore, WrittenSnapshot};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::setback::{Fault, Setback};
 use super::{Look, Memory, OutsideDuties};
-
-const ARCHIVE_POLL: Duration = Duration::from_millis(10);
 
 /// After this long its files are checked and its manifests written anew, since other writers remove old orphans.
 const PREPARED_FOR_MAX: Duration = Duration::from_secs(5 * 60);
@@ -88,11 +86,14 @@ impl OutsideDuties {
         let batch = Batch::next(look.files(), look.is_keyed());
         let event = self.event(batch.through).await?;
         let complete_through = self.complete_through(look).filter(|_| batch.has_all_rows);
+        // A table must never be ahead of the log that a cluster can be restored from.
         let (written, archived) = futures::join!(
             self.write_snapshot(look, &batch, complete_through),
-            self.await_archive(supervisor.changed.max(look.files().changed))
+            self.supervised.await_archive(supervisor.changed.max(look.files().changed))
         );
-        let written = archived.and(written)?;
+        archived
+            .map_err(|error| Setback::Failing(Wait::Warehouse, format!("a commit waits for the archive: {error}")))?;
+        let written = written?;
         let watermark = Watermark {
             supervisor: supervisor.table.writer(),
             event,
@@ -100,7 +101,7 @@ impl OutsideDuties {
             sequence_number: metadata.last_sequence_number + 1,
         };
         // A clock that is ahead would expire snapshots early, and put the table's time beyond other writers'.
-        let now = self.supervised.board.lock().clock.read(self.host.now()).min(self.host.now());
+        let now = self.supervised.steady_time(self.host.now()).min(self.host.now());
         let mut commit = Commit::of_snapshot(metadata, &written, &watermark, now);
         if supervisor.spec.has_upkeep() {
             commit.expire(&metadata.expired_snapshots(now, supervisor.spec.table.keep_snapshots.0));
@@ -114,23 +115,6 @@ impl OutsideDuties {
         let recorded = look.files().complete_through.filter(|time| !time.is_far_after(now));
         let state = self.supervised.history.state();
         self.supervised.board.lock().complete_through(&state, &look.supervisor, now).max(recorded)
-    }
-
-    /// A table must never be ahead of the log that a cluster can be restored from.
-    async fn await_archive(&self, seq: Seq) -> Result<(), Setback> {
-        loop {
-            {
-                let board = self.supervised.board.lock();
-                if board.archived >= seq {
-                    return Ok(());
-                }
-                if let Some(error) = &board.archive_error {
-                    return Err(Setback::Failing(Wait::Warehouse, format!("a commit waits for the archive: {error}")));
-                }
-                board.archive_now.notify_one();
-            }
-            sleep(ARCHIVE_POLL).await;
-        }
     }
 
     async fn write_snapshot(

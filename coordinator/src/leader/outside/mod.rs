@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use stoplog_catalog::{Catalog, Catalogs, LoadedTable, Shape};
 use stoplog_host::Host;
-use stoplog_model::command::{Command, FilesCommand, OutsideCommand};
+use stoplog_model::command::{FilesCommand, OutsideCommand};
 use stoplog_model::protocol::Wait;
 use stoplog_model::segment::TableKind;
 use stoplog_model::state::{Files, Supervisor};
@@ -194,8 +194,8 @@ impl OutsideDuties {
     }
 
     async fn record(&self, command: OutsideCommand) -> Result<(), Setback> {
-        let Supervised { name, id, .. } = &self.supervised;
-        Ok(self.decider.submit_as_leader(Command::Files(name.clone(), *id, FilesCommand::Outside(command))).await?)
+        let command = self.supervised.files_command(FilesCommand::Outside(command));
+        Ok(self.decider.submit_as_leader(command).await?)
     }
 
     async fn record_in(&self, look: &mut Look, command: OutsideCommand) -> Result<(), Setback> {
