@@ -5,6 +5,7 @@ mod board;
 mod clearing;
 mod completeness;
 mod consumer_group;
+mod duties;
 mod index;
 mod leases;
 mod lookout;
@@ -20,21 +21,18 @@ mod table;
 mod turns;
 mod watch;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
 use openraft::async_runtime::WatchReceiver;
 use openraft::metrics::RaftServerMetrics;
 use stoplog_catalog::Catalogs;
 use stoplog_host::Host;
 use stoplog_log::Types;
 use stoplog_model::command::Command;
-use stoplog_model::state::{State, Supervisor};
+use stoplog_model::state::State;
 use tokio::time::sleep;
-use tokio_util::task::AbortOnDropHandle;
-use tracing::{Instrument, info, info_span, warn};
+use tracing::{info, warn};
 
 pub(crate) use board::SharedBoard;
 pub(crate) use consumer_group::foreign_offsets;
@@ -43,16 +41,7 @@ pub(crate) use purge::droppable_table;
 use self::archive::ArchiveDuty;
 use self::index::IndexDuty;
 use self::leases::LeaseDuty;
-use self::lookout::Lookouts;
-use self::outside::OutsideDuties;
-use self::parent::ParentDuty;
-use self::purge::PurgeDuty;
-use self::removal::Removal;
-use self::source::SourceDuties;
 use self::steady_clock::SteadyClock;
-use self::supervised::Supervised;
-use self::table::TableDuties;
-use self::turns::Turns;
 use crate::Config;
 use crate::consensus::Consensus;
 use crate::decider::Decider;
@@ -65,24 +54,7 @@ use crate::watchdog::Watchdog;
 const MEMBERS_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 const STRAY_REQUESTS_RETRY_AFTER: Duration = Duration::from_secs(30);
-
-/// Which duties a supervisor has.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
-    Live,
-    Deleted,
-    Purged,
-}
-
-impl Standing {
-    fn of(state: &State, supervisor: &Supervisor) -> Self {
-        match supervisor.table.purge {
-            Some(_) => Self::Purged,
-            None if state.deleted.contains_key(&supervisor.id) => Self::Deleted,
-            None => Self::Live,
-        }
-    }
-}
+const SUPERVISORS_AT_FULL_PACE: u32 = 32;
 
 /// Starts the duties of each term, and gives each its share of these parts.
 #[derive(Clone)]
@@ -158,132 +130,9 @@ impl Leadership {
             sleep(MEMBERS_EVERY).await;
         }
     }
-
-    /// Keeps the duties of each source and each table running.
-    async fn supervise_all(&self) {
-        let mut states = self.consensus.history.watch();
-        let mut running = BTreeMap::new();
-        let mut known = None;
-        let turns = Turns::default();
-        let lookouts = Arc::new(Lookouts::new(self.topics.clone(), self.board.clone(), self.watchdog.clone()));
-        loop {
-            let state = states.borrow_and_update().clone();
-            // Ids only rise, so this changes whenever a supervisor is created, deleted, taken up again or purged.
-            let census = Some((
-                state.last_supervisor,
-                state.supervisors.len(),
-                state.deleted.values().map(|deleted| (deleted.id, deleted.table.purge)).collect::<Vec<_>>(),
-            ));
-            if known != census {
-                known = census;
-                self.board.lock().keep_supervisors(&state);
-                self.adjust_duties(&state, &lookouts, &turns, &mut running);
-            }
-            if states.changed().await.is_err() {
-                return;
-            }
-        }
-    }
-
-    /// `running` has the duties of each supervisor, by its id and its standing.
-    fn adjust_duties(
-        &self,
-        state: &State,
-        lookouts: &Arc<Lookouts>,
-        turns: &Turns,
-        running: &mut BTreeMap<(u64, Standing), Vec<AbortOnDropHandle<()>>>,
-    ) {
-        let all = state.supervisors.values().chain(state.deleted.values());
-        let wanted: BTreeMap<_, _> = all.map(|one| ((one.id, Standing::of(state, one)), one)).collect();
-        running.retain(|key, _| wanted.contains_key(key));
-        for ((id, standing), supervisor) in wanted {
-            running.entry((id, standing)).or_insert_with(|| self.start_duties(supervisor, standing, lookouts, turns));
-        }
-    }
-
-    fn start_duties(
-        &self,
-        supervisor: &Supervisor,
-        standing: Standing,
-        lookouts: &Arc<Lookouts>,
-        turns: &Turns,
-    ) -> Vec<AbortOnDropHandle<()>> {
-        let (name, id) = (supervisor.name(), supervisor.id);
-        let mut duties = Vec::new();
-        match (standing, supervisor.is_parent()) {
-            (Standing::Live, false) => duties.push(self.source_duties(name, id, lookouts).run().boxed()),
-            (Standing::Live, true) => duties.push(self.parent_duty(name, id, lookouts).run().boxed()),
-            (Standing::Deleted | Standing::Purged, _) => {}
-        }
-        match (standing, supervisor.has_table()) {
-            (Standing::Live, true) => duties.push(self.table_duties(name, id).run().boxed()),
-            (Standing::Deleted, true) => duties.push(self.table_duties(name, id).finish().boxed()),
-            (Standing::Purged, true) => duties.push(self.purge_duty(name, id).run().boxed()),
-            (_, false) => {}
-        }
-        let span = info_span!("supervisor", name);
-        duties.into_iter().map(|duty| self.watchdog.spawn(turns.clone().run(duty.instrument(span.clone())))).collect()
-    }
-
-    fn supervised(&self, name: &str, id: u64) -> Supervised {
-        Supervised::new(name, id, self.consensus.history.clone(), self.board.clone())
-    }
-
-    fn parent_duty(&self, name: &str, id: u64, lookouts: &Arc<Lookouts>) -> ParentDuty {
-        ParentDuty {
-            supervised: self.supervised(name, id),
-            decider: self.decider.clone(),
-            topics: self.topics.clone(),
-            lookouts: lookouts.clone(),
-        }
-    }
-
-    fn source_duties(&self, name: &str, id: u64, lookouts: &Arc<Lookouts>) -> SourceDuties {
-        SourceDuties {
-            supervised: self.supervised(name, id),
-            decider: self.decider.clone(),
-            topics: self.topics.clone(),
-            lookouts: lookouts.clone(),
-            max_backfills: self.config.max_concurrent_backfills,
-        }
-    }
-
-    fn purge_duty(&self, name: &str, id: u64) -> PurgeDuty {
-        PurgeDuty {
-            supervised: self.supervised(name, id),
-            decider: self.decider.clone(),
-            store: self.store.clone(),
-            catalogs: self.catalogs.clone(),
-        }
-    }
-
-    fn table_duties(&self, name: &str, id: u64) -> TableDuties {
-        TableDuties {
-            supervised: self.supervised(name, id),
-            decider: self.decider.clone(),
-            store: self.store.clone(),
-            host: self.host.clone(),
-            removal: Removal {
-                supervised: self.supervised(name, id),
-                decider: self.decider.clone(),
-                store: self.store.clone(),
-                host: self.host.clone(),
-                failure: <_>::default(),
-            },
-            outside: OutsideDuties {
-                supervised: self.supervised(name, id),
-                consensus: self.consensus.clone(),
-                decider: self.decider.clone(),
-                store: self.store.clone(),
-                event_log: self.event_log.clone(),
-                catalogs: self.catalogs.clone(),
-                host: self.host.clone(),
-            },
-        }
-    }
 }
 
 /// A period that stretches with the number of supervisors, so that an idle cluster's cost stays flat.
 fn paced(state: &State, period: Duration) -> Duration {
-    period * (state.supervisors.len() as u32).div_ceil(32).max(1)
+    period * (state.supervisors.len() as u32).div_ceil(SUPERVISORS_AT_FULL_PACE).max(1)
 }
