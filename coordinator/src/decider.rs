@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use tracing::debug;
 
 use crate::consensus::{Consensus, QUORUM_TIMEOUT};
-use crate::leader::SharedBoard;
+use crate::leader::SharedSoftState;
 use crate::refusals::{being_founded, no_quorum};
 use crate::watchdog::Watchdog;
 
@@ -52,11 +52,11 @@ impl Decider {
         name: &str,
         consensus: &Arc<Consensus>,
         host: &Arc<dyn Host>,
-        board: &SharedBoard,
+        soft_state: &SharedSoftState,
         watchdog: &Watchdog,
     ) -> Self {
         let (requests, queue) = mpsc::channel(QUEUE_MAX);
-        let batches = Batches { consensus: consensus.clone(), host: host.clone(), board: board.clone() };
+        let batches = Batches { consensus: consensus.clone(), host: host.clone(), soft_state: soft_state.clone() };
         watchdog.spawn(batches.run(queue)).detach();
         let leader = Asker { actor: format!("leader {name}"), request: None };
         Self { requests, leader, consensus: consensus.clone(), host: host.clone() }
@@ -110,7 +110,7 @@ fn decide_or_refuse(state: &State, context: &Context, command: &Command) -> Resu
 struct Batches {
     consensus: Arc<Consensus>,
     host: Arc<dyn Host>,
-    board: SharedBoard,
+    soft_state: SharedSoftState,
 }
 
 impl Batches {
@@ -171,7 +171,7 @@ impl Batches {
         let events = records.iter().map(|record| record.stored().clone()).collect();
         let proposal = Proposal::Events { after: before.head.hash, events };
         let written = timeout(QUORUM_TIMEOUT, self.consensus.raft.client_write(proposal)).await;
-        self.board.lock().wake(concerned);
+        self.soft_state.lock().wake(concerned);
         match written {
             Ok(Ok(response)) => Ok(response.data),
             Ok(Err(_)) => Err(no_quorum("this node is not the leader")),

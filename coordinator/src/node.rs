@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use crate::consensus::{Consensus, Raft};
 use crate::decider::Decider;
 use crate::event_log::EventLog;
-use crate::leader::{Leadership, SharedBoard};
+use crate::leader::{Leadership, SharedSoftState};
 use crate::members::Members;
 use crate::network::{Network, Peers};
 use crate::store::Store;
@@ -33,7 +33,7 @@ pub struct Node {
     pub(crate) host: Arc<dyn Host>,
     pub(crate) consensus: Arc<Consensus>,
     pub(crate) decider: Decider,
-    pub(crate) board: SharedBoard,
+    pub(crate) soft_state: SharedSoftState,
     pub(crate) store: Arc<Store>,
     pub(crate) event_log: Arc<EventLog>,
     pub(crate) copies: SegmentCopies,
@@ -50,8 +50,8 @@ impl Node {
         let (consensus, peers) = start_raft(&config, &parts).await?;
         let Parts { host, disk, transport, kafka, open_warehouse, catalogs } = parts;
         let catalogs = Arc::new(Catalogs::new(config.catalogs.clone(), catalogs));
-        let (board, watchdog) = (SharedBoard::default(), Watchdog::default());
-        let decider = Decider::start(&config.name, &consensus, &host, &board, &watchdog);
+        let (soft_state, watchdog) = (SharedSoftState::default(), Watchdog::default());
+        let decider = Decider::start(&config.name, &consensus, &host, &soft_state, &watchdog);
         let store = Arc::new(Store::new(consensus.identity.subscribe(), open_warehouse));
         let event_log = Arc::new(EventLog::new(consensus.history.clone(), store.clone()));
         let topics = Arc::new(Topics { kafka, connections: config.connections.clone(), host: host.clone() });
@@ -63,7 +63,7 @@ impl Node {
             peers,
             consensus: consensus.clone(),
             decider: decider.clone(),
-            board: board.clone(),
+            soft_state: soft_state.clone(),
             store: store.clone(),
             event_log: event_log.clone(),
             changing: <_>::default(),
@@ -73,7 +73,7 @@ impl Node {
             host: host.clone(),
             consensus: consensus.clone(),
             decider: decider.clone(),
-            board: board.clone(),
+            soft_state: soft_state.clone(),
             store: store.clone(),
             event_log: event_log.clone(),
             topics: topics.clone(),
@@ -88,7 +88,7 @@ impl Node {
             host,
             consensus,
             decider,
-            board,
+            soft_state,
             store,
             event_log,
             copies,

@@ -99,7 +99,8 @@ async fn found(
     // Any member may have become the leader, so the status is asked for as the caller would.
     let token = super::access::bearer(&headers).map(stoplog_config::Secret::new);
     loop {
-        if let Some(error) = node.board.lock().founding_error.clone().filter(|error| error.code != Code::NoQuorum) {
+        if let Some(error) = node.soft_state.lock().founding_error.clone().filter(|error| error.code != Code::NoQuorum)
+        {
             return Err(error.into());
         }
         if let Some((_, leader)) = node.consensus.leader() {

@@ -80,7 +80,7 @@ async fn answer(node: &Node, call: WorkerCall) -> Result<Answer, Refusal> {
     if cluster != node.consensus.cluster() && !matches!(ask, Ask::Join { .. } | Ask::Hello { .. }) {
         return Err(Code::WrongCluster.because("this is another cluster than the one that the worker joined"));
     }
-    node.board.lock().hear_worker(&worker, incarnation);
+    node.soft_state.lock().hear_worker(&worker, incarnation);
     let asker = Asker { actor: format!("worker {worker}"), request: None };
     let submit = |command| node.decider.submit(&asker, Command::Worker { name: worker.clone(), incarnation, command });
     if let Ask::Task(task, TaskAsk::Propose(fields)) = &ask {

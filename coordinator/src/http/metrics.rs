@@ -123,18 +123,18 @@ fn of_node(scrape: &mut Scrape, node: &Node) {
 
 fn of_cluster(scrape: &mut Scrape, node: &Node, state: &state::State) {
     let members = node.consensus.metrics(|raft| raft.membership_config.nodes().count());
-    let board = node.board.lock();
+    let soft_state = node.soft_state.lock();
     scrape.add("members", "Coordinators.", &[], members as f64);
-    scrape.add("members_reachable", "Coordinators that answer the leader.", &[], board.members.len() as f64);
+    scrape.add("members_reachable", "Coordinators that answer the leader.", &[], soft_state.members.len() as f64);
     scrape.add("workers", "Workers that hold a lease.", &[], state.workers.len() as f64);
     scrape.add(
         "events_unarchived",
         "Events that are not yet in the warehouse.",
         &[],
-        state.head.seq.saturating_sub(board.archived) as f64,
+        state.head.seq.saturating_sub(soft_state.archived) as f64,
     );
     let indexed = node.store.index().map_or(0, |index| index.indexed());
-    let unindexed = board.archived.saturating_sub(indexed);
+    let unindexed = soft_state.archived.saturating_sub(indexed);
     scrape.add("events_unindexed", "Archived events that the archive's index lacks.", &[], unindexed as f64);
     for (name, _) in state.workers.iter().filter(|(_, worker)| worker.fault.is_some()) {
         scrape.add(
@@ -149,7 +149,7 @@ fn of_cluster(scrape: &mut Scrape, node: &Node, state: &state::State) {
         scrape.add("slots", "A worker's slots.", &labels, f64::from(worker.slots));
         scrape.add("slots_used", "The slots that its tasks take.", &labels, worker.used());
     }
-    scrape.add("archive_failing", "1 while events cannot be archived.", &[], flag(board.archive_error.is_some()));
+    scrape.add("archive_failing", "1 while events cannot be archived.", &[], flag(soft_state.archive_error.is_some()));
     scrape.add("backfills", "Backfills that are owed, across the cluster.", &[], state.backfilling.len() as f64);
 }
 

@@ -96,7 +96,7 @@ pub(super) async fn pass_on_proposal(node: &Node, task: TaskId, fields: &[Field]
         (supervisor.has_outside_table() && supervisor.lacks(fields)).then(|| supervisor.table.clone())
     };
     if let Some(table) = waiting(&node.consensus.applied()) {
-        node.board.lock().of(&table.name, table.id).propose(fields);
+        node.soft_state.lock().of(&table.name, table.id).propose(fields);
         node.consensus.await_state(PROPOSAL_PATIENCE, |state| waiting(state).is_none()).await;
     }
 }

@@ -27,7 +27,7 @@ impl Poll<'_> {
     /// `running` has every task of the worker, and so does the answer.
     pub async fn answer_in_full(&self, running: Vec<Progress>) -> Result<Answer, Refusal> {
         let had = running.iter().map(|progress| progress.task).collect();
-        self.node.board.lock().hear_tasks(running);
+        self.node.soft_state.lock().hear_tasks(running);
         let state = self.await_news(&had).await?;
         let worker = member(&state, self.worker, self.incarnation)?;
         let tasks = worker.tasks.iter().copied().collect();
@@ -38,23 +38,23 @@ impl Poll<'_> {
     pub async fn answer_with_changes(&self, running: Vec<Progress>, former: Option<u64>) -> Result<Answer, Refusal> {
         let receipt = self.node.host.random();
         let had = {
-            let mut board = self.node.board.lock();
+            let mut soft_state = self.node.soft_state.lock();
             let had = match former {
-                Some(former) => board.receipts.redeem(self.worker, former),
+                Some(former) => soft_state.receipts.redeem(self.worker, former),
                 None => Some(running.iter().map(|progress| progress.task).collect()),
             };
             let Some(had) = had else {
                 let (ended, changed, scrubs) = <_>::default();
                 return Ok(Answer::Changes { seq: self.seen, ended, changed, receipt: None, scrubs });
             };
-            board.note_seen(self.worker, self.incarnation, self.seen);
-            board.hear_tasks(running);
-            board.receipts.reserve(self.worker, receipt);
+            soft_state.note_seen(self.worker, self.incarnation, self.seen);
+            soft_state.hear_tasks(running);
+            soft_state.receipts.reserve(self.worker, receipt);
             had
         };
         let state = self.await_news(&had).await?;
         let worker = member(&state, self.worker, self.incarnation)?;
-        self.node.board.lock().receipts.issue(self.worker, receipt, &state);
+        self.node.soft_state.lock().receipts.issue(self.worker, receipt, &state);
         let ended = if has_just(worker, &had) {
             Vec::new()
         } else {

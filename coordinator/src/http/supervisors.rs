@@ -86,7 +86,7 @@ type MakeCommand = fn(String) -> Command;
 impl Node {
     pub(crate) fn supervisor_status(&self, state: &state::State, supervisor: &Arc<Supervisor>) -> SupervisorStatus {
         let mut soft_of = |supervisor: &Supervisor| {
-            let soft = self.board.lock().soft(supervisor, self.host.now());
+            let soft = self.soft_state.lock().soft(supervisor, self.host.now());
             Soft { leader: Some(self.config.name.clone()), ..soft }
         };
         let mut status = SupervisorStatus::with_children(state, supervisor, &mut soft_of);
@@ -127,16 +127,16 @@ pub(super) async fn get(State(node): Shared, Named(name): Named) -> Answer<Super
 async fn freshen(node: &Node, supervisor: &Supervisor, asked: Time) {
     let (name, id) = (supervisor.name(), supervisor.id);
     let mut news = {
-        let mut board = node.board.lock();
-        let watch = board.of(name, id);
-        watch.look.notify_one();
-        watch.news.subscribe()
+        let mut soft_state = node.soft_state.lock();
+        let soft = soft_state.of(name, id);
+        soft.look.notify_one();
+        soft.news.subscribe()
     };
     let is_fresh = |supervisor: &Arc<Supervisor>| {
-        let mut board = node.board.lock();
-        let watch = board.of(name, supervisor.id);
-        let is_seen = supervisor.is_parent() || watch.seen.as_ref().is_some_and(|seen| seen.time >= asked);
-        !watch.troubles.is_empty() || (watch.is_pointed(supervisor) && is_seen)
+        let mut soft_state = node.soft_state.lock();
+        let soft = soft_state.of(name, supervisor.id);
+        let is_seen = supervisor.is_parent() || soft.seen.as_ref().is_some_and(|seen| seen.time >= asked);
+        !soft.troubles.is_empty() || (soft.is_pointed(supervisor) && is_seen)
     };
     while !node.consensus.applied().supervisors.get(name).is_none_or(is_fresh) {
         if news.changed().await.is_err() {

@@ -102,7 +102,7 @@ fn parse(id: &str) -> Result<TaskId, Refusal> {
 }
 
 fn view(node: &Node, state: &state::State, task: &Task) -> TaskStatus {
-    TaskStatus::of(state, task, node.board.lock().progress(task.id))
+    TaskStatus::of(state, task, node.soft_state.lock().progress(task.id))
 }
 
 async fn find(node: &Node, id: &str) -> Result<TaskStatus, Refusal> {

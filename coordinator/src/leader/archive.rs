@@ -8,7 +8,7 @@ use stoplog_warehouse::Archive;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use super::{RETRY_AFTER, SharedBoard};
+use super::{RETRY_AFTER, SharedSoftState};
 use crate::consensus::Consensus;
 use crate::event_log::EventLog;
 use crate::refusals::warehouse_unavailable;
@@ -23,7 +23,7 @@ pub(super) struct ArchiveDuty<'a> {
     pub consensus: &'a Consensus,
     pub store: &'a Store,
     pub event_log: &'a EventLog,
-    pub board: &'a SharedBoard,
+    pub soft_state: &'a SharedSoftState,
     pub every: Duration,
 }
 
@@ -32,7 +32,7 @@ impl ArchiveDuty<'_> {
         let mut archived = None;
         loop {
             let error = self.catch_up(&mut archived).await.err().map(|refusal| refusal.message);
-            let former = std::mem::replace(&mut self.board.lock().archive_error, error.clone());
+            let former = std::mem::replace(&mut self.soft_state.lock().archive_error, error.clone());
             match (former, &error) {
                 (None, Some(error)) => warn!(error, "cannot archive events; trying on"),
                 (Some(_), None) => info!("archiving events again"),
@@ -46,7 +46,7 @@ impl ArchiveDuty<'_> {
     }
 
     async fn rest(&self) {
-        let (asked, least) = (self.board.lock().archive_now.clone(), self.every.min(ON_DEMAND_EVERY_MIN));
+        let (asked, least) = (self.soft_state.lock().archive_now.clone(), self.every.min(ON_DEMAND_EVERY_MIN));
         sleep(least).await;
         let _ = timeout(self.every - least, asked.notified()).await;
     }
@@ -59,7 +59,7 @@ impl ArchiveDuty<'_> {
                 Some(known) => known,
                 None => self.find_head(archive).await?,
             };
-            self.board.lock().archived = known.seq;
+            self.soft_state.lock().archived = known.seq;
             self.consensus.history.trim(known.seq).map_err(|error| Code::Internal.because(error.to_string()))?;
             let mut chunk = Vec::new();
             let collect = |record| {

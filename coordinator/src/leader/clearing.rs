@@ -71,7 +71,7 @@ impl Clearing<'_> {
                 EraseCommand::NoteCleared { erase, settled, workers: workers.clone(), unreached: unreached.clone() };
             self.removal.decider.submit_as_leader(Command::Erase(supervisor.name().into(), cleared)).await?;
         }
-        self.removal.supervised.board.lock().archive_now.notify_one();
+        self.removal.supervised.soft_state.lock().archive_now.notify_one();
         Ok(())
     }
 
@@ -113,8 +113,8 @@ impl Clearing<'_> {
         loop {
             let (state, _) = supervised.state().await;
             let all_have_seen = {
-                let board = supervised.board.lock();
-                state.workers.iter().all(|(name, worker)| board.has_seen(name, worker.incarnation, through))
+                let soft_state = supervised.soft_state.lock();
+                state.workers.iter().all(|(name, worker)| soft_state.has_seen(name, worker.incarnation, through))
             };
             if all_have_seen {
                 return state.workers.keys().cloned().collect();

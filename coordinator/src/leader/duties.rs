@@ -44,7 +44,7 @@ impl Leadership {
         let mut running = BTreeMap::new();
         let mut known = None;
         let turns = Turns::default();
-        let lookouts = Arc::new(Lookouts::new(self.topics.clone(), self.board.clone(), self.watchdog.clone()));
+        let lookouts = Arc::new(Lookouts::new(self.topics.clone(), self.soft_state.clone(), self.watchdog.clone()));
         loop {
             let state = states.borrow_and_update().clone();
             // Ids only rise, so this changes whenever a supervisor is created, deleted, taken up again or purged.
@@ -55,7 +55,7 @@ impl Leadership {
             ));
             if known != fingerprint {
                 known = fingerprint;
-                self.board.lock().keep_supervisors(&state);
+                self.soft_state.lock().keep_supervisors(&state);
                 self.adjust_duties(&state, &lookouts, &turns, &mut running);
             }
             if states.changed().await.is_err() {
@@ -105,7 +105,7 @@ impl Leadership {
     }
 
     fn supervised(&self, name: &str, id: u64) -> Supervised {
-        Supervised::new(name, id, self.consensus.history.clone(), self.board.clone())
+        Supervised::new(name, id, self.consensus.history.clone(), self.soft_state.clone())
     }
 
     fn parent_duty(&self, name: &str, id: u64, lookouts: &Arc<Lookouts>) -> ParentDuty {

@@ -9,7 +9,7 @@ use stoplog_model::Refusal;
 use tokio::time::sleep;
 use tracing::warn;
 
-use super::SharedBoard;
+use super::SharedSoftState;
 use crate::consensus::Consensus;
 use crate::event_log::EventLog;
 use crate::store::Store;
@@ -24,7 +24,7 @@ pub(super) struct IndexDuty {
     pub consensus: Arc<Consensus>,
     pub store: Arc<Store>,
     pub event_log: Arc<EventLog>,
-    pub board: SharedBoard,
+    pub soft_state: SharedSoftState,
     pub page_events: u64,
 }
 
@@ -43,7 +43,7 @@ impl IndexDuty {
         let (index, events) = (self.store.index()?, self.event_log.as_ref());
         let mut indexer = Indexer::open(index, events, self.consensus.applied().head.seq, self.page_events).await?;
         loop {
-            let archived = self.board.lock().archived;
+            let archived = self.soft_state.lock().archived;
             if indexer.step(events, archived, &self.consensus.applied()).await? {
                 *backoff = IDLE;
                 sleep(REST).await;

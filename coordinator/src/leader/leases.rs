@@ -11,8 +11,8 @@ use stoplog_model::state::{Phase, State, Task};
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
-use super::board::{Board, Heard};
-use super::{SharedBoard, paced};
+use super::soft_state::{Heard, SoftState};
+use super::{SharedSoftState, paced};
 use crate::consensus::Consensus;
 use crate::decider::Decider;
 
@@ -29,7 +29,7 @@ const STALL_DOUBLINGS_MAX: u32 = 6;
 pub(super) struct LeaseDuty<'a> {
     pub consensus: &'a Consensus,
     pub decider: &'a Decider,
-    pub board: &'a SharedBoard,
+    pub soft_state: &'a SharedSoftState,
     pub lease: Duration,
 }
 
@@ -44,12 +44,12 @@ impl LeaseDuty<'_> {
             }
             let state = self.consensus.applied();
             let commands = {
-                let mut board = self.board.lock();
-                board.uptime += began.elapsed().min(TICK_MAX);
-                let mut commands = expired(&mut board, &state, self.lease);
-                if board.uptime >= stalls_at {
-                    stalls_at = board.uptime + paced(&state, TICK_MAX);
-                    commands.extend(stalled(&mut board, &state));
+                let mut soft_state = self.soft_state.lock();
+                soft_state.uptime += began.elapsed().min(TICK_MAX);
+                let mut commands = expired(&mut soft_state, &state, self.lease);
+                if soft_state.uptime >= stalls_at {
+                    stalls_at = soft_state.uptime + paced(&state, TICK_MAX);
+                    commands.extend(stalled(&mut soft_state, &state));
                 }
                 commands
             };
@@ -58,15 +58,15 @@ impl LeaseDuty<'_> {
     }
 }
 
-fn expired(board: &mut Board, state: &State, lease: Duration) -> Vec<Command> {
-    let now = board.uptime;
-    board.leases.retain(|(name, incarnation), _| {
+fn expired(soft_state: &mut SoftState, state: &State, lease: Duration) -> Vec<Command> {
+    let now = soft_state.uptime;
+    soft_state.leases.retain(|(name, incarnation), _| {
         state.workers.get(name).is_some_and(|worker| worker.incarnation == *incarnation)
     });
-    board.seen.retain(|name, _| state.workers.contains_key(name));
+    soft_state.seen.retain(|name, _| state.workers.contains_key(name));
     let mut commands = Vec::new();
     for (name, worker) in &state.workers {
-        if now - *board.leases.entry((name.clone(), worker.incarnation)).or_insert(now) > lease {
+        if now - *soft_state.leases.entry((name.clone(), worker.incarnation)).or_insert(now) > lease {
             warn!(worker = name, "its lease has run out");
             commands.push(Command::Worker {
                 name: name.clone(),
@@ -78,16 +78,16 @@ fn expired(board: &mut Board, state: &State, lease: Duration) -> Vec<Command> {
     commands
 }
 
-fn stalled(board: &mut Board, state: &State) -> Vec<Command> {
-    board.tasks.retain(|task, _| state.live_task(*task).is_ok());
+fn stalled(soft_state: &mut SoftState, state: &State) -> Vec<Command> {
+    soft_state.tasks.retain(|task, _| state.live_task(*task).is_ok());
     let tasks = state.workers.values().flat_map(|worker| state.tasks_of(&worker.tasks));
-    tasks.filter_map(|task| Some(Command::Task(task.id, judge(board, state, task)?))).collect()
+    tasks.filter_map(|task| Some(Command::Task(task.id, judge(soft_state, state, task)?))).collect()
 }
 
 /// What to do about a task that is not getting on, if it is one.
-fn judge(board: &mut Board, state: &State, task: &Task) -> Option<TaskCommand> {
-    let (now, supervisor) = (board.uptime, state.supervisors.get(&task.supervisor)?);
-    let heard = board.tasks.entry(task.id).or_insert(Heard::since(now));
+fn judge(soft_state: &mut SoftState, state: &State, task: &Task) -> Option<TaskCommand> {
+    let (now, supervisor) = (soft_state.uptime, state.supervisors.get(&task.supervisor)?);
+    let heard = soft_state.tasks.entry(task.id).or_insert(Heard::since(now));
     if !has_work(state, task) {
         heard.busy_since = now;
     }
@@ -101,9 +101,9 @@ fn judge(board: &mut Board, state: &State, task: &Task) -> Option<TaskCommand> {
     let is_lasting = now - heard.troubled_since? > stall_after.min(MOVE_AFTER);
     let (wait, cause) = heard.progress.as_ref()?.trouble.clone().filter(|_| is_lasting)?;
     // What the leader cannot reach either, no other worker is likely to.
-    let watch = board.of(supervisor.name(), supervisor.id);
-    let lacks_partitions = wait == Wait::Broker && watch.seen.as_ref().is_none_or(|seen| !seen.unavailable.is_empty());
-    let is_shared = watch.troubles.contains_key(&wait) || watch.catalog_trouble.is_some();
+    let soft = soft_state.of(supervisor.name(), supervisor.id);
+    let lacks_partitions = wait == Wait::Broker && soft.seen.as_ref().is_none_or(|seen| !seen.unavailable.is_empty());
+    let is_shared = soft.troubles.contains_key(&wait) || soft.catalog_trouble.is_some();
     (!is_shared && !lacks_partitions).then_some(TaskCommand::Move { cause })
 }
 

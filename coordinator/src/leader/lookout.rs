@@ -13,7 +13,7 @@ use stoplog_kafka::Topic;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::SharedBoard;
+use super::SharedSoftState;
 use crate::topics::Topics;
 use crate::watchdog::Watchdog;
 
@@ -31,7 +31,7 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 pub(super) struct Lookouts {
     topics: Arc<Topics>,
-    board: SharedBoard,
+    soft_state: SharedSoftState,
     watchdog: Watchdog,
     lookouts: Mutex<BTreeMap<Connection, Weak<Lookout>>>,
     listings: Mutex<BTreeMap<Connection, (Instant, Listing)>>,
@@ -69,8 +69,8 @@ impl Drop for Watching {
 }
 
 impl Lookouts {
-    pub fn new(topics: Arc<Topics>, board: SharedBoard, watchdog: Watchdog) -> Self {
-        Self { topics, board, watchdog, lookouts: Mutex::default(), listings: Mutex::default() }
+    pub fn new(topics: Arc<Topics>, soft_state: SharedSoftState, watchdog: Watchdog) -> Self {
+        Self { topics, soft_state, watchdog, lookouts: Mutex::default(), listings: Mutex::default() }
     }
 
     pub fn watch(&self, source: Source, topic: Topic, publish_every: Duration) -> Watching {
@@ -78,7 +78,7 @@ impl Lookouts {
         let lookout = lookouts.get(&topic.connection).and_then(Weak::upgrade).unwrap_or_else(|| {
             let watched = Watched::default();
             let looking =
-                keep_looking(self.topics.clone(), self.board.clone(), topic.connection.clone(), watched.clone());
+                keep_looking(self.topics.clone(), self.soft_state.clone(), topic.connection.clone(), watched.clone());
             let lookout = Arc::new(Lookout { watched, _looking: self.watchdog.spawn(looking) });
             lookouts.retain(|_, lookout| lookout.strong_count() > 0);
             lookouts.insert(topic.connection, Arc::downgrade(&lookout));
@@ -106,7 +106,7 @@ impl Lookouts {
 }
 
 /// What goes wrong here, each source finds out with a look of its own, and shows in its status.
-async fn keep_looking(topics: Arc<Topics>, board: SharedBoard, connection: Connection, watched: Watched) {
+async fn keep_looking(topics: Arc<Topics>, soft_state: SharedSoftState, connection: Connection, watched: Watched) {
     loop {
         let rest = {
             let watched = locked(&watched);
@@ -119,10 +119,10 @@ async fn keep_looking(topics: Arc<Topics>, board: SharedBoard, connection: Conne
         let names: Vec<_> = names.into_iter().cloned().collect();
         let time = topics.host.now();
         let snapshots = topics.kafka.look_at_all(&connection, &names).await.unwrap_or_default();
-        let mut board = board.lock();
+        let mut soft_state = soft_state.lock();
         for (source, (topic, _)) in &sources {
-            if let Some(watch) = board.existing(source) {
-                watch.confirm_or_wake(snapshots.get(topic), time);
+            if let Some(soft) = soft_state.existing(source) {
+                soft.confirm_or_wake(snapshots.get(topic), time);
             }
         }
     }

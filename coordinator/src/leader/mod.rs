@@ -1,7 +1,6 @@
 //! What a node does while it leads. All of it ends with the term, and a new leader starts from the state alone.
 
 mod archive;
-mod board;
 mod clearing;
 mod completeness;
 mod consumer_group;
@@ -14,12 +13,13 @@ mod parent;
 mod purge;
 mod receipts;
 mod removal;
+mod soft_state;
+mod soft_supervisor;
 mod source;
 mod steady_clock;
 mod supervised;
 mod table;
 mod turns;
-mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,9 +34,9 @@ use stoplog_model::state::State;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-pub(crate) use board::SharedBoard;
 pub(crate) use consumer_group::foreign_offsets;
 pub(crate) use purge::droppable_table;
+pub(crate) use soft_state::SharedSoftState;
 
 use self::archive::ArchiveDuty;
 use self::index::IndexDuty;
@@ -63,7 +63,7 @@ pub(crate) struct Leadership {
     pub host: Arc<dyn Host>,
     pub consensus: Arc<Consensus>,
     pub decider: Decider,
-    pub board: SharedBoard,
+    pub soft_state: SharedSoftState,
     pub store: Arc<Store>,
     pub event_log: Arc<EventLog>,
     pub topics: Arc<Topics>,
@@ -78,7 +78,7 @@ impl Leadership {
         let leading = |metrics: &RaftServerMetrics<Types>| metrics.state.is_leader().then_some(metrics.vote);
         loop {
             let term = leading(&metrics.borrow_watched());
-            self.board.lock().begin_term();
+            self.soft_state.lock().begin_term();
             let _duties = term.map(|_| self.watchdog.spawn(self.clone().lead()));
             while leading(&metrics.borrow_watched()) == term {
                 if metrics.changed().await.is_err() {
@@ -92,18 +92,18 @@ impl Leadership {
         info!(coordinator = self.config.name, "leading");
         while let Err(error) = self.members.complete_founding().await {
             warn!(%error, "cannot take up the lead yet");
-            self.board.lock().founding_error = Some(error);
+            self.soft_state.lock().founding_error = Some(error);
             sleep(RETRY_AFTER).await;
         }
-        self.board.lock().clock = SteadyClock::after(&self.consensus.applied());
-        let Self { config, consensus, decider, board, store, event_log, .. } = &self;
-        let leases = LeaseDuty { consensus, decider, board, lease: config.lease.0 };
-        let archive = ArchiveDuty { consensus, store, event_log, board, every: config.archive_every.0 };
+        self.soft_state.lock().clock = SteadyClock::after(&self.consensus.applied());
+        let Self { config, consensus, decider, soft_state, store, event_log, .. } = &self;
+        let leases = LeaseDuty { consensus, decider, soft_state, lease: config.lease.0 };
+        let archive = ArchiveDuty { consensus, store, event_log, soft_state, every: config.archive_every.0 };
         let index = IndexDuty {
             consensus: consensus.clone(),
             store: store.clone(),
             event_log: event_log.clone(),
-            board: board.clone(),
+            soft_state: soft_state.clone(),
             page_events: config.index_every,
         };
         let _indexing = self.watchdog.spawn(index.run());

@@ -169,7 +169,7 @@ impl Removal {
 
     /// Only once the condemning event is archived, so that a restored cluster never refers to a deleted file.
     async fn delete_condemned(&self, warehouse: &Warehouse, supervisor: &Supervisor) -> Result<(), Refusal> {
-        let archived = self.supervised.board.lock().archived;
+        let archived = self.supervised.soft_state.lock().archived;
         let steady_now = self.supervised.steady_time(self.host.now());
         let before = steady_now - supervisor.spec.table.delete_after.0;
         let condemned = &supervisor.table.condemned;

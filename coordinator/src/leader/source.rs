@@ -153,7 +153,7 @@ impl SourceDuties {
         if seen.subject != supervisor.subject() {
             return;
         }
-        let (positions, is_troubled) = self.supervised.board.lock().positions(&supervisor);
+        let (positions, is_troubled) = self.supervised.soft_state.lock().positions(&supervisor);
         let at = self.supervised.uptime();
         let sample = Sample { state: &state, supervisor: &supervisor, seen, positions, is_troubled, at };
         for adjustment in gauge.read(&sample) {

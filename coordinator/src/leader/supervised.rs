@@ -10,8 +10,8 @@ use stoplog_model::{Seq, Time};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::board::SharedBoard;
-use super::watch::Watch;
+use super::soft_state::SharedSoftState;
+use super::soft_supervisor::SoftSupervisor;
 
 const ARCHIVE_POLL: Duration = Duration::from_millis(10);
 
@@ -20,15 +20,15 @@ pub(super) struct Supervised {
     pub name: String,
     pub id: u64,
     pub history: History,
-    pub board: SharedBoard,
+    pub soft_state: SharedSoftState,
     /// Signalled by its events, by a change of workers, and by each look at Kafka.
     pub news: watch::Sender<()>,
 }
 
 impl Supervised {
-    pub fn new(name: &str, id: u64, history: History, board: SharedBoard) -> Self {
-        let news = board.lock().of(name, id).news.clone();
-        Self { name: name.into(), id, history, board, news }
+    pub fn new(name: &str, id: u64, history: History, soft_state: SharedSoftState) -> Self {
+        let news = soft_state.lock().of(name, id).news.clone();
+        Self { name: name.into(), id, history, soft_state, news }
     }
 
     /// The applied state, which holds only committed events. Once the state has forgotten the supervisor this
@@ -42,30 +42,30 @@ impl Supervised {
     }
 
     pub fn uptime(&self) -> Duration {
-        self.board.lock().uptime
+        self.soft_state.lock().uptime
     }
 
-    pub fn with_soft_state<T>(&self, look: impl FnOnce(&mut Watch) -> T) -> T {
-        look(self.board.lock().of(&self.name, self.id))
+    pub fn with_soft_state<T>(&self, look: impl FnOnce(&mut SoftSupervisor) -> T) -> T {
+        look(self.soft_state.lock().of(&self.name, self.id))
     }
 
     /// The time that things expire by, when this node's clock says `now`.
     pub fn steady_time(&self, now: Time) -> Time {
-        self.board.lock().clock.read(now)
+        self.soft_state.lock().clock.read(now)
     }
 
     /// Has the events up to `seq` archived at once, and waits for that. An error says why the archive is failing.
     pub async fn await_archive(&self, seq: Seq) -> Result<(), String> {
         loop {
             {
-                let board = self.board.lock();
-                if board.archived >= seq {
+                let soft_state = self.soft_state.lock();
+                if soft_state.archived >= seq {
                     return Ok(());
                 }
-                if let Some(error) = &board.archive_error {
+                if let Some(error) = &soft_state.archive_error {
                     return Err(error.clone());
                 }
-                board.archive_now.notify_one();
+                soft_state.archive_now.notify_one();
             }
             sleep(ARCHIVE_POLL).await;
         }

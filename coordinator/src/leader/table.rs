@@ -139,7 +139,7 @@ impl TableDuties {
         };
         let now = self.host.now();
         let recorded = table.complete_through.filter(|time| !time.is_far_after(now));
-        let complete_through = self.supervised.board.lock().complete_through(state, supervisor, now).max(recorded);
+        let complete_through = self.supervised.soft_state.lock().complete_through(state, supervisor, now).max(recorded);
         let projection = Projection {
             directory,
             cluster,

@@ -159,7 +159,7 @@ impl Members {
 
     /// If this node leads, gives leadership to the most up-to-date voter.
     pub async fn hand_over(&self) {
-        let up = self.board.lock().members.clone();
+        let up = self.soft_state.lock().members.clone();
         let others = self.seats().into_iter().filter(|seat| seat.voter && seat.id != self.consensus.id());
         if let Some(seat) = others
             .max_by_key(|seat| (seat.matched, up.contains_key(&seat.id)))

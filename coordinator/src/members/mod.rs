@@ -24,7 +24,7 @@ use crate::Config;
 use crate::consensus::Consensus;
 use crate::decider::{Asker, Decider};
 use crate::event_log::EventLog;
-use crate::leader::SharedBoard;
+use crate::leader::SharedSoftState;
 use crate::network::Peers;
 use crate::store::Store;
 
@@ -36,7 +36,7 @@ pub(crate) struct Members {
     pub peers: Peers,
     pub consensus: Arc<Consensus>,
     pub decider: Decider,
-    pub board: SharedBoard,
+    pub soft_state: SharedSoftState,
     pub store: Arc<Store>,
     pub event_log: Arc<EventLog>,
     /// Held through a founding, a change of members or an upgrade.
@@ -94,7 +94,7 @@ impl Members {
 
     /// Asks every member how it is, and returns those that answer.
     pub async fn probe_members(&self) -> BTreeMap<u64, NodeStatus> {
-        let archived = self.board.lock().archived;
+        let archived = self.soft_state.lock().archived;
         let probe = |seat: Seat| async move {
             let answer = if seat.id == self.consensus.id() {
                 Ok(self.status())
@@ -105,7 +105,7 @@ impl Members {
         };
         let answers: BTreeMap<_, _> =
             futures::future::join_all(self.seats().into_iter().map(probe)).await.into_iter().flatten().collect();
-        self.board.lock().members.clone_from(&answers);
+        self.soft_state.lock().members.clone_from(&answers);
         answers
     }
 
@@ -140,15 +140,15 @@ impl Members {
         let state = self.consensus.current().await?;
         let (term, last) =
             self.consensus.metrics(|metrics| (metrics.current_term, metrics.last_log_index.unwrap_or(0)));
-        if self.board.lock().members.is_empty() {
+        if self.soft_state.lock().members.is_empty() {
             self.probe_members().await;
         }
-        let (seats, board) = (self.seats(), self.board.lock());
+        let (seats, soft_state) = (self.seats(), self.soft_state.lock());
         let member = |seat: Seat| MemberStatus {
             voter: seat.voter,
-            reachable: board.members.contains_key(&seat.id),
-            version: board.members.get(&seat.id).map(|node| node.version.clone()),
-            format: board.members.get(&seat.id).map(|node| node.format),
+            reachable: soft_state.members.contains_key(&seat.id),
+            version: soft_state.members.get(&seat.id).map(|node| node.version.clone()),
+            format: soft_state.members.get(&seat.id).map(|node| node.format),
             lag: seat.matched.map(|matched| last.saturating_sub(matched)),
             name: seat.member.name,
             address: seat.member.address,
@@ -162,8 +162,8 @@ impl Members {
             warehouse: state.warehouse.clone(),
             format: state.format,
             head: state.head,
-            archived: board.archived,
-            archive_error: board.archive_error.clone(),
+            archived: soft_state.archived,
+            archive_error: soft_state.archive_error.clone(),
         })
     }
 }

@@ -114,7 +114,7 @@ impl OutsideDuties {
         let now = self.host.now();
         let recorded = look.files().complete_through.filter(|time| !time.is_far_after(now));
         let state = self.supervised.history.state();
-        self.supervised.board.lock().complete_through(&state, &look.supervisor, now).max(recorded)
+        self.supervised.soft_state.lock().complete_through(&state, &look.supervisor, now).max(recorded)
     }
 
     async fn write_snapshot(

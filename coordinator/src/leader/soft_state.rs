@@ -14,23 +14,23 @@ use stoplog_model::{Incarnation, Offset, Offsets, Refusal, Seq, TaskId, Time};
 use tokio::sync::Notify;
 
 use super::receipts::Receipts;
+use super::soft_supervisor::SoftSupervisor;
 use super::steady_clock::SteadyClock;
-use super::watch::Watch;
 
 /// A task whose position has moved within this time is reading.
 const ADVANCING_WITHIN: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
-pub(crate) struct SharedBoard(Arc<Mutex<Board>>);
+pub(crate) struct SharedSoftState(Arc<Mutex<SoftState>>);
 
-impl SharedBoard {
-    pub fn lock(&self) -> MutexGuard<'_, Board> {
+impl SharedSoftState {
+    pub fn lock(&self) -> MutexGuard<'_, SoftState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Board {
+pub(crate) struct SoftState {
     /// How long this leader has been running with a quorum. Leases are measured in it.
     pub(super) uptime: Duration,
     /// When each worker was last heard.
@@ -40,7 +40,7 @@ pub(crate) struct Board {
     pub(super) tasks: BTreeMap<TaskId, Heard>,
     pub receipts: Receipts,
     /// By name and id. A deleted supervisor's table has duties too.
-    supervisors: BTreeMap<(String, u64), Watch>,
+    supervisors: BTreeMap<(String, u64), SoftSupervisor>,
     pub(super) clock: SteadyClock,
     /// The members that answered the last probe.
     pub members: BTreeMap<u64, NodeStatus>,
@@ -61,27 +61,27 @@ pub(super) struct Heard {
     pub troubled_since: Option<Duration>,
 }
 
-impl Board {
+impl SoftState {
     /// What is known of the archive stays true.
     pub(super) fn begin_term(&mut self) {
         *self = Self { archived: self.archived, ..Self::default() };
     }
 
-    pub fn of(&mut self, name: &str, id: u64) -> &mut Watch {
+    pub fn of(&mut self, name: &str, id: u64) -> &mut SoftSupervisor {
         self.supervisors.entry((name.into(), id)).or_default()
     }
 
-    pub(super) fn existing(&mut self, name_and_id: &(String, u64)) -> Option<&mut Watch> {
+    pub(super) fn existing(&mut self, name_and_id: &(String, u64)) -> Option<&mut SoftSupervisor> {
         self.supervisors.get_mut(name_and_id)
     }
 
     /// The time through which the log accounts for every topic that feeds the supervisor's table.
     pub(super) fn complete_through(&mut self, state: &State, supervisor: &Supervisor, now: Time) -> Option<Time> {
-        let watch = self.of(supervisor.name(), supervisor.id);
+        let soft = self.of(supervisor.name(), supervisor.id);
         if !supervisor.is_parent() {
-            return watch.timeline.complete_through(supervisor, now);
+            return soft.timeline.complete_through(supervisor, now);
         }
-        let matched = watch.matched_through(supervisor, now);
+        let matched = soft.matched_through(supervisor, now);
         let children = state
             .matching_children(supervisor)
             .map(|child| self.complete_through(state, &state.with_table(child), now));
@@ -114,7 +114,7 @@ impl Board {
         let all = concerned.first() == Some(&None);
         let of_name = |name: &String| self.supervisors.range((name.clone(), 0)..=(name.clone(), u64::MAX));
         let named = concerned.iter().flatten().flat_map(of_name);
-        self.supervisors.iter().take_while(|_| all).chain(named).for_each(|(_, watch)| watch.news.send_replace(()));
+        self.supervisors.iter().take_while(|_| all).chain(named).for_each(|(_, soft)| soft.news.send_replace(()));
     }
 
     /// Any call of a worker's renews its lease, so one that is busy publishing keeps it.

@@ -23,7 +23,7 @@ const UNAVAILABLE_LONG: Duration = Duration::from_secs(2);
 const PROPOSALS_MAX: usize = 16;
 
 #[derive(Default)]
-pub(crate) struct Watch {
+pub(crate) struct SoftSupervisor {
     pub news: watch::Sender<()>,
     /// Asks for a look at Kafka now.
     pub look: Arc<Notify>,
@@ -49,7 +49,7 @@ pub(crate) struct Watch {
     unavailable_since: BTreeMap<Partition, Duration>,
 }
 
-impl Watch {
+impl SoftSupervisor {
     /// A task repeats its proposal until it is answered, so one that finds no room is not lost.
     pub fn propose(&mut self, fields: &[Field]) {
         if self.proposed.len() < PROPOSALS_MAX && self.proposed.iter().all(|known| known != fields) {
