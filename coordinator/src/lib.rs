@@ -1,12 +1,11 @@
 //! The Raft node, the decider, the leader's duties and the HTTP API.
 
-mod change;
 mod config;
 mod consensus;
 mod decider;
+mod erase_requests;
 mod event_log;
-mod expired;
-mod filtered;
+mod explain;
 mod http;
 mod leader;
 mod matches;
@@ -16,7 +15,6 @@ mod newest;
 mod node;
 mod preview;
 mod refusals;
-mod requests;
 mod sample;
 mod store;
 mod topics;

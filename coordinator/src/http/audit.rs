@@ -24,6 +24,7 @@ use super::errors::{Answer, Failure, body};
 use super::named::Named;
 use super::routes::Routes;
 use crate::decider::Asker;
+use crate::explain::{change, expired, filtered};
 
 const EVENTS_DEFAULT: usize = 1_000;
 const EVENTS_MAX: usize = 10_000;
@@ -128,7 +129,7 @@ async fn explain(State(node): Shared, Named(name): Named, Query(query): Query<Ex
         let may_be_filtered = trail.may_be_filtered();
         let mut explanation = trail.explain(&supervisor.table, &node.copies, &files).await?;
         let in_kafka = match supervisor.spec.is_keyed() && matches!(explanation.fate, Fate::NoRecord | Fate::Filtered) {
-            true => Some(crate::change::in_kafka(&node.topics, supervisor, &explanation).await),
+            true => Some(change::in_kafka(&node.topics, supervisor, &explanation).await),
             false => None,
         };
         settle_if_erased(&mut explanation, &files, supervisor, in_kafka.as_ref()).await?;
@@ -136,7 +137,7 @@ async fn explain(State(node): Shared, Named(name): Named, Query(query): Query<Ex
             Succession { supervisor, files: &files, copies: &node.copies }.settle(&mut explanation, in_kafka).await?;
         }
         if may_be_filtered && explanation.fate == Fate::NoRecord {
-            crate::filtered::settle(&node.topics, &supervisor.spec, &mut explanation).await;
+            filtered::settle(&node.topics, &supervisor.spec, &mut explanation).await;
         }
         Ok::<_, Failure>((explanation, earlier))
     };
@@ -149,7 +150,7 @@ async fn explain(State(node): Shared, Named(name): Named, Query(query): Query<Ex
         }
         (explanation, earlier) = (found, next);
     }
-    crate::expired::settle(&node.topics, supervisor, &mut explanation).await;
+    expired::settle(&node.topics, supervisor, &mut explanation).await;
     Ok(Json(explanation))
 }
 

@@ -1,15 +1,12 @@
 //! Asks Kafka whether an offset that left no row was filtered. The log counts such records only by span.
 
-use std::time::{Duration, Instant};
-
-use stoplog_kafka::{Finder, Sought};
+use stoplog_kafka::Finder;
 use stoplog_model::api::{Explanation, Fate};
 use stoplog_model::spec::{Envelope, Spec};
+use stoplog_model::{Offset, Partition};
 
+use super::{MEMORY_BYTES, read_record};
 use crate::topics::Topics;
-
-const MEMORY_BYTES: usize = 4 << 20;
-const READING_MAX: Duration = Duration::from_secs(3);
 
 /// Where Kafka does not say in time, the explanation keeps naming all that the offset may be.
 pub(crate) async fn settle(topics: &Topics, spec: &Spec, explanation: &mut Explanation) {
@@ -22,16 +19,9 @@ pub(crate) async fn settle(topics: &Topics, spec: &Spec, explanation: &mut Expla
     }
 }
 
-fn has_value(mut finder: Finder, place: (i32, i64), envelope: Envelope) -> bool {
-    let began = Instant::now();
-    while began.elapsed() < READING_MAX {
-        match finder.seek(place, |record| record.value.is_some_and(|value| !wraps_null(value, envelope))) {
-            Ok(Sought::Found(has_value)) => return has_value,
-            Ok(Sought::Waiting) => {}
-            Ok(Sought::Absent | Sought::Damaged(_)) | Err(_) => break,
-        }
-    }
-    false
+fn has_value(finder: Finder, place: (Partition, Offset), envelope: Envelope) -> bool {
+    let found = read_record(finder, place, |record| record.value.is_some_and(|value| !wraps_null(value, envelope)));
+    found.unwrap_or(false)
 }
 
 /// Whether it may be an envelope that stands for a tombstone.
