@@ -61,13 +61,11 @@ pub(super) async fn guard(
     next: Next,
 ) -> Result<Response, Failure> {
     let (mut parts, body) = request.into_parts();
-    let role =
-        if role == Role::Read && ![Method::GET, Method::HEAD].contains(&parts.method) { Role::Admin } else { role };
+    let is_reading = [Method::GET, Method::HEAD].contains(&parts.method);
+    let role = if role == Role::Read && !is_reading { Role::Admin } else { role };
     let actor = authenticate(&node.config.tokens, &parts.headers, role)?;
     // Without tokens, any page that the operator's browser has open could otherwise post to loopback.
-    if role != Role::Read
-        && parts.headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none")
-    {
+    if role != Role::Read && is_from_another_site(&parts.headers) {
         return Err(Code::Forbidden.because("a page of another site may not change this cluster").into());
     }
     let most = match role {
@@ -77,27 +75,32 @@ pub(super) async fn guard(
     };
     let too_large =
         || Code::TooLarge.because(format!("the request's body is cut short, or over the limit of {most} bytes"));
-    if parts
-        .headers
-        .get(CONTENT_LENGTH)
-        .and_then(|length| length.to_str().ok()?.parse::<usize>().ok())
-        .is_some_and(|length| length > most)
-    {
+    if stated_length(&parts.headers).is_some_and(|length| length > most) {
         return Err(too_large().into());
     }
     let body = to_bytes(body, most).await.map_err(|_| too_large())?;
 
-    // A request without a key is given one, since this node may itself have to send it twice.
-    let key = (role == Role::Admin)
-        .then(|| parts.headers.entry(IDEMPOTENCY_KEY).or_insert_with(|| HeaderValue::from(node.host.random())));
-    let request = key.map(|key| RequestKey {
-        key: Hash::of(&[actor.as_bytes(), &[0], key.as_bytes()]),
-        content: Hash::of(&[
-            format!("{} {} ", parts.method, parts.uri.path_and_query().map_or("", |target| target.as_str())).as_bytes(),
-            &body,
-        ]),
-    });
+    let request = if role == Role::Admin {
+        // A request without a key is given one, since this node may itself have to send it twice.
+        let key = parts.headers.entry(IDEMPOTENCY_KEY).or_insert_with(|| HeaderValue::from(node.host.random()));
+        let target = parts.uri.path_and_query().map_or("", |target| target.as_str());
+        let asked = format!("{} {target} ", parts.method);
+        Some(RequestKey {
+            key: Hash::of(&[actor.as_bytes(), &[0], key.as_bytes()]),
+            content: Hash::of(&[asked.as_bytes(), &body]),
+        })
+    } else {
+        None
+    };
     parts.extensions.insert(Asker { actor: actor.into(), request });
     parts.extensions.insert(Buffered(body.clone()));
     Ok(next.run(Request::from_parts(parts, Body::from(body))).await)
+}
+
+fn is_from_another_site(headers: &HeaderMap) -> bool {
+    headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none")
+}
+
+fn stated_length(headers: &HeaderMap) -> Option<usize> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }

@@ -79,11 +79,13 @@ async fn send(node: &Node, leader: u64, address: &str, parts: &Parts, body: Byte
         response = node.members.transport.send(address, request) => response?,
         () = gone => return Err("it has gone silent".into()),
     };
-    let refusal =
-        (!response.status().is_success()).then(|| serde_json::from_slice::<ErrorBody>(response.body()).ok()).flatten();
-    if refusal.is_some_and(|body| matches!(body.error.code, Code::NoQuorum | Code::NotInitialized)) {
+    if !response.status().is_success()
+        && let Ok(refused) = serde_json::from_slice::<ErrorBody>(response.body())
+        && matches!(refused.error.code, Code::NoQuorum | Code::NotInitialized)
+    {
         return Err("it cannot confirm that it still leads".into());
     }
-    [CONNECTION, TRANSFER_ENCODING].into_iter().for_each(|name| drop(response.headers_mut().remove(name)));
+    response.headers_mut().remove(CONNECTION);
+    response.headers_mut().remove(TRANSFER_ENCODING);
     Ok(response.map(Body::from))
 }

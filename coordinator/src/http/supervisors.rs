@@ -202,13 +202,15 @@ async fn reset(
     match node.decider.submit(&asker, Command::Source(name.clone(), command)).await? {
         (Reply::Reset(reset), _) => Ok(Json(reset)),
         (_, state) => {
-            let supervisor = state.supervisor(&name)?;
-            let (from, to, warning) = (
-                supervisor.source.cursor.clone(),
-                supervisor.source.cursor.clone(),
-                Some("this reset had been done already".into()),
-            );
-            Ok(Json(Reset { dry_run, epoch: supervisor.source.epoch, from, to, gaps: Vec::new(), warning }))
+            let source = &state.supervisor(&name)?.source;
+            Ok(Json(Reset {
+                dry_run,
+                epoch: source.epoch,
+                from: source.cursor.clone(),
+                to: source.cursor.clone(),
+                gaps: Vec::new(),
+                warning: Some("this reset had been done already".into()),
+            }))
         }
     }
 }

@@ -111,10 +111,14 @@ impl SoftState {
     pub fn wake(&self, mut concerned: Vec<Option<String>>) {
         concerned.sort();
         concerned.dedup();
-        let all = concerned.first() == Some(&None);
-        let of_name = |name: &String| self.supervisors.range((name.clone(), 0)..=(name.clone(), u64::MAX));
-        let named = concerned.iter().flatten().flat_map(of_name);
-        self.supervisors.iter().take_while(|_| all).chain(named).for_each(|(_, soft)| soft.news.send_replace(()));
+        if concerned.contains(&None) {
+            self.supervisors.values().for_each(|soft| soft.news.send_replace(()));
+            return;
+        }
+        for name in concerned.into_iter().flatten() {
+            let of_name = self.supervisors.range((name.clone(), 0)..=(name, u64::MAX));
+            of_name.for_each(|(_, soft)| soft.news.send_replace(()));
+        }
     }
 
     /// Any call of a worker's renews its lease, so one that is busy publishing keeps it.

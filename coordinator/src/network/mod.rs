@@ -31,6 +31,14 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(1);
 /// Raft's own budget for an append is one heartbeat interval, which a large entry or a slow sync never meets.
 const APPEND_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// A restored state is one large entry, among so many at the start of the Raft log.
+const FOUNDING_ENTRIES_MAX: u64 = 16;
+const RESTORE_TIMEOUT: Duration = Duration::from_secs(10);
+
+fn may_hold_restored_state(append: &AppendEntriesRequest<Types>) -> bool {
+    !append.entries.is_empty() && append.prev_log_id.is_none_or(|before| before.index < FOUNDING_ENTRIES_MAX)
+}
+
 struct PeerCall {
     cluster: ClusterId,
     target: u64,
@@ -63,12 +71,7 @@ impl Peers {
     async fn call(&self, target: u64, address: &str, message: Message) -> Result<Reply, Error> {
         let timeout = match &message {
             Message::Snapshot(..) => SNAPSHOT_TIMEOUT,
-            // It may hold a whole restored state.
-            Message::Append(append)
-                if append.prev_log_id.is_none_or(|before| before.index < 16) && !append.entries.is_empty() =>
-            {
-                APPEND_TIMEOUT * 5
-            }
+            Message::Append(append) if may_hold_restored_state(append) => RESTORE_TIMEOUT,
             Message::Append(_) => APPEND_TIMEOUT,
             _ => CALL_TIMEOUT,
         };
