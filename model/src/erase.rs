@@ -11,9 +11,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::event::words;
 use crate::format::is_default;
 use crate::segment::Segment;
+use crate::text::words;
 use crate::{Epoch, Hash, Offset, Offsets, Partition, Seq, TaskId, Time};
 
 /// The warehouse's directory of requests.

@@ -23,7 +23,6 @@ pub mod protocol;
 mod record;
 mod refusal;
 mod released_paths;
-mod replaced;
 pub mod reread;
 pub mod schema;
 pub mod segment;

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::event::words;
+use crate::text::words;
 use crate::wording::abridge;
 
 words!(Code, "kebab-case", {

@@ -9,10 +9,10 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::event::words;
 use crate::schema::{Layout, Schema};
 use crate::segment::{Segment, TableKind};
 use crate::spec::StoredSpec;
+use crate::text::words;
 use crate::{CountedSpan, Epoch, Offset, Partition, Seq, Span};
 
 words!(Purpose, "kebab-case", {

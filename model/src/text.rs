@@ -31,3 +31,26 @@ macro_rules! readable_as_text {
     };
 }
 pub(crate) use readable_as_text;
+
+/// Declares an enum whose variants are words in JSON and in messages, spelled in `$case`.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident, $case:literal, { $($(#[$inner:meta])* $variant:ident),* $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+        #[serde(rename_all = $case)]
+        pub enum $name {
+            $($(#[$inner])* $variant),*
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.serialize(f)
+            }
+        }
+    };
+}
+pub(crate) use words;

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{SupervisorStatus, WorkerStatus};
-use crate::event::{Event, words};
+use crate::event::Event;
 use crate::state::State;
 use crate::status::Soft;
+use crate::text::words;
 use crate::{ClusterId, Epoch, Hash, Head, Offset, Partition, Record, Seq, Span, TaskId, Time};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

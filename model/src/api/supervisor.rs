@@ -6,10 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{CatalogStatus, DamagedFile, EraseStatus, RereadStatus, TaskStatus};
-use crate::event::{Breaker, words};
+use crate::event::Breaker;
 use crate::protocol::Wait;
 use crate::spec::{Identifier, Position};
 use crate::state::Gap;
+use crate::text::words;
 use crate::{Epoch, Hash, Offset, Offsets, Partition, Seq, Span, Time};
 
 words!(SupervisorState, "kebab-case", { Pending, Running, Suspended, Completed, Unhealthy, Halted });

@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Flow, Outcome, PauseReason, Work, words};
+use crate::event::{Flow, Outcome, PauseReason, Work};
 use crate::protocol::Progress;
 use crate::state::{Phase, State, Task};
+use crate::text::words;
 use crate::{GroupId, Offsets, TaskId, Time};
 
 words!(Status, "SCREAMING_SNAKE_CASE", { NotStarted, Starting, Reading, Paused, Publishing, Succeeded, Stopped, Lost, Failed });

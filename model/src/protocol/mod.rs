@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 
 pub use self::assignment::{Assignment, Duty, ErasedPlaces, OutsideTable, Reading, Resolving, Searching};
 use crate::erase::{Findings, Scrub};
-use crate::event::{PauseReason, Rescued, Resolution, Truncate, words};
+use crate::event::{PauseReason, Rescued, Resolution, Truncate};
 use crate::format::is_default;
 use crate::reread::RereadAsk;
 use crate::schema::Field;
 use crate::segment::Segment;
 use crate::span::Landmarks;
+use crate::text::words;
 use crate::{ClusterId, Code, CountedSpan, Incarnation, Offsets, Partition, Seq, TaskId};
 
 pub const WORKER_ROUTE: &str = "/internal/worker";

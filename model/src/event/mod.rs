@@ -1,10 +1,18 @@
 //! What can happen. A stored event keeps its meaning for ever, so a variant or a field is only ever added; see
 //! [`crate::format`].
 
+mod about;
+mod parts;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+pub use parts::{
+    AtEnd, Breaker, Departure, Flow, GapCause, HaltCause, Merge, Outcome, PauseReason, Rescued, Resolution, Truncate,
+    Work,
+};
 
 use crate::erase::{Bookmark, Covers, Findings, Receipt, Target};
 use crate::format::is_default;
@@ -17,17 +25,6 @@ use crate::state::{Home, Watermark};
 use crate::{
     ClusterId, CountedSpan, Epoch, GroupId, Hash, Incarnation, Offset, Offsets, Partition, Seq, Span, TaskId, Time,
 };
-
-/// How many values went to `_rescued`, by the column that they did not fit.
-pub type Rescued = BTreeMap<String, u64>;
-
-/// Where a record is that says that its source table was truncated.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Truncate {
-    pub partition: Partition,
-    pub offset: Offset,
-    pub timestamp: Option<Time>,
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -403,157 +400,4 @@ pub enum Event {
     },
     /// A keyed table has lost all of its rows and changes, as its source table did. The next epoch begins after that.
     TableEmptied {},
-}
-
-impl Event {
-    /// Every event `type`.
-    pub fn kinds() -> &'static [&'static str] {
-        serde_aux::serde_introspection::serde_introspect::<Self>()
-    }
-
-    /// Its `type`.
-    pub fn kind(&self) -> &'static str {
-        serde_variant::to_variant_name(self).expect("an event is an enum")
-    }
-
-    /// The deleted supervisor whose table this event is about, if it is about one.
-    pub fn deleted_supervisor(&self) -> Option<u64> {
-        match self {
-            Self::Projected { deleted_supervisor, .. }
-            | Self::FilesCondemned { deleted_supervisor, .. }
-            | Self::FilesDeleted { deleted_supervisor, .. }
-            | Self::Committed { deleted_supervisor, .. }
-            | Self::FilesReleased { deleted_supervisor, .. }
-            | Self::TableHalted { deleted_supervisor, .. } => *deleted_supervisor,
-            Self::PurgeRequested { deleted_supervisor } | Self::Purged { deleted_supervisor } => {
-                Some(*deleted_supervisor)
-            }
-            _ => None,
-        }
-    }
-
-    /// The tasks that this event is about.
-    pub fn tasks(&self) -> &[TaskId] {
-        match self {
-            Self::EndOffsetsSet { tasks, .. } => tasks,
-            Self::Assigned { task, .. }
-            | Self::Started { task, .. }
-            | Self::PauseRequested { task, .. }
-            | Self::PauseLifted { task }
-            | Self::Paused { task, .. }
-            | Self::Resumed { task, .. }
-            | Self::StopRequested { task, .. }
-            | Self::Publishing { task, .. }
-            | Self::Published { task, .. }
-            | Self::Stopped { task, .. }
-            | Self::OffsetsMissed { task }
-            | Self::RereadFinished { task, .. }
-            | Self::FilesSearched { task, .. }
-            | Self::Compacted { task, .. }
-            | Self::Resolved { task, .. }
-            | Self::DeadLettersRetried { task, .. } => std::slice::from_ref(task),
-            _ => &[],
-        }
-    }
-}
-
-macro_rules! words {
-    ($(#[$doc:meta])* $name:ident, $case:literal, { $($(#[$inner:meta])* $variant:ident),* $(,)? }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
-        #[serde(rename_all = $case)]
-        pub enum $name {
-            $($(#[$inner])* $variant),*
-        }
-
-        impl $name {
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                self.serialize(f)
-            }
-        }
-    };
-}
-pub(crate) use words;
-
-words!(Departure, "kebab-case", { Exited, Lost });
-words!(
-    /// Which cursors a group reads from: the supervisor's, or those of the spans that are owed.
-    Flow, "kebab-case", { Live, Backfill }
-);
-words!(HaltCause, "kebab-case", { DataLoss, TopicRecreated, BadData, Truncated });
-words!(GapCause, "kebab-case", { Retention, Reset, Lost });
-words!(PauseReason, "kebab-case", { AfterRead, Operator, Hold });
-words!(Outcome, "SCREAMING_SNAKE_CASE", { Succeeded, Stopped, Lost, Failed });
-words!(Breaker, "kebab-case", { Pause, OneAtATime, SegmentCount, Concurrency, Retention });
-words!(
-    /// What a group does once it has published up to its furthest end.
-    AtEnd, "kebab-case", {
-        /// It pauses until the leader's next ends.
-        Pause,
-        /// It is behind, so the leader cuts the next ends as soon as there is room for them.
-        Continue,
-        /// It pauses until an operator acts.
-        Hold,
-        Finish,
-    }
-);
-
-/// What a task is for.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Work {
-    Read {
-        group: GroupId,
-        flow: Flow,
-    },
-    /// Each list of paths becomes one file.
-    Compact {
-        table: TableKind,
-        inputs: Vec<Vec<String>>,
-    },
-    /// Searches these files for what an erase or a discard removes.
-    Erase {
-        erase: Seq,
-        inputs: Vec<String>,
-        /// No other file is left to search.
-        is_last: bool,
-        /// An erase of rows is unfinished, so what the job removes stays out when Kafka is read again.
-        is_final: bool,
-    },
-    /// Carries out its table's plan of a reread.
-    Reread {},
-    /// Decodes these dead-letter segments again.
-    Retry {
-        inputs: Vec<String>,
-    },
-    /// Applies to a keyed table the changes that events up to `through` published.
-    Resolve {
-        through: Seq,
-        /// Files of deleted keys to merge into its new one.
-        merged: Vec<String>,
-        /// Those that it is to do without.
-        expired: Vec<String>,
-    },
-}
-
-/// What some changes do to a keyed table's files.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Resolution {
-    /// The new rows.
-    pub segments: Vec<Segment>,
-    /// For each file that has lost rows, all of its position deletes so far.
-    pub deletes: BTreeMap<String, Segment>,
-    /// The files that have lost their last rows.
-    pub emptied: Vec<String>,
-    pub deleted_keys: Vec<Segment>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Merge {
-    pub inputs: Vec<String>,
-    pub output: Segment,
 }
