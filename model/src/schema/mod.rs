@@ -1,7 +1,9 @@
 //! A table's columns. Only `decide` assigns their ids.
 
 mod arrow;
+mod declaring;
 mod evolution;
+mod extending;
 mod following;
 mod keyed;
 mod layout;
