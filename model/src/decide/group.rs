@@ -6,7 +6,7 @@ use super::{Decision, brief};
 use crate::event::{AtEnd, Event, Flow, HaltCause, Outcome, PauseReason};
 use crate::protocol::truncation_error;
 use crate::span::reaches;
-use crate::state::{Group, Phase, Task};
+use crate::state::{Group, Phase, Table, Task};
 use crate::{GroupId, Offsets, TaskId};
 
 impl Decision<'_> {
@@ -119,6 +119,13 @@ impl Decision<'_> {
     /// its last task, and the successors start from the cursor.
     pub fn end_task(&mut self, id: TaskId, outcome: Outcome, reason: &str) {
         self.end_task_early(id, outcome, reason, false);
+    }
+
+    /// Stops the job that `table` has, if any.
+    pub(super) fn end_job(&mut self, table: &Table, reason: &str) {
+        if let Some(job) = table.job {
+            self.end_task(job, Outcome::Stopped, reason);
+        }
     }
 
     /// Ends a task that cannot get on where it is. Format 1 cannot remember that.

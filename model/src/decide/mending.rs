@@ -1,7 +1,6 @@
 //! What follows when a spec renames, removes or converts a column.
 
 use super::Decision;
-use crate::event::Outcome;
 use crate::schema::{Field, Schema};
 use crate::spec::Spec;
 use crate::state::Table;
@@ -51,9 +50,7 @@ impl Decision<'_> {
         for feeder in self.with_children(&spec.name) {
             self.close_all_groups(feeder.name(), reason);
         }
-        if let Some(job) = table.job {
-            self.end_task(job, Outcome::Stopped, reason);
-        }
+        self.end_job(&table, reason);
         match table.schema.conversions.len() > before.conversions.len() {
             true => self.request_rewrite(&table),
             false => Ok(()),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Decision, brief};
 use crate::command::OutsideCommand;
-use crate::event::{Event, Outcome};
+use crate::event::Event;
 use crate::schema::{Layout, Schema};
 use crate::segment::{Segment, TableKind};
 use crate::spec::{Mapping, Spec};
@@ -126,12 +126,6 @@ impl Decision<'_> {
                 self.close_all_groups(feeder.name(), "its table is halted");
             }
             self.end_job(table, "its table is halted");
-        }
-    }
-
-    pub(super) fn end_job(&mut self, table: &Table, reason: &str) {
-        if let Some(job) = table.job {
-            self.end_task(job, Outcome::Stopped, reason);
         }
     }
 

@@ -39,9 +39,7 @@ impl Decision<'_> {
         if let Some(misfit) = table.misfit(plan).or(has_ended_since.then(|| "its files have changed".into())) {
             return Err(Code::Conflict.because(format!("{name}: {misfit}; try again")));
         }
-        if let Some(job) = table.job {
-            self.end_task(job, Outcome::Stopped, &format!("a {} was asked for", plan.purpose.noun()));
-        }
+        self.end_job(table, &format!("a {} was asked for", plan.purpose.noun()));
         self.emit(name, Event::RereadRequested { plan: Arc::new(plan.clone()) });
         Ok(())
     }
@@ -66,9 +64,8 @@ impl Decision<'_> {
 
     /// Ends the table's reread with nothing changed, and its task if it has one.
     pub fn abandon_reread(&mut self, name: &str, error: &str) {
-        if let Some(job) = self.table(name).job {
-            self.end_task(job, Outcome::Stopped, error);
-        }
+        let table = self.table(name);
+        self.end_job(&table, error);
         self.emit(name, Event::RereadAbandoned { error: brief(error) });
     }
 

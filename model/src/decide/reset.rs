@@ -27,15 +27,14 @@ impl Decision<'_> {
             return Err(Code::Conflict.because(format!("{name} changed while Kafka was asked; try again")));
         }
         let recreated = seen.is_recreated(&supervisor);
+        let halt_cause = supervisor.source.halt.as_ref().map(|halt| halt.cause);
         // After a loss, `earliest` accepts the loss; it does not read the intact partitions again.
-        let accepts_loss = !recreated
-            && *to == Position::Earliest
-            && supervisor.source.halt.as_ref().is_some_and(|halt| halt.cause == HaltCause::DataLoss);
+        let accepts_loss = !recreated && *to == Position::Earliest && halt_cause == Some(HaltCause::DataLoss);
         let target = target(&supervisor, to, seen, recreated, accepts_loss)?;
         let backward = target
             .iter()
             .any(|(partition, to)| supervisor.source.cursor.get(partition).is_some_and(|cursor| to < cursor));
-        let truncated = supervisor.source.halt.as_ref().is_some_and(|halt| halt.cause == HaltCause::Truncated);
+        let truncated = halt_cause == Some(HaltCause::Truncated);
         let emptied = supervisor.table.keyed.as_ref().is_some_and(|keyed| keyed.first_epoch > supervisor.source.epoch);
         let new_epoch = recreated || backward || truncated || emptied || supervisor.source.epoch == 0;
 
@@ -64,19 +63,7 @@ impl Decision<'_> {
             gaps.extend(gap(Flow::Live, *partition, Span { start: *cursor, end: target[partition] }));
         }
         let reads_again = new_epoch && supervisor.source.epoch > 0;
-        let next_epoch = supervisor.source.epoch + 1;
-        let warning = match (supervisor.spec.is_keyed(), reads_again) {
-            (false, true) => Some(format!(
-                "this opens epoch {next_epoch}: records that are in the table may be read again as duplicates, which `_epoch` tells apart"
-            )),
-            (true, true) => {
-                Some(format!("this opens epoch {next_epoch}: records are read again, and replace their own rows"))
-            }
-            (true, false) if !gaps.is_empty() => {
-                Some("a key whose last change is passed over keeps its earlier row".into())
-            }
-            (_, false) => None,
-        };
+        let warning = warning(&supervisor, reads_again, !gaps.is_empty());
         let reset = Reset {
             dry_run,
             epoch: supervisor.source.epoch + u32::from(new_epoch),
@@ -114,6 +101,20 @@ impl Decision<'_> {
             }
         }
         Ok(reset)
+    }
+}
+
+fn warning(supervisor: &Supervisor, reads_again: bool, leaves_gaps: bool) -> Option<String> {
+    let next_epoch = supervisor.source.epoch + 1;
+    match (supervisor.spec.is_keyed(), reads_again) {
+        (false, true) => Some(format!(
+            "this opens epoch {next_epoch}: records that are in the table may be read again as duplicates, which `_epoch` tells apart"
+        )),
+        (true, true) => {
+            Some(format!("this opens epoch {next_epoch}: records are read again, and replace their own rows"))
+        }
+        (true, false) if leaves_gaps => Some("a key whose last change is passed over keeps its earlier row".into()),
+        (_, false) => None,
     }
 }
 

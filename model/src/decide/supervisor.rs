@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Decision, brief, consequences, keyed};
 use crate::api::{Applied, Change};
-use crate::event::{Event, Outcome};
+use crate::event::Event;
 use crate::spec::{Column, Mapping, Spec};
 use crate::state::{Files, Supervisor};
 use crate::{Code, Refusal};
@@ -157,9 +157,9 @@ impl Decision<'_> {
     pub(super) fn take_out(&mut self, name: &str) {
         let reason = "its supervisor was deleted";
         self.close_all_groups(name, reason);
-        if let Some(job) = self.state.supervisors[name].table.job {
-            self.end_task(job, Outcome::Stopped, reason);
-        }
+        // Its own table, since a fan-in's job outlasts a child.
+        let table = self.state.supervisors[name].table.clone();
+        self.end_job(&table, reason);
         self.emit(name, Event::SupervisorDeleted { reason: self.reason.clone() });
     }
 }

@@ -69,9 +69,7 @@ impl Decision<'_> {
             return;
         }
         // A compaction would make old dead letters look newer than the request, and a retry may use an old spec.
-        if let Some(job) = table.job {
-            self.end_task(job, Outcome::Stopped, "a retry of dead letters was asked for");
-        }
+        self.end_job(table, "a retry of dead letters was asked for");
         self.emit(&table.name, Event::RetryRequested {});
     }
 

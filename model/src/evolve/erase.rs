@@ -129,10 +129,7 @@ impl Table {
             }
             return self.condemn(inputs, record);
         }
-        let removed = match kind {
-            TableKind::Rows => self.remove_rows(inputs)?,
-            TableKind::DeadLetters => self.dead_letters.remove(inputs)?,
-        };
+        let removed = self.remove_files(kind, inputs)?;
         let change = TableChange { added: Vec::from_iter(output.clone()), removed, same_rows: false };
         self.files_mut(kind).add(change, level, record)
     }

@@ -103,17 +103,7 @@ fn apply(state: &mut State, record: &Record) -> Checked {
 
         Event::Halted { cause, error, truncate } => source_of(state, record)?.halt(*cause, error, *truncate),
         Event::EpochOpened { epoch, topic_id, start, reason: _, landmarks } => {
-            erase::note_reread(state, *epoch, topic_id, start, record)?;
-            let supervisor = supervisor_of(state, record)?;
-            if supervisor.source.epoch > 0 && supervisor.source.topic_id != *topic_id {
-                let topic = supervisor.spec.source.topic.clone();
-                table_of(state, record)?.note_recreation(topic, *epoch);
-            }
-            source_of(state, record)?.open_epoch(*epoch, topic_id, start, landmarks)?;
-            // What is to be read again is not complete.
-            if state.format >= 2 {
-                table_of(state, record)?.forget_completeness();
-            }
+            supervisor::open_epoch(state, *epoch, topic_id, start, landmarks, record)?;
         }
         Event::PartitionsAdded { start } => source_of(state, record)?.add_partitions(start)?,
         Event::StopResolved { offsets } => source_of(state, record)?.stop = Some(offsets.clone()),

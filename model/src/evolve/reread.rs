@@ -3,17 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::table::rows_in;
 use super::{BrokenInvariant, Checked, name_in, require, table_of};
 use crate::api::RereadStatus;
 use crate::event::GapCause;
 use crate::reread::{Damage, Plan, Purpose, Replacement, Stretch};
-use crate::segment::{FileKind, Segment, TableChange, TableKind};
+use crate::segment::{FileKind, TableChange, TableKind};
 use crate::state::{Failures, Gap, State, Table};
 use crate::{Record, Seq};
-
-fn rows_in(segments: &[Segment]) -> u64 {
-    segments.iter().map(|segment| segment.rows).sum()
-}
 
 pub(super) fn finish(state: &mut State, replacement: &Replacement, record: &Record) -> Checked {
     table_of(state, record)?.replace_records(replacement, record)?;
@@ -123,10 +120,7 @@ impl Table {
             replacement.removed_from(kind).into_iter().partition(|path| FileKind::of(path) == FileKind::Records);
         unlisted.iter().for_each(|path| self.forget_unlisted_file(path));
         let held: u64 = paths.iter().filter_map(|path| self.file(path)).map(|file| self.live_rows_in(file)).sum();
-        let removed = match kind {
-            TableKind::Rows => self.remove_rows(&paths)?,
-            TableKind::DeadLetters => self.dead_letters.remove(&paths)?,
-        };
+        let removed = self.remove_files(kind, &paths)?;
         let (added, read) = (replacement.added_to(kind), rows_in(replacement.read_for(kind)));
         let left = held.checked_sub(rows_in(&added) - read);
         let left = left.ok_or(BrokenInvariant("a remnant holds no more than its file did"))?;

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{BrokenInvariant, Checked, family, name_in, require, supervisor_of};
+use super::{BrokenInvariant, Checked, erase, family, name_in, require, source_of, supervisor_of, table_of};
+use crate::span::Landmarks;
 use crate::spec::StoredSpec;
 use crate::state::{Failures, Keyed, State, Supervisor, Table};
-use crate::{Record, Seq};
+use crate::{Epoch, Offsets, Record, Seq};
 
 pub(super) fn create(state: &mut State, id: u64, spec: &StoredSpec, parent: Option<&str>, record: &Record) -> Checked {
     let name = name_in(record)?;
@@ -61,6 +62,29 @@ pub(super) fn change_spec(state: &mut State, spec: &StoredSpec, record: &Record)
     }
     supervisor.spec = spec.clone();
     supervisor.spec_version += 1;
+    Ok(())
+}
+
+/// A new epoch is the source's, but its table has to know how the new offsets relate to the old.
+pub(super) fn open_epoch(
+    state: &mut State,
+    epoch: Epoch,
+    topic_id: &str,
+    start: &Offsets,
+    landmarks: &Landmarks,
+    record: &Record,
+) -> Checked {
+    erase::note_reread(state, epoch, topic_id, start, record)?;
+    let supervisor = supervisor_of(state, record)?;
+    if supervisor.source.epoch > 0 && supervisor.source.topic_id != topic_id {
+        let topic = supervisor.spec.source.topic.clone();
+        table_of(state, record)?.note_recreation(topic, epoch);
+    }
+    source_of(state, record)?.open_epoch(epoch, topic_id, start, landmarks)?;
+    // What is to be read again is not complete.
+    if state.format >= 2 {
+        table_of(state, record)?.forget_completeness();
+    }
     Ok(())
 }
 

@@ -10,7 +10,7 @@ use crate::segment::{FileKind, Segment, TableChange, TableKind};
 use crate::state::{Condemned, Files, StoredSegment, Table};
 use crate::{CountedSpan, Partition, Record, Seq, Time};
 
-fn rows_in(segments: &[Segment]) -> u64 {
+pub(super) fn rows_in(segments: &[Segment]) -> u64 {
     segments.iter().map(|segment| segment.rows).sum()
 }
 
@@ -72,16 +72,21 @@ impl Table {
         let inputs = || merge.inputs.iter().filter_map(|path| self.files(kind).segments.get(path));
         let level = inputs().map(|stored| stored.level).max().unwrap_or(0).saturating_add(1);
         let rows: u64 = inputs().map(|stored| self.live_rows_in(&stored.segment)).sum();
-        let removed = match kind {
-            TableKind::Rows => self.remove_rows(&merge.inputs)?,
-            TableKind::DeadLetters => self.dead_letters.remove(&merge.inputs)?,
-        };
+        let removed = self.remove_files(kind, &merge.inputs)?;
         require(rows == merge.output.rows, "a merged file holds the rows of its inputs")?;
         self.files_mut(kind).add(
             TableChange { added: vec![merge.output.clone()], removed, same_rows: true },
             level,
             record,
         )
+    }
+
+    /// Takes files out of either table, and returns them with any position deletes of theirs.
+    pub(super) fn remove_files(&mut self, kind: TableKind, paths: &[String]) -> Checked<Vec<Segment>> {
+        match kind {
+            TableKind::Rows => self.remove_rows(paths),
+            TableKind::DeadLetters => self.dead_letters.remove(paths),
+        }
     }
 
     /// A rewrite or a retry is over once none of the files that it was asked for is left.
