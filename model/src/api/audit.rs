@@ -39,16 +39,16 @@ pub struct EventQuery {
 
 words!(Order, "kebab-case", { Oldest, Newest });
 
+/// Whether `asked`, as a person typed it, names the event type `kind`.
+fn is_kind(asked: &str, kind: &str) -> bool {
+    asked.trim().eq_ignore_ascii_case(kind)
+}
+
 impl EventQuery {
     /// Refuses a type that no event has, which would otherwise look like a quiet log.
     pub fn check(&self) -> Result<(), String> {
         let known = Event::kinds();
-        match self
-            .kind
-            .iter()
-            .flat_map(|kinds| kinds.split(','))
-            .find(|kind| !known.iter().any(|known| kind.trim().eq_ignore_ascii_case(known)))
-        {
+        match self.asked_kinds().find(|kind| !known.iter().any(|known| is_kind(kind, known))) {
             Some(kind) => Err(format!("there is no event type {kind:?}. Known: {}", known.join(", "))),
             None => Ok(()),
         }
@@ -56,21 +56,18 @@ impl EventQuery {
 
     /// The types that it asks for. Empty for all.
     pub fn kinds(&self) -> BTreeSet<&'static str> {
-        let asked = || self.kind.iter().flat_map(|kinds| kinds.split(','));
-        Event::kinds()
-            .iter()
-            .copied()
-            .filter(|known| asked().any(|kind| kind.trim().eq_ignore_ascii_case(known)))
-            .collect()
+        let is_asked = |known: &&'static str| self.asked_kinds().any(|kind| is_kind(kind, known));
+        Event::kinds().iter().copied().filter(is_asked).collect()
+    }
+
+    fn asked_kinds(&self) -> impl Iterator<Item = &str> {
+        self.kind.iter().flat_map(|kinds| kinds.split(','))
     }
 
     pub fn matches(&self, record: &Record) -> bool {
         self.supervisor.as_ref().is_none_or(|name| record.supervisor.as_ref() == Some(name))
             && self.task.is_none_or(|task| record.event.tasks().contains(&task))
-            && self
-                .kind
-                .as_ref()
-                .is_none_or(|kinds| kinds.split(',').any(|kind| kind.trim().eq_ignore_ascii_case(record.kind())))
+            && (self.kind.is_none() || self.asked_kinds().any(|kind| is_kind(kind, record.kind())))
             && self.since.is_none_or(|since| record.time >= since)
             && self.until.is_none_or(|until| record.time < until)
             && self.actor.as_ref().is_none_or(|actor| actor.trim().eq_ignore_ascii_case(&record.actor))

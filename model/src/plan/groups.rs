@@ -49,6 +49,7 @@ pub(super) fn roll_over(decision: &mut Decision, name: &str, flow: Flow) {
             () => None,
         };
         let steered = decision.is_steered(&group);
+        let is_recut = !sets.iter().any(|set| set.keys().eq(group.ends.keys()));
         match forced {
             // There is no point in reading on to a boundary, or an operator has said not to.
             Some(reason)
@@ -61,10 +62,10 @@ pub(super) fn roll_over(decision: &mut Decision, name: &str, flow: Flow) {
             }
             Some(_) => finish(decision, name, &group),
             None if steered || flow == Flow::Backfill => {}
-            None if !sets.iter().any(|set| set.keys().eq(group.ends.keys())) && group.tasks.is_empty() => {
+            None if is_recut && group.tasks.is_empty() => {
                 decision.close_group(name, id, None, "its partitions are cut anew");
             }
-            None if !sets.iter().any(|set| set.keys().eq(group.ends.keys())) || has_outlived(decision, &group) => {
+            None if is_recut || has_outlived(decision, &group) => {
                 finish(decision, name, &group);
             }
             None => {}

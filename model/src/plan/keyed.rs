@@ -1,5 +1,7 @@
 //! A keyed table's jobs: resolving its changes, and rewriting the files that have lost many rows.
 
+use std::cmp::Reverse;
+
 use super::upkeep::{first_bytes, paths};
 use crate::Time;
 use crate::event::Work;
@@ -46,7 +48,7 @@ pub(super) fn fold_deletes(supervisor: &Supervisor) -> Option<Work> {
         deletes.iter().filter_map(|(path, deletes)| Some((table.rows.segments.get(path)?.as_ref(), deletes.rows)));
     let mut due: Vec<_> =
         files.filter(|(stored, deleted)| deleted * ROWS_PER_DELETED_ROW >= stored.segment.rows).collect();
-    due.sort_by_key(|(_, deleted)| !deleted);
+    due.sort_by_key(|(_, deleted)| Reverse(*deleted));
     due.retain(|(stored, _)| table.is_intact(stored));
     let due: Vec<_> = due.into_iter().map(|(stored, _)| stored).collect();
     let taken = first_bytes(&due, supervisor.spec.table.target_file_size.as_u64());

@@ -1,5 +1,7 @@
 //! Places tasks on workers. Live work comes first, and takes a slot from other work if it must.
 
+use std::cmp::Reverse;
+
 use crate::decide::Decision;
 use crate::event::{AtEnd, Event, Flow, Outcome, Work};
 use crate::state::{SLOT, State, Supervisor, Task, Worker};
@@ -108,8 +110,9 @@ fn take_slot(decision: &mut Decision, taken: &[&String], share: u32) -> Option<S
     };
     let tasks =
         state.serving().filter(|(name, _)| !taken.contains(name)).flat_map(|(_, worker)| state.tasks_of(&worker.tasks));
-    let (_, victim) =
-        tasks.filter_map(|task| Some((rank(task)?, task.clone()))).min_by_key(|(rank, task)| (*rank, !task.id.0))?;
+    let ranked = tasks.filter_map(|task| Some((rank(task)?, task.clone())));
+    // Among equals, the newest task has the least work to lose.
+    let (_, victim) = ranked.min_by_key(|(rank, task)| (*rank, Reverse(task.id)))?;
     decision.end_task(victim.id, Outcome::Stopped, "live work needed its slot");
     Some(victim.worker.clone())
 }

@@ -17,10 +17,9 @@ use crate::api::{
     TableStatus, TaskStatus,
 };
 use crate::event::{AtEnd, Breaker, Flow};
-use crate::observation::Observation;
-use crate::observation::is_about_start;
+use crate::observation::{Observation, is_about_start};
 use crate::protocol::{Progress, Wait};
-use crate::schema::Origin;
+use crate::schema::{Field, Origin};
 use crate::segment::TableKind;
 use crate::spec::Mapping;
 use crate::state::{Source, State, Supervisor, Task};
@@ -68,6 +67,7 @@ impl SupervisorStatus {
             supervisor.source.cursor.iter().map(|(p, cursor)| partition(supervisor, *p, *cursor, seen, soft)).collect();
         let troubles: Vec<_> =
             soft.troubles.iter().chain(soft.heard.values().flat_map(|heard| &heard.trouble)).collect();
+        let lag: Option<u64> = partitions.iter().map(|partition| partition.lag).sum();
         let problems = Problems::of(state, supervisor, soft);
         let (condition, error) = condition(supervisor, &problems);
         let (counts, table) = (supervisor.table.counts, &supervisor.table.rows);
@@ -88,11 +88,7 @@ impl SupervisorStatus {
             warnings: warnings::of(state, supervisor, soft),
             spec_version: supervisor.spec_version,
             epoch: supervisor.source.epoch,
-            lag: partitions
-                .iter()
-                .map(|partition| partition.lag)
-                .sum::<Option<u64>>()
-                .filter(|_| supervisor.source.epoch > 0),
+            lag: lag.filter(|_| supervisor.source.epoch > 0),
             lag_seconds: partitions.iter().filter_map(|partition| partition.lag_seconds).reduce(f64::max),
             observed_at: seen.map(|seen| seen.time),
             cursor: supervisor.source.cursor.clone(),
@@ -118,20 +114,14 @@ impl SupervisorStatus {
             backfill_paused: supervisor.source.backfill_paused,
             breakers: open_breakers(&supervisor.source),
             gaps: supervisor.source.gaps.iter().cloned().collect(),
-            columns: supervisor
-                .table
-                .schema
-                .fields
-                .iter()
-                .map(|field| ColumnStatus {
-                    name: field.name.clone(),
-                    ty: field.ty.to_string(),
-                    retired: field.origin == Origin::Retired,
-                })
-                .collect(),
+            columns: supervisor.table.schema.fields.iter().map(column).collect(),
             table: TableStatus::of(state, supervisor),
         }
     }
+}
+
+fn column(field: &Field) -> ColumnStatus {
+    ColumnStatus { name: field.name.clone(), ty: field.ty.to_string(), retired: field.origin == Origin::Retired }
 }
 
 fn partition(

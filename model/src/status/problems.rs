@@ -73,7 +73,7 @@ impl Problems {
     }
 }
 
-fn way_past(wait: Wait) -> &'static str {
+fn help_for(wait: Wait) -> &'static str {
     match wait {
         Wait::Broker => "check the topic, and this node's way to the brokers and its login; it keeps trying",
         Wait::Warehouse => "check the warehouse, and this node's way to it and its credentials; it keeps trying",
@@ -94,14 +94,14 @@ impl Finder<'_> {
     fn retried_by_leader(&self) -> impl Iterator<Item = Problem> {
         self.soft.troubles.iter().map(|(wait, error)| match is_about_start(error) {
             true => problem(None, error, "apply the spec again with a `start` that the topic has"),
-            false => problem(self.soft.leader.as_ref(), error, way_past(*wait)),
+            false => problem(self.soft.leader.as_ref(), error, help_for(*wait)),
         })
     }
 
     fn retried_by_tasks(&self) -> impl Iterator<Item = Problem> {
         self.soft.heard.values().filter_map(|progress| {
             let (wait, error) = progress.trouble.as_ref()?;
-            Some(problem(Some(&self.state.tasks.get(&progress.task)?.worker), error, way_past(*wait)))
+            Some(problem(Some(&self.state.tasks.get(&progress.task)?.worker), error, help_for(*wait)))
         })
     }
 
@@ -149,7 +149,7 @@ impl Finder<'_> {
             let cause =
                 format!("the Iceberg table has trailed the log for {}", whole_seconds(self.soft.projecting_for));
             let wait = if self.supervisor.has_outside_table() { Wait::Catalog } else { Wait::Warehouse };
-            problem(self.soft.leader.as_ref(), cause, way_past(wait))
+            problem(self.soft.leader.as_ref(), cause, help_for(wait))
         })
     }
 
@@ -209,7 +209,7 @@ impl Finder<'_> {
         match (tasks().next(), delay) {
             (None, _) if self.state.workers.is_empty() => problem(None, "no worker is running", "start a worker"),
             (None, _) if !self.state.has_room(self.supervisor.share()) => {
-                problem(None, "no worker has a free slot", way_past(Wait::Slot))
+                problem(None, "no worker has a free slot", help_for(Wait::Slot))
             }
             (None, _) => problem(None, "its tasks keep ending", see_events),
             (Some(_), Some(delay)) => delay.clone(),
@@ -230,6 +230,6 @@ impl Finder<'_> {
             Work::Resolve { .. } => "a resolution of changes",
             Work::Compact { .. } | Work::Read { .. } | Work::Reread {} => "a compaction",
         };
-        Some(problem(None, format!("{what} is due, and no worker has a free slot for it"), way_past(Wait::Slot)))
+        Some(problem(None, format!("{what} is due, and no worker has a free slot for it"), help_for(Wait::Slot)))
     }
 }
