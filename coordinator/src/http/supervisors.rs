@@ -11,7 +11,6 @@ use futures::future::join_all;
 use stoplog_model::api::{AcceptTruncateRequest, Reset, ResetRequest, SupervisorStatus};
 use stoplog_model::command::{Command, Reply, SourceCommand, SupervisorCommand, TableCommand};
 use stoplog_model::observation::Observation;
-use stoplog_model::segment::TableKind;
 use stoplog_model::spec::Spec;
 use stoplog_model::state::{self, Supervisor};
 use stoplog_model::status::Soft;
@@ -62,11 +61,11 @@ pub(super) fn routes(routes: &mut Routes) {
         .per_topic()
         .body::<AcceptTruncateRequest>()
         .answers::<SupervisorStatus>();
-    let resume: Commander = |name| Command::Supervisor(name, SupervisorCommand::Resume);
-    let pause_backfill: Commander = |name| Command::Source(name, SourceCommand::PauseBackfill(true));
-    let resume_backfill: Commander = |name| Command::Source(name, SourceCommand::PauseBackfill(false));
-    let retry: Commander = |name| Command::Table(name, TableCommand::RetryDeadLetters);
-    let rewrite: Commander = |name| Command::Table(name, TableCommand::Rewrite);
+    let resume: MakeCommand = |name| Command::Supervisor(name, SupervisorCommand::Resume);
+    let pause_backfill: MakeCommand = |name| Command::Source(name, SourceCommand::PauseBackfill(true));
+    let resume_backfill: MakeCommand = |name| Command::Source(name, SourceCommand::PauseBackfill(false));
+    let retry: MakeCommand = |name| Command::Table(name, TableCommand::RetryDeadLetters);
+    let rewrite: MakeCommand = |name| Command::Table(name, TableCommand::Rewrite);
     for (path, summary, command) in [
         ("/v1/supervisors/{name}/resume", "Starts the tasks again, also after a halt", resume),
         ("/v1/supervisors/{name}/backfill/pause", "Withholds new skips", pause_backfill),
@@ -82,12 +81,12 @@ pub(super) fn routes(routes: &mut Routes) {
 }
 
 /// Makes a command about the supervisor with this name.
-type Commander = fn(String) -> Command;
+type MakeCommand = fn(String) -> Command;
 
 impl Node {
     pub(crate) fn supervisor_status(&self, state: &state::State, supervisor: &Arc<Supervisor>) -> SupervisorStatus {
         let mut soft_of = |supervisor: &Supervisor| {
-            let soft = self.board.lock().soft(supervisor, self.host.now());
+            let soft = self.soft_state.lock().soft(supervisor, self.host.now());
             Soft { leader: Some(self.config.name.clone()), ..soft }
         };
         let mut status = SupervisorStatus::with_children(state, supervisor, &mut soft_of);
@@ -128,20 +127,22 @@ pub(super) async fn get(State(node): Shared, Named(name): Named) -> Answer<Super
 async fn freshen(node: &Node, supervisor: &Supervisor, asked: Time) {
     let (name, id) = (supervisor.name(), supervisor.id);
     let mut news = {
-        let mut board = node.board.lock();
-        let watch = board.of(name, id);
-        watch.look.notify_one();
-        watch.news.subscribe()
+        let mut soft_state = node.soft_state.lock();
+        let soft = soft_state.of(name, id);
+        soft.look.notify_one();
+        soft.news.subscribe()
     };
     let is_fresh = |supervisor: &Arc<Supervisor>| {
-        let mut board = node.board.lock();
-        let watch = board.of(name, supervisor.id);
-        let pointed =
-            TableKind::ALL.iter().all(|kind| watch.pointed[*kind as usize] >= supervisor.table.files(*kind).version);
-        let is_seen = supervisor.is_parent() || watch.seen.as_ref().is_some_and(|seen| seen.time >= asked);
-        !watch.troubles.is_empty() || (pointed && is_seen)
+        let mut soft_state = node.soft_state.lock();
+        let soft = soft_state.of(name, supervisor.id);
+        let is_seen = supervisor.is_parent() || soft.seen.as_ref().is_some_and(|seen| seen.time >= asked);
+        !soft.troubles.is_empty() || (soft.is_pointed(supervisor) && is_seen)
     };
-    while !node.consensus.applied().supervisors.get(name).is_none_or(is_fresh) && news.changed().await.is_ok() {}
+    while !node.consensus.applied().supervisors.get(name).is_none_or(is_fresh) {
+        if news.changed().await.is_err() {
+            return;
+        }
+    }
 }
 
 /// Waits for a supervisor that is not active to publish what it holds, and for its table to show that.
@@ -201,13 +202,15 @@ async fn reset(
     match node.decider.submit(&asker, Command::Source(name.clone(), command)).await? {
         (Reply::Reset(reset), _) => Ok(Json(reset)),
         (_, state) => {
-            let supervisor = state.supervisor(&name)?;
-            let (from, to, warning) = (
-                supervisor.source.cursor.clone(),
-                supervisor.source.cursor.clone(),
-                Some("this reset had been done already".into()),
-            );
-            Ok(Json(Reset { dry_run, epoch: supervisor.source.epoch, from, to, gaps: Vec::new(), warning }))
+            let source = &state.supervisor(&name)?.source;
+            Ok(Json(Reset {
+                dry_run,
+                epoch: source.epoch,
+                from: source.cursor.clone(),
+                to: source.cursor.clone(),
+                gaps: Vec::new(),
+                warning: Some("this reset had been done already".into()),
+            }))
         }
     }
 }
