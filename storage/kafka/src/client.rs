@@ -14,7 +14,7 @@ use crate::layout::{self, Layout};
 use crate::locked;
 use crate::login::Login;
 use crate::native::{Channel, Dialer};
-use crate::request::{self, Answer, Bell, Health, Outcome, Pending, Question, cause_of_silence, failure};
+use crate::request::{self, Answer, Health, Outcome, Pending, Question, Wakeup, cause_of_silence, failure};
 
 /// A look-up gives up on a broker that has answered nothing for this long.
 pub(crate) const SILENCE_MAX: Duration = Duration::from_secs(3);
@@ -37,7 +37,7 @@ const IDLE_LINK_KEPT: Duration = Duration::from_secs(300);
 pub(crate) struct Client {
     /// As the user wrote them.
     pub brokers: String,
-    pub bell: Arc<Bell>,
+    pub wakeup: Arc<Wakeup>,
     bootstrap: Vec<String>,
     advertised: Mutex<Vec<String>>,
     links: Mutex<BTreeMap<String, Link>>,
@@ -67,7 +67,7 @@ impl Client {
     pub fn new(connection: &Connection, dialer: Arc<Dialer>, login: Option<Arc<Login>>) -> Self {
         Self {
             brokers: connection.brokers.clone(),
-            bell: Arc::default(),
+            wakeup: Arc::default(),
             bootstrap: bootstrap(connection),
             advertised: Mutex::default(),
             links: Mutex::default(),
@@ -103,7 +103,7 @@ impl Client {
             link.health = self.new_health();
         }
         link.used = Instant::now();
-        let (sent, pending) = request::begin(question, address, link.health.clone(), self.bell.clone());
+        let (sent, pending) = request::begin(question, address, link.health.clone(), self.wakeup.clone());
         link.channel.send(sent, timeout);
         links.insert(address.into(), link);
         pending

@@ -84,19 +84,19 @@ pub(crate) struct Health {
 
 /// Wakes a thread that waits for any of several answers.
 #[derive(Default)]
-pub(crate) struct Bell {
-    rung: Mutex<bool>,
-    ringing: Condvar,
+pub(crate) struct Wakeup {
+    is_set: Mutex<bool>,
+    changed: Condvar,
 }
 
-impl Bell {
-    fn ring(&self) {
-        *locked(&self.rung) = true;
-        self.ringing.notify_all();
+impl Wakeup {
+    fn wake(&self) {
+        *locked(&self.is_set) = true;
+        self.changed.notify_all();
     }
 
     pub fn wait(&self, most: Duration) {
-        let waited = self.ringing.wait_timeout_while(locked(&self.rung), most, |rung| !*rung);
+        let waited = self.changed.wait_timeout_while(locked(&self.is_set), most, |is_set| !*is_set);
         *waited.unwrap_or_else(PoisonError::into_inner).0 = false;
     }
 }
@@ -108,7 +108,7 @@ pub(crate) struct Sent<Q: Question> {
     version: i16,
     at: Instant,
     health: Arc<Mutex<Health>>,
-    bell: Arc<Bell>,
+    wakeup: Arc<Wakeup>,
     outcome: oneshot::Sender<Outcome<Q::Response>>,
 }
 
@@ -123,7 +123,7 @@ pub(crate) fn begin<Q: Question>(
     question: Q,
     address: &str,
     health: Arc<Mutex<Health>>,
-    bell: Arc<Bell>,
+    wakeup: Arc<Wakeup>,
 ) -> (Sent<Q>, Pending<Q::Response>) {
     let (at, (sender, receiver)) = (Instant::now(), oneshot::channel());
     {
@@ -132,7 +132,7 @@ pub(crate) fn begin<Q: Question>(
         health.silent_since.get_or_insert(at);
     }
     let pending = Pending { address: address.into(), health: health.clone(), outcome: receiver };
-    (Sent { question, encoded: Vec::new(), version: 0, at, health, bell, outcome: sender }, pending)
+    (Sent { question, encoded: Vec::new(), version: 0, at, health, wakeup, outcome: sender }, pending)
 }
 
 impl<Q: Question> Sent<Q> {
@@ -173,7 +173,7 @@ impl<Q: Question> Exchange for Sent<Q> {
         }
         // Whoever asked may have stopped waiting.
         self.outcome.send(outcome).ok();
-        self.bell.ring();
+        self.wakeup.wake();
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{Cursor, Fault};
 
 /// A fault is reported once this many fresh attempts in a row have met it. One alone may come from a broker that has
 /// just lost its lead, from the cleaner at work, or from the network.
-const STRIKES: u32 = 3;
+const FAULTS_IN_A_ROW_MIN: u32 = 3;
 
 pub(super) struct Lane {
     /// The reader's, as of the latest poll.
@@ -22,11 +22,11 @@ pub(super) struct Lane {
     /// Why the latest attempt came to nothing.
     pub trouble: Option<String>,
     pub fault: Option<Fault>,
-    strikes: u32,
+    faults_in_a_row: u32,
     /// Since when the reader has been waiting for it.
     pub starved_since: Option<Instant>,
     /// When it last came first in a fetch, which gets it a batch whatever the size.
-    pub led_at: Option<Instant>,
+    pub first_in_fetch_at: Option<Instant>,
     pub not_before: Option<Instant>,
     checks: bool,
 }
@@ -43,7 +43,7 @@ pub(super) struct Attempt {
     pub replica: Option<String>,
     pub connection: Option<i32>,
     /// The request that it waits for.
-    pub flight: Option<u64>,
+    pub request: Option<u64>,
     /// Whether any of its records have been inflated.
     pub is_offered: bool,
     /// A fault lies behind the batches. It counts once they have been read.
@@ -59,7 +59,7 @@ impl Attempt {
             leader: None,
             replica: None,
             connection: None,
-            flight: None,
+            request: None,
             is_offered: false,
             is_blocked: false,
         }
@@ -79,9 +79,9 @@ impl Lane {
             attempt: Attempt::new(cursor, checks),
             trouble: None,
             fault: None,
-            strikes: 0,
+            faults_in_a_row: 0,
             starved_since: None,
-            led_at: None,
+            first_in_fetch_at: None,
             not_before: None,
             checks,
         }
@@ -114,6 +114,11 @@ impl Lane {
         self.is_wanted() && self.attempt.batches.is_empty()
     }
 
+    /// That of the leader which the attempt reads from.
+    pub fn leader_epoch(&self) -> Option<i32> {
+        self.attempt.leader.as_ref()?.epoch
+    }
+
     pub fn held_bytes(&self) -> usize {
         self.attempt.held.iter().map(|(bytes, _)| bytes).sum()
     }
@@ -122,7 +127,7 @@ impl Lane {
     pub fn is_due(&self, now: Instant) -> bool {
         let attempt = &self.attempt;
         attempt.trail.next < self.end
-            && attempt.flight.is_none()
+            && attempt.request.is_none()
             && attempt.held.len() < 2
             && !attempt.is_blocked
             && self.fault.is_none()
@@ -134,7 +139,7 @@ impl Lane {
     }
 
     pub fn succeed(&mut self) {
-        (self.strikes, self.trouble) = (0, None);
+        (self.faults_in_a_row, self.trouble) = (0, None);
     }
 
     pub fn fail(&mut self, trouble: String, backoff: Duration) {
@@ -142,13 +147,13 @@ impl Lane {
         self.start_over();
     }
 
-    pub fn strike(&mut self, fault: Fault, backoff: Duration) {
+    pub fn note_fault(&mut self, fault: Fault, backoff: Duration) {
         if !self.attempt.batches.is_empty() {
             self.attempt.is_blocked = true;
             return;
         }
-        self.strikes += 1;
-        self.fault = Some(fault).filter(|_| self.strikes >= STRIKES);
+        self.faults_in_a_row += 1;
+        self.fault = Some(fault).filter(|_| self.faults_in_a_row >= FAULTS_IN_A_ROW_MIN);
         self.not_before = Some(Instant::now() + backoff);
         self.start_over();
     }

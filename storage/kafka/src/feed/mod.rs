@@ -5,6 +5,7 @@ mod chunk;
 mod fetcher;
 mod lane;
 mod leaders;
+mod piece;
 mod trail;
 
 use std::collections::BTreeMap;
@@ -108,7 +109,7 @@ impl Feed for BrokerFeed {
             let lane = self.lanes.entry(*partition).or_insert_with(|| Lane::new(*cursor, fetcher.checks()));
             lane.track(*cursor, end_of(partition));
         }
-        fetcher.tend(&mut self.lanes);
+        fetcher.advance(&mut self.lanes);
         // The chunk is of use only while the attempt that it came from lasts.
         if let Some(lane) = self.lanes.get(&self.chunk.partition).filter(|lane| !lane.attempt.is_offered) {
             self.chunk.seek(self.chunk.partition, lane.cursor.offset);

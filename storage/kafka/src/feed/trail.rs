@@ -4,17 +4,17 @@
 //! read, and what is stored next. No checksum covers a batch's offset, and a broker passes over a batch whose offset has
 //! fallen, so a batch that does not begin where the last one ended is believed only once both of its neighbours agree.
 
-use std::collections::BTreeSet;
-
 use bytes::Bytes;
 use stoplog_model::Offset;
 
+use super::piece::{Piece, Transactions};
 use crate::batch::{Batch, first_offset};
 use crate::{Cursor, Fault};
 
 /// Asked for beyond a batch, to see how the next one begins.
 const GLIMPSE_BYTES: usize = 64;
 
+/// Each look further back reaches this many times as far as the one before.
 const REACH_GROWTH: Offset = 8;
 
 const NO_EPOCH: i32 = -1;
@@ -28,30 +28,6 @@ pub(super) enum Step {
     Onward,
     /// Ask where the start's leader epoch ends. `differs` if it is known already that the log is another.
     AskEpoch { epoch: i32, differs: bool },
-}
-
-/// A broker's answer to a fetch.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Piece {
-    /// Batches, of which the last may be cut short.
-    pub bytes: Bytes,
-    /// The first offset and the producer of each aborted transaction that reaches into them.
-    pub aborted: Vec<(Offset, i64)>,
-    pub low: Offset,
-    pub stable: Offset,
-    pub high: Offset,
-    /// How much the broker was free to send. None if other partitions came first, and may have left it no room.
-    pub limit: Option<usize>,
-    /// Whether it came so soon that the broker cannot have given up on remote storage.
-    pub is_prompt: bool,
-    pub leader_epoch: Option<i32>,
-}
-
-impl Piece {
-    /// Whether it ends because the segment or the log does.
-    fn is_all(&self) -> bool {
-        self.limit.is_some_and(|limit| self.bytes.len() < limit)
-    }
 }
 
 pub(super) struct Trail {
@@ -136,18 +112,18 @@ impl Trail {
             batch.is_aborted = transactions.aborts(&batch);
             (self.next, self.step, self.room) = (batch.end, Step::Onward, 0);
             (self.is_anchored, self.has_examined) = (true, false);
-            self.pass(&batch, &rest);
+            self.note_last_batch(&batch, &rest);
             accepted.extend([batch]);
         }
         // A broker always sends the first batch whole, if it can.
         if rest.len() == piece.bytes.len() && piece.limit.is_some() && self.next < piece.stable {
-            return self.meet_silence(piece);
+            return self.on_silence(piece);
         }
         Ok(())
     }
 
     /// Takes note of the latest batch that lies wholly below `next`.
-    fn pass(&mut self, batch: &Batch, rest: &[u8]) {
+    fn note_last_batch(&mut self, batch: &Batch, rest: &[u8]) {
         (self.is_at_boundary, self.glimpsed) = (batch.end == self.next, first_offset(rest));
         (self.last_batch_start, self.last_batch_bytes) = (Some(batch.start), batch.bytes);
     }
@@ -165,14 +141,14 @@ impl Trail {
             let batch = match Batch::split(&mut after, from, self.checks) {
                 Ok(Some(batch)) => batch,
                 Ok(None) if from > fetched_from || piece.limit.is_none() || piece.stable <= from => break,
-                // It is damaged, and has been passed on purpose.
+                // The batch before `next` is damaged, but the reader has already moved past it.
                 _ => {
-                    self.go_on_unseen();
+                    self.stop_looking_back();
                     break;
                 }
             };
             if batch.start >= self.next {
-                self.meet_hole_behind(&batch, piece);
+                self.on_hole_behind(&batch, piece);
                 break;
             }
             if batch.end >= self.next && !self.is_the_same(&batch)? {
@@ -188,7 +164,7 @@ impl Trail {
                 continue;
             }
             self.is_anchored |= batch.end < self.next;
-            self.pass(&batch, rest);
+            self.note_last_batch(&batch, rest);
             if self.has_examined && self.glimpsed.is_none() && !piece.is_all() {
                 (self.step, self.room) =
                     (Step::LookBack { from: batch.start.max(piece.low) }, batch.bytes + GLIMPSE_BYTES);
@@ -218,49 +194,49 @@ impl Trail {
     }
 
     /// No batch holds the offset before `next`, and `batch` is the first one after it.
-    fn meet_hole_behind(&mut self, batch: &Batch, piece: &Piece) {
+    fn on_hole_behind(&mut self, batch: &Batch, piece: &Piece) {
         if batch.start > self.next && !self.is_anchored {
             return self.look_further_back(piece.low);
         }
         let glimpsed = self.glimpsed;
-        self.go_on_unseen();
+        self.stop_looking_back();
         self.glimpsed = glimpsed;
     }
 
     /// There is no batch to look back at, so only the broker's list of epochs can tell whether the log is the same.
-    fn go_on_unseen(&mut self) {
+    fn stop_looking_back(&mut self) {
         let epoch = self.unverified.take().and_then(|start| start.leader_epoch);
         self.step = epoch.map_or(Step::Onward, |epoch| Step::AskEpoch { epoch, differs: false });
         (self.glimpsed, self.is_anchored, self.has_examined) = (None, true, true);
     }
 
     /// The broker does not have the offset that was fetched.
-    pub fn meet_out_of_range(&mut self) -> Result<(), Fault> {
-        self.meet_refusal(Fault::Missing)
+    pub fn on_out_of_range(&mut self) -> Result<(), Fault> {
+        self.on_refusal(Fault::Missing)
     }
 
     /// The broker itself finds the batch damaged.
-    pub fn meet_unreadable(&mut self) -> Result<(), Fault> {
-        self.meet_refusal(Fault::Corrupt { cause: "the broker cannot read the batch".into() })
+    pub fn on_unreadable(&mut self) -> Result<(), Fault> {
+        self.on_refusal(Fault::Corrupt { cause: "the broker cannot read the batch".into() })
     }
 
     /// The broker fails without saying why, as it does on some damage and for other reasons too. True if looking back
     /// may show which it is.
-    pub fn meet_failure(&mut self) -> bool {
+    pub fn on_failure(&mut self) -> bool {
         self.examine(0) && self.is_looking_back()
     }
 
-    /// What lies before `next` is not needed.
-    fn meet_refusal(&mut self, fault: Fault) -> Result<(), Fault> {
+    /// A refusal of a look back is no fault, since the records before `next` are not needed.
+    fn on_refusal(&mut self, fault: Fault) -> Result<(), Fault> {
         if !self.is_looking_back() {
             return Err(fault);
         }
-        self.go_on_unseen();
+        self.stop_looking_back();
         Ok(())
     }
 
     /// `end` is where the epoch that was asked about ends, if the broker knows. `current` is the leader's own epoch.
-    pub fn meet_epoch_end(&mut self, end: Option<Offset>, current: Option<i32>) -> Result<(), Fault> {
+    pub fn on_epoch_end(&mut self, end: Option<Offset>, current: Option<i32>) -> Result<(), Fault> {
         let Step::AskEpoch { epoch, differs } = self.step else { return Ok(()) };
         let diverged_at = end.filter(|end| *end < self.next);
         if differs || diverged_at.is_some() || current.is_some_and(|current| current < epoch) {
@@ -295,7 +271,7 @@ impl Trail {
     }
 
     /// The log goes on, but the broker sent no whole batch. It does so when a batch's length reaches beyond its segment.
-    fn meet_silence(&mut self, piece: &Piece) -> Result<(), Fault> {
+    fn on_silence(&mut self, piece: &Piece) -> Result<(), Fault> {
         // Compaction may have emptied the offsets before an open transaction, but never takes a log's last batch.
         let must_be_there = self.glimpsed.is_some() || piece.stable == piece.high;
         if !self.examine(piece.low) && piece.is_prompt && must_be_there {
@@ -351,32 +327,5 @@ impl Trail {
             ));
         }
         Ok(Verdict::Accept)
-    }
-}
-
-/// Tells which batches of a piece belong to aborted transactions.
-struct Transactions {
-    /// Those that have not begun yet, the earliest last.
-    ahead: Vec<(Offset, i64)>,
-    aborting: BTreeSet<i64>,
-}
-
-impl Transactions {
-    fn new(aborted: &[(Offset, i64)]) -> Self {
-        let mut ahead = aborted.to_vec();
-        ahead.sort_unstable_by(|one, other| other.cmp(one));
-        Self { ahead, aborting: BTreeSet::new() }
-    }
-
-    /// It must see every batch, in order.
-    fn aborts(&mut self, batch: &Batch) -> bool {
-        while let Some((_, producer)) = self.ahead.pop_if(|(first, _)| *first < batch.end) {
-            self.aborting.insert(producer);
-        }
-        let is_aborted = batch.is_transactional() && self.aborting.contains(&batch.producer);
-        if is_aborted && batch.is_abort_marker() {
-            self.aborting.remove(&batch.producer);
-        }
-        is_aborted
     }
 }
