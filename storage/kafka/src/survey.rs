@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 
 use futures::future::{join_all, join3};
-use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
-use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse, MetadataRequest};
+use kafka_protocol::messages::{ListOffsetsResponse, MetadataRequest};
 use stoplog_model::observation::Watermarks;
 use stoplog_model::{Offset, Partition};
 
 use crate::Snapshot;
 use crate::client::Client;
 use crate::layout::{addresses, topic_id};
-use crate::request::{CONSUMER, Outcome, READ_COMMITTED, READ_UNCOMMITTED, topic_name};
-use crate::watermarks::{EARLIEST, LATEST};
+use crate::request::{Outcome, READ_COMMITTED, READ_UNCOMMITTED, topic_name};
+use crate::watermarks::{EARLIEST, LATEST, request_for_topics};
 
 /// The partitions that one broker leads, by topic.
 type Led<'a> = BTreeMap<&'a str, Vec<Partition>>;
@@ -56,7 +55,8 @@ pub(crate) async fn look_at_all(client: &Client, topics: &[String]) -> Result<BT
     let brokers = addresses(&metadata);
     let asked = by_leader.iter().filter_map(|(leader, led)| {
         let address = brokers.get(leader)?;
-        let ask = |time, isolation| client.ask(address, list_offsets(led, time, isolation));
+        let partitions = || led.iter().map(|(topic, partitions)| (*topic, partitions.as_slice()));
+        let ask = |time, isolation| client.ask(address, request_for_topics(partitions(), time, isolation));
         Some(join3(ask(EARLIEST, READ_COMMITTED), ask(LATEST, READ_UNCOMMITTED), ask(LATEST, READ_COMMITTED)))
     });
     let answers = join_all(asked.collect::<Vec<_>>()).await;
@@ -74,18 +74,6 @@ pub(crate) async fn look_at_all(client: &Client, topics: &[String]) -> Result<BT
         Some((name.to_owned(), Snapshot { topic_id: topic_id(topic), partitions, ..Snapshot::default() }))
     };
     Ok(described().filter_map(snapshot).collect())
-}
-
-fn list_offsets(led: &Led, time: i64, isolation: i8) -> ListOffsetsRequest {
-    let partition =
-        |partition: &Partition| ListOffsetsPartition::default().with_partition_index(*partition).with_timestamp(time);
-    let topics = led.iter().map(|(name, partitions)| {
-        ListOffsetsTopic::default()
-            .with_name(topic_name(name))
-            .with_partitions(partitions.iter().map(partition).collect())
-    });
-    let request = ListOffsetsRequest::default().with_replica_id(CONSUMER.into());
-    request.with_isolation_level(isolation).with_topics(topics.collect())
 }
 
 /// The offsets that the brokers gave, without the partitions that they did not answer for.

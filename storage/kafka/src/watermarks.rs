@@ -24,14 +24,22 @@ pub(crate) const LATEST: i64 = -1;
 const SETTLE: Duration = Duration::from_millis(100);
 
 pub(crate) fn request(topic: &str, partitions: &[Partition], time: i64, isolation: i8) -> ListOffsetsRequest {
+    request_for_topics([(topic, partitions)], time, isolation)
+}
+
+pub(crate) fn request_for_topics<'a>(
+    topics: impl IntoIterator<Item = (&'a str, &'a [Partition])>,
+    time: i64,
+    isolation: i8,
+) -> ListOffsetsRequest {
     let ask =
         |partition: &Partition| ListOffsetsPartition::default().with_partition_index(*partition).with_timestamp(time);
-    let topic =
-        ListOffsetsTopic::default().with_name(topic_name(topic)).with_partitions(partitions.iter().map(ask).collect());
-    ListOffsetsRequest::default()
-        .with_replica_id(CONSUMER.into())
-        .with_isolation_level(isolation)
-        .with_topics(vec![topic])
+    let mut asked = Vec::new();
+    for (name, partitions) in topics {
+        let partitions = partitions.iter().map(ask).collect();
+        asked.push(ListOffsetsTopic::default().with_name(topic_name(name)).with_partitions(partitions));
+    }
+    ListOffsetsRequest::default().with_replica_id(CONSUMER.into()).with_isolation_level(isolation).with_topics(asked)
 }
 
 /// One broker's answer.
