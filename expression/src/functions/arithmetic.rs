@@ -89,31 +89,39 @@ fn on_pairs<T: ArrowNativeType>(call: &Call, operate: impl Fn(T, T) -> Result<Op
     call.map_or_null(|row| operate(left(row), right(row)))
 }
 
+/// Applies an operator to two integers of one type, and gives None on overflow. No trait has these methods.
+macro_rules! checked {
+    ($operator:expr, $left:expr, $right:expr) => {
+        match $operator {
+            Operator::Add => $left.checked_add($right),
+            Operator::Subtract => $left.checked_sub($right),
+            Operator::Multiply => $left.checked_mul($right),
+            Operator::Divide | Operator::Quotient => $left.checked_div($right),
+            Operator::Remainder => $left.checked_rem($right),
+        }
+    };
+}
+
 /// An exact division by zero is null.
 impl Operator {
     #[inline]
+    fn divides(self) -> bool {
+        matches!(self, Self::Divide | Self::Quotient | Self::Remainder)
+    }
+
+    #[inline]
     fn on_longs(self, left: i64, right: i64) -> Result<Option<i64>, Problem> {
-        let result = match self {
-            Self::Add => left.checked_add(right),
-            Self::Subtract => left.checked_sub(right),
-            Self::Multiply => left.checked_mul(right),
-            _ if right == 0 => return Ok(None),
-            Self::Divide | Self::Quotient => left.checked_div(right),
-            Self::Remainder => left.checked_rem(right),
-        };
-        result.ok_or(OVERFLOW).map(Some)
+        if self.divides() && right == 0 {
+            return Ok(None);
+        }
+        checked!(self, left, right).ok_or(OVERFLOW).map(Some)
     }
 
     fn on_digits(self, left: i128, right: i128) -> Result<Option<i128>, Problem> {
-        let result = match self {
-            Self::Add => left.checked_add(right),
-            Self::Subtract => left.checked_sub(right),
-            Self::Multiply => left.checked_mul(right),
-            _ if right == 0 => return Ok(None),
-            Self::Divide | Self::Quotient => left.checked_div(right),
-            Self::Remainder => left.checked_rem(right),
-        };
-        result.and_then(within_digits).ok_or(OVERFLOW).map(Some)
+        if self.divides() && right == 0 {
+            return Ok(None);
+        }
+        checked!(self, left, right).and_then(within_digits).ok_or(OVERFLOW).map(Some)
     }
 
     #[inline]

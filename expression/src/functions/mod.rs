@@ -119,6 +119,7 @@ impl Arguments<'_> {
         (index < self.nodes.len()).then(|| self.take_quoted(index, what)).transpose()
     }
 
+    /// Builds the node that runs `kernel` on these arguments, and whose values have the type `ty`.
     fn give(self, ty: Type, kernel: impl Fn(&Call) -> Computed + Send + Sync + 'static) -> Result<Node, Error> {
         Ok(Node::call(self.place, ty, self.nodes, kernel))
     }
