@@ -7,7 +7,7 @@ use stoplog_model::state::Supervisor;
 use stoplog_model::{Content, CountedSpan, Offset, Seq, Span};
 
 use super::Audit;
-use super::ledger::{LaneId, Ledger, Run, rows_in};
+use super::ledger::{LaneId, Ledger, rows_in};
 
 /// Where a ledger's records are in no file, for a cause that an event has recorded.
 #[derive(Default)]
@@ -97,15 +97,13 @@ impl Ledger {
         let (first, last) = lane.find(span.start).zip(lane.find(span.end - 1)).ok_or_else(unpublished)?;
         let touched = lane.runs.get(first..=last).filter(|runs| !runs.is_empty()).ok_or_else(unpublished)?;
         let mut joined = touched[0];
-        for Run { counted, events, reading } in &touched[1..] {
-            if counted.start != joined.counted.end {
+        for next in &touched[1..] {
+            if next.counted.start != joined.counted.end {
                 return Err(unpublished());
             }
-            joined.counted.end = counted.end;
-            joined.counted.add_counts(*counted);
-            joined.events = (joined.events.0.min(events.0), joined.events.1.max(events.1));
-            if *reading != joined.reading {
-                self.readings.add_candidate(*reading);
+            joined.extend_over(next);
+            if next.reading != joined.reading {
+                self.readings.add_candidate(next.reading);
             }
         }
         joined.counted = recounted(joined.counted, *was, *now);
