@@ -10,7 +10,7 @@ use stoplog_model::schema::Schema;
 use stoplog_model::{Offset, Span};
 
 use super::Audit;
-use super::files::{bits, coordinates};
+use super::holdings::{bits, coordinates};
 use super::ledger::LaneId;
 use crate::erased::erased_places;
 use crate::{Fault, Log, TableFiles};

@@ -17,7 +17,8 @@ use stoplog_warehouse::TableFile;
 use tempfile::TempDir;
 
 use super::fan_in::topic_runs;
-use super::files::{Holdings, Tallies, coordinates};
+use super::files::Tallies;
+use super::holdings::{Holdings, coordinates};
 use super::ledger::{LaneId, Ledger};
 use crate::table_files::OutsideFiles;
 use crate::{Fault, SegmentCopies, TableFiles};

@@ -8,8 +8,8 @@ use stoplog_model::segment::{Segment, TableKind};
 use stoplog_model::spec::Spec;
 use stoplog_model::{Content, CountedSpan, Hash, Offset, Span, TaskId, Time};
 
-use super::files::Holdings;
 use super::fingerprint;
+use super::holdings::Holdings;
 use super::ledger::Ledger;
 
 fn spec(columns: &str) -> Spec {

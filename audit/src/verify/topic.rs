@@ -11,8 +11,8 @@ use stoplog_model::wording::{count, counted};
 use stoplog_model::{Epoch, Offset, Offsets, Span};
 
 use super::Checks;
-use super::files::{Held, Holdings, bits};
 use super::fingerprint::{self, Prints};
+use super::holdings::{Held, Holdings, bits};
 use super::ledger::{LaneId, Ledger, Run};
 use super::rereading::Rereader;
 use crate::scan::{self, Scan, Step};
