@@ -85,10 +85,7 @@ async fn search_file(
     copies: &SegmentCopies,
     files: &TableFiles,
 ) -> Result<(Search, Found), Refusal> {
-    let hidden = match table.deletes_of(&segment.path).map(|deletes| files.find(&deletes.path)) {
-        Some((store, path)) => copies.positions(&store, &path).await?,
-        None => <_>::default(),
-    };
+    let hidden = files.deleted_positions(copies, table.deletes_of(&segment.path)).await?;
     let (path, columns) = (segment.path.clone(), Arc::new(search.columns(&segment.path)));
     let add = move |(search, found, failure): &mut (Search, Found, Option<anyhow::Error>), batch: &RecordBatch| {
         if failure.is_none() {

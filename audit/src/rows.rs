@@ -12,7 +12,7 @@ use stoplog_model::state::{StoredSegment, Supervisor};
 use stoplog_model::{Offset, Refusal, Time};
 
 use crate::segments::{Columns, SegmentCopies};
-use crate::{Succession, TableFiles, cell};
+use crate::{TableFiles, cell};
 
 /// Once there are enough rows, at most this many more files are read in search of newer ones.
 const MORE_FILES_MAX: usize = 16;
@@ -48,8 +48,7 @@ pub async fn newest_rows(
             more_files += 1;
         }
         bytes_read += stored.segment.bytes;
-        let deleted =
-            Succession { supervisor, files, copies }.positions(table.deletes_of(&stored.segment.path)).await?;
+        let deleted = files.deleted_positions(copies, table.deletes_of(&stored.segment.path)).await?;
         let add = move |(newest, first): &mut (Newest, u32), batch: &RecordBatch| {
             let live = (0..batch.num_rows()).filter(|row| !deleted.contains(*first + *row as u32));
             newest.add(batch, live.collect())?;

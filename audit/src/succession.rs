@@ -2,12 +2,12 @@
 //!
 //! The table has no index outside its resolver, so this reads the keys of all of its files.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
-use roaring::RoaringBitmap;
 use stoplog_model::Refusal;
 use stoplog_model::api::{Explanation, Fate, RecordPlace};
 use stoplog_model::schema::{Schema, TOPIC_COLUMN};
@@ -87,9 +87,10 @@ impl Succession<'_> {
     async fn live_row(&self, sought: &Sought) -> Result<Option<(Holder, String)>, Refusal> {
         let table = &self.supervisor.table;
         let mut newest_first: Vec<_> = table.rows.segments.values().collect();
-        newest_first.sort_by_key(|stored| !stored.seq);
+        newest_first.sort_by_key(|stored| Reverse(stored.seq));
         for segment in newest_first.into_iter().map(|stored| &stored.segment) {
-            let (deleted, sought) = (self.positions(table.deletes_of(&segment.path)).await?, sought.clone());
+            let deleted = self.files.deleted_positions(self.copies, table.deletes_of(&segment.path)).await?;
+            let sought = sought.clone();
             let columns = sought.versions.columns();
             let search = move |(holder, first): &mut (Option<Holder>, u32), batch: &RecordBatch| {
                 let live = rows_at(batch, *first, |row| !deleted.contains(row)).map_err(|error| error.to_string())?;
@@ -113,12 +114,6 @@ impl Succession<'_> {
             holder = self.fold(&stored.segment, columns, holder, search).await?;
         }
         Ok(holder)
-    }
-
-    pub(crate) async fn positions(&self, deletes: Option<&Segment>) -> Result<RoaringBitmap, Refusal> {
-        let Some(deletes) = deletes else { return Ok(RoaringBitmap::new()) };
-        let (store, path) = self.files.find(&deletes.path);
-        self.copies.positions(&store, &path).await
     }
 
     async fn fold<T: Send + 'static>(

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use roaring::RoaringTreemap;
+use roaring::{RoaringBitmap, RoaringTreemap};
 use stoplog_catalog::{Catalogs, Metadata};
 use stoplog_model::schema::Schema;
-use stoplog_model::segment::{FileKind, TableKind, Writer};
+use stoplog_model::segment::{FileKind, Segment, TableKind, Writer};
 use stoplog_model::state::{Home, Supervisor};
 use stoplog_model::{Refusal, Seq};
 use stoplog_warehouse::{TableFile, TableStore, Warehouse};
@@ -59,6 +59,17 @@ impl TableFiles {
     pub(crate) fn location(&self, path: &str) -> String {
         let (store, path) = self.find(path);
         store.location(&path)
+    }
+
+    /// The rows that one of Stoplog's own files of position deletes names, or none without such a file.
+    pub(crate) async fn deleted_positions(
+        &self,
+        copies: &SegmentCopies,
+        deletes: Option<&Segment>,
+    ) -> Result<RoaringBitmap, Refusal> {
+        let Some(deletes) = deletes else { return Ok(RoaringBitmap::new()) };
+        let (store, path) = self.find(&deletes.path);
+        copies.positions(&store, &path).await
     }
 
     pub(crate) fn outside_table(&self, kind: TableKind) -> Option<&OutsideFiles> {

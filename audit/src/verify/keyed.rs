@@ -13,7 +13,7 @@ use stoplog_model::message::Message;
 use stoplog_model::segment::TableKind;
 use stoplog_model::state::Supervisor;
 use stoplog_model::wording::counted;
-use stoplog_model::{Epoch, Offsets, Partition};
+use stoplog_model::{Epoch, Partition};
 use stoplog_resolve::{KeyHash, Version, Versions, deleted_flags, unavailable_columns};
 use stoplog_warehouse::rows_at;
 
@@ -22,7 +22,7 @@ use super::fan_in::Feeder;
 use super::fingerprint::{self, Fingerprint};
 use super::ledger::Ledger;
 use super::rereading::Rereader;
-use super::topic::still_in_kafka;
+use super::topic::{bounds_in_epoch, still_in_kafka};
 use crate::scan::{self, Scan, Step};
 use crate::{Fault, Progress};
 
@@ -89,9 +89,7 @@ impl<'a> Recomputation<'a> {
         let mut meter = (self.progress.meter)("reading Kafka", Some(spans.values().map(|span| span.len()).sum()));
         let mut rereader = Rereader::new(&ledger.readings, self.checks);
         for epoch in ledger.topic_ids.keys() {
-            let spans = spans.iter().filter(|((of, _), span)| of == epoch && !span.is_empty());
-            let (start, ends): (Offsets, Offsets) =
-                spans.map(|((_, p), span)| ((*p, span.start), (*p, span.end))).unzip();
+            let (start, ends) = bounds_in_epoch(&spans, *epoch);
             if start.is_empty() {
                 continue;
             }
@@ -182,10 +180,10 @@ impl<'a> Recomputation<'a> {
                 Some(_) => bail!(fault("the table has an earlier row")),
             }
         }
-        let strangers = self.live.rows.len() as u64;
+        let unmatched = self.live.rows.len() as u64;
         ensure!(
-            strangers == 0 || !self.is_whole,
-            Fault(format!("{} a key that Kafka never had", rows_have(strangers)))
+            unmatched == 0 || !self.is_whole,
+            Fault(format!("{} a key that Kafka never had", rows_have(unmatched)))
         );
         let found = format!(
             "{} found equal to the last record of its key, and {} deleted",
@@ -194,7 +192,7 @@ impl<'a> Recomputation<'a> {
         );
         let others = [
             (partly_equal, "from the last record of its key, with values that it left out and that were not compared"),
-            (later + strangers, "from a record that Kafka no longer has as the last of its key, and not compared"),
+            (later + unmatched, "from a record that Kafka no longer has as the last of its key, and not compared"),
         ];
         let others =
             others.iter().filter(|(rows, _)| *rows > 0).map(|(rows, fate)| format!("{} {fate}", counted(*rows, "row")));

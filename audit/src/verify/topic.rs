@@ -54,8 +54,10 @@ pub(super) fn still_in_kafka(ledger: &Ledger, seen: &Snapshot) -> Result<BTreeMa
     for (id @ (epoch, partition), lane) in &ledger.lanes {
         let topic_id = &ledger.topic_ids[epoch];
         // Without topic ids, an earlier epoch may have read an earlier topic.
-        let unknown = topic_id.is_empty() || seen.topic_id.is_empty();
-        if if unknown { ledger.topic_ids.contains_key(&(epoch + 1)) } else { *topic_id != seen.topic_id } {
+        let lacks_ids = topic_id.is_empty() || seen.topic_id.is_empty();
+        let may_be_another_topic =
+            if lacks_ids { ledger.topic_ids.contains_key(&(epoch + 1)) } else { *topic_id != seen.topic_id };
+        if may_be_another_topic {
             continue;
         }
         let (marks, Span { start, end }) = (seen.partitions.get(partition).copied().unwrap_or_default(), lane.extent());
@@ -68,6 +70,12 @@ pub(super) fn still_in_kafka(ledger: &Ledger, seen: &Snapshot) -> Result<BTreeMa
         spans.insert(*id, Span { start: marks.low.clamp(start, end), end });
     }
     Ok(spans)
+}
+
+/// Where to start and end reading each partition that has offsets in `epoch`.
+pub(super) fn bounds_in_epoch(spans: &BTreeMap<LaneId, Span>, epoch: Epoch) -> (Offsets, Offsets) {
+    let wanted = spans.iter().filter(|((of, _), span)| *of == epoch && !span.is_empty());
+    wanted.map(|((_, partition), span)| ((*partition, span.start), (*partition, span.end))).unzip()
 }
 
 impl<'a> Comparison<'a> {
@@ -98,7 +106,7 @@ impl<'a> Comparison<'a> {
         for epoch in self.ledger.topic_ids.keys() {
             self.read_epoch(*epoch, &mut meter).await?;
         }
-        // Where the broker will not say, the topic gets the benefit of the doubt.
+        // If the broker does not say, the topic may be compacted.
         let compacts = self.kafka.compacts(&self.topic).await.unwrap_or(true);
         let (mut expired, mut compacted) = (0, 0);
         for (id @ (epoch, partition), Held { rows, dead_letters, .. }) in std::mem::take(&mut self.unmatched.0).iter() {
@@ -134,8 +142,7 @@ impl<'a> Comparison<'a> {
     }
 
     async fn read_epoch(&mut self, epoch: Epoch, meter: &mut Meter) -> Result<()> {
-        let spans = self.spans.iter().filter(|((of, _), span)| *of == epoch && !span.is_empty());
-        let (start, ends): (Offsets, Offsets) = spans.map(|((_, p), span)| ((*p, span.start), (*p, span.end))).unzip();
+        let (start, ends) = bounds_in_epoch(&self.spans, epoch);
         if start.is_empty() {
             return Ok(());
         }
