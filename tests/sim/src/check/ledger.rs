@@ -125,7 +125,7 @@ impl Ledger {
         self.past.push((record.seq, self.now.clone()));
     }
 
-    /// From here on those offsets are no more in that epoch than those of a gap are.
+    /// A later epoch must have read each of the offsets. In their own epoch they then count as a gap.
     fn remove_doubles(&mut self, Recount { lane, was, .. }: &Recount) {
         let current = (self.start.clone(), self.now.cursor.clone());
         let later: Vec<_> = self.epochs.iter().chain([&current]).skip(lane.epoch as usize + 1).collect();
@@ -196,6 +196,10 @@ impl Ledger {
             .then(|| format!("the cursor is {cursor:?} of {high:?}, and {owed:?} is owed"))
     }
 
+    fn is_in_gap(&self, epoch: Epoch, partition: Partition, offset: Offset) -> bool {
+        self.gaps.iter().any(|gap| (gap.0, gap.1) == (epoch, partition) && gap.2.contains(&offset))
+    }
+
     /// Each record that an epoch went over, outside its gaps, is in one of the two tables once.
     pub fn check_tables(&self) {
         if self.is_parent {
@@ -208,10 +212,7 @@ impl Ledger {
                 for (offset, entry) in topic.log(partition).records(*start..cursor[&partition]) {
                     let row = |id| Row { epoch, partition, offset, id };
                     match entry.content {
-                        _ if self
-                            .gaps
-                            .iter()
-                            .any(|gap| (gap.0, gap.1) == (epoch, partition) && gap.2.contains(&offset)) => {}
+                        _ if self.is_in_gap(epoch, partition, offset) => {}
                         Content::Row(id) if self.has_filter && is_filtered(id) => {}
                         Content::Row(id) => drop(rows.insert(row(Some(id)))),
                         Content::Garbage => drop(dead_letters.insert(row(None))),

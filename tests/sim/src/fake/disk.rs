@@ -12,10 +12,10 @@ use crate::world::{Alone, chance, count, draw, rest, strikes, world};
 type Values = BTreeMap<Vec<u8>, Vec<u8>>;
 
 #[derive(Default)]
-pub struct Drive(Alone<Platters>);
+pub struct Drive(Alone<Contents>);
 
 #[derive(Default)]
-struct Platters {
+struct Contents {
     visible: Values,
     durable: Values,
     unsynced: VecDeque<Vec<Write>>,
@@ -32,7 +32,7 @@ fn apply(values: &mut Values, batch: Vec<Write>) {
     }
 }
 
-impl Platters {
+impl Contents {
     fn persist(&mut self, batches: usize) {
         self.unsynced.drain(..batches).for_each(|batch| apply(&mut self.durable, batch));
         self.synced += batches;
@@ -42,15 +42,15 @@ impl Platters {
 impl Drive {
     /// Keeps some of the unsynced writes, oldest first, and loses the rest.
     pub fn lose_power(&self) {
-        let mut platters = self.0.get();
-        let kept = if chance(0.5) { 0 } else { draw(0..platters.unsynced.len() as u64 + 1) };
-        platters.persist(kept as usize);
-        platters.unsynced.drain(..).for_each(|_| count("unsynced write lost"));
-        platters.visible = platters.durable.clone();
+        let mut contents = self.0.get();
+        let kept = if chance(0.5) { 0 } else { draw(0..contents.unsynced.len() as u64 + 1) };
+        contents.persist(kept as usize);
+        contents.unsynced.drain(..).for_each(|_| count("unsynced write lost"));
+        contents.visible = contents.durable.clone();
     }
 
     pub fn wipe(&self) {
-        *self.0.get() = Platters::default();
+        *self.0.get() = Contents::default();
     }
 }
 
@@ -82,21 +82,21 @@ impl Disk for Drive {
                 world().history.get().applied(value);
             }
         }
-        let mut platters = self.0.get();
-        platters.unsynced.push_back(batch.clone());
-        apply(&mut platters.visible, batch);
+        let mut contents = self.0.get();
+        contents.unsynced.push_back(batch.clone());
+        apply(&mut contents.visible, batch);
         Ok(())
     }
 
     async fn sync(&self) -> io::Result<()> {
         let written = {
-            let platters = self.0.get();
-            platters.synced + platters.unsynced.len()
+            let contents = self.0.get();
+            contents.synced + contents.unsynced.len()
         };
         rest(if strikes("slow sync", world().profile.slow_syncs) { 20..300 } else { 0..3 }).await;
-        let mut platters = self.0.get();
-        let batches = written.saturating_sub(platters.synced);
-        platters.persist(batches);
+        let mut contents = self.0.get();
+        let batches = written.saturating_sub(contents.synced);
+        contents.persist(batches);
         Ok(())
     }
 }
