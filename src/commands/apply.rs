@@ -1,15 +1,14 @@
 //! `stoplog apply`: creates and updates supervisors from spec files.
 
-use std::io::{IsTerminal, stderr, stdin};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use stoplog_client::{Call, Error};
-use stoplog_model::Code;
+use stoplog_client::Call;
 use stoplog_model::api::{Applied, Change, SupervisorStatus};
 use stoplog_model::spec::Spec;
 
 use crate::commands::api::Api;
+use crate::input::confirmation;
 use crate::input::spec_file::{self, STDIN, place};
 use crate::input::spec_tree::{self, Specs};
 use crate::output::failure::advised;
@@ -141,7 +140,7 @@ impl Args {
 
     /// A script gets the warnings and goes on.
     fn would_ask(&self) -> bool {
-        !self.yes && !self.dry_run && self.path != Path::new(STDIN) && stdin().is_terminal() && stderr().is_terminal()
+        !self.yes && !self.dry_run && self.path != Path::new(STDIN) && confirmation::can_ask()
     }
 
     /// Fails if the warnings of these dry runs are not accepted.
@@ -152,19 +151,19 @@ impl Args {
         if warnings.is_empty() {
             return Ok(());
         }
-        let refused =
-            |why: String| Err(Error::from(Code::NeedsConfirmation.because(format!("nothing was applied{why}"))).into());
         if self.strict {
-            return refused(format!(", because of --strict: {}", warnings.join("; ")));
+            let message = format!("nothing was applied, because of --strict: {}", warnings.join("; "));
+            return Err(confirmation::refusal(&message));
         }
         if !self.would_ask() {
             return Ok(());
         }
         warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
-        note("Apply all the same? [y/N]");
-        let mut answer = String::new();
-        stdin().read_line(&mut answer)?;
-        if ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) { Ok(()) } else { refused(String::new()) }
+        if confirmation::ask("Apply all the same?")? {
+            Ok(())
+        } else {
+            Err(confirmation::refusal("nothing was applied"))
+        }
     }
 }
 

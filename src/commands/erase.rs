@@ -1,19 +1,19 @@
 //! `stoplog erase`: removes rows for good. A discard of dead letters is confirmed and followed in the same way.
 
-use std::io::{IsTerminal, stderr, stdin};
 use std::time::Duration;
 
-use anyhow::{Error, Result};
+use anyhow::Result;
 use stoplog_client::Call;
+use stoplog_model::Seq;
 use stoplog_model::api::{EraseRequest, EraseStatus, SupervisorStatus};
 use stoplog_model::erase::EraseState;
-use stoplog_model::{Code, Seq};
 
 use crate::commands::api::Api;
 use crate::commands::topics::Named;
 use crate::commands::wait::{Outlook, Watch};
+use crate::input::confirmation;
 use crate::output::failure::advised;
-use crate::output::{self, Page, count, counted, note, or_dash};
+use crate::output::{self, Page, count, counted, or_dash};
 
 /// A dry run reads the table's files.
 pub const COUNTING_TIMEOUT: Duration = Duration::from_secs(60 * 60);
@@ -80,7 +80,7 @@ impl Removal<'_> {
         if self.dry_run {
             return api.show(trial, |status| describe(self.named, &status)).await;
         }
-        let asks = !self.yes && stdin().is_terminal() && stderr().is_terminal();
+        let asks = !self.yes && confirmation::can_ask();
         if asks {
             confirm(self.named, &api.ask(trial).await?)?;
         }
@@ -119,13 +119,8 @@ impl Removal<'_> {
 }
 
 fn confirm(named: &Named, trial: &EraseStatus) -> Result<()> {
-    note(format!("{named}: {} would go for good. Remove them? [y/N]", removed(trial)));
-    let mut answer = String::new();
-    stdin().read_line(&mut answer)?;
-    match answer.trim().to_lowercase().as_str() {
-        "y" | "yes" => Ok(()),
-        _ => Err(Error::from(stoplog_client::Error::from(Code::NeedsConfirmation.because("nothing was removed")))),
-    }
+    let question = format!("{named}: {} would go for good. Remove them?", removed(trial));
+    if confirmation::ask(&question)? { Ok(()) } else { Err(confirmation::refusal("nothing was removed")) }
 }
 
 fn removed(status: &EraseStatus) -> String {

@@ -1,18 +1,17 @@
 //! `stoplog supervisor delete --purge`: removing a supervisor with its tables' files.
 
-use std::io::{IsTerminal, stderr, stdin};
 use std::time::Duration;
 
 use anyhow::Result;
-use stoplog_client::{Call, Error};
-use stoplog_model::Code;
+use stoplog_client::Call;
 use stoplog_model::api::SupervisorStatus;
 use tokio::time::{Instant, sleep};
 
 use crate::commands::api::Api;
 use crate::commands::topics::Named;
+use crate::input::confirmation;
 use crate::output::failure::advised;
-use crate::output::{Page, counted, note};
+use crate::output::{Page, counted};
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
 
@@ -22,7 +21,7 @@ const PROBLEM_PATIENCE: Duration = Duration::from_secs(10);
 /// Returns once the files are gone. Without `yes` it asks first, at a terminal.
 pub async fn run(api: &Api, named: &Named, mut id: Option<u64>, yes: bool) -> Result<()> {
     let purge = |id: Option<u64>| named.delete().query("purge", Some(true)).query("id", id);
-    if !yes && stdin().is_terminal() && stderr().is_terminal() {
+    if !yes && confirmation::can_ask() {
         let status: SupervisorStatus = api.ask(purge(id).query("dry_run", Some(true))).await?;
         confirm(&status)?;
         id = Some(status.id);
@@ -50,13 +49,8 @@ fn confirm(status: &SupervisorStatus) -> Result<()> {
         ),
         None => format!("at {} and {}", table.location, table.dead_letters_location),
     };
-    note(format!("This removes {} for good, with {}, {place}. Purge it? [y/N]", status.name, holdings(status)));
-    let mut answer = String::new();
-    stdin().read_line(&mut answer)?;
-    if ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
-        return Ok(());
-    }
-    Err(Error::from(Code::NeedsConfirmation.because("nothing was deleted")).into())
+    let question = format!("This removes {} for good, with {}, {place}. Purge it?", status.name, holdings(status));
+    if confirmation::ask(&question)? { Ok(()) } else { Err(confirmation::refusal("nothing was deleted")) }
 }
 
 async fn await_removal(api: &Api, name: &str) -> Result<()> {

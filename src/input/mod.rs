@@ -1,5 +1,6 @@
-//! The files that commands read, as people write or save them.
+//! What commands read: files, as people write or save them, and answers at the terminal.
 
+pub mod confirmation;
 pub mod event_log;
 pub mod lines;
 pub mod spec_file;
