@@ -1,19 +1,23 @@
 //! `stoplog verify`: checks the log against itself, the files against the log, and the rows against Kafka.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use stoplog_audit::Fault;
 use stoplog_audit::verify::{Checks, Verified, verify};
+use stoplog_catalog::{Catalogs, Parts};
 use stoplog_client::Call;
 use stoplog_model::Head;
 use stoplog_model::api::Verification;
 
 use super::api::Api;
-use crate::input::{event_log, spec_file};
+use crate::input::event_log;
+use crate::input::node_config::NodeConfig;
 use crate::output::progress::ON_STANDARD_ERROR;
 use crate::output::{self, Page, note};
+use crate::process::host::System;
 
 /// Check that the log is unaltered, and that every offset is accounted for exactly once
 ///
@@ -74,6 +78,7 @@ struct Report {
 impl Args {
     pub async fn run(self, api: &Api) -> Result<()> {
         let log = event_log::open(self.from.as_deref(), api)?;
+        let NodeConfig { connections, catalogs, hash_key } = NodeConfig::read(self.config.as_deref())?;
         let checks = Checks {
             supervisor: self.name,
             topic: self.topic,
@@ -81,9 +86,9 @@ impl Args {
             files: !self.log_only,
             against_kafka: self.against_kafka,
             warehouse: self.warehouse,
-            connections: spec_file::connections(self.config.as_deref())?,
-            catalogs: spec_file::catalogs(self.config.as_deref())?,
-            hash_key: spec_file::hash_key(self.config.as_deref())?,
+            connections,
+            catalogs: Catalogs::new(catalogs, Parts::real(Arc::new(System))),
+            hash_key,
         };
         let Verified { head, findings, fault, unchecked } = verify(log, &checks, ON_STANDARD_ERROR).await?;
         let verdict = Verification { head, scope: checks.scope(), fault: fault.as_ref().map(Fault::to_string) };

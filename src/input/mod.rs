@@ -3,5 +3,6 @@
 pub mod confirmation;
 pub mod event_log;
 pub mod lines;
+pub mod node_config;
 pub mod spec_file;
 pub mod spec_tree;

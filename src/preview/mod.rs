@@ -14,6 +14,7 @@ use stoplog_model::spec::{OnBadRecord, Position, Spec};
 use stoplog_model::{Offsets, Partition};
 
 use crate::commands::supervisor;
+use crate::input::node_config::NodeConfig;
 use crate::input::spec_file;
 use crate::output::{self, Page, count, counted, note, shorten};
 
@@ -55,8 +56,7 @@ impl Args {
         if self.print_spec {
             return if json { output::json(&spec) } else { supervisor::print_toml(serde_json::to_value(spec)?) };
         }
-        let connections = spec_file::connections(self.config.as_deref())?;
-        let hash_key = spec_file::hash_key(self.config.as_deref())?;
+        let NodeConfig { connections, hash_key, .. } = NodeConfig::read(self.config.as_deref())?;
         let spec = topics::narrow(spec, self.topic.as_deref(), &connections).await?;
         let topic = scan::topic(&spec.source, &connections)?;
         let registry = topic.connection.schema_registry.as_ref();
