@@ -15,7 +15,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    api, apply, backfill, cluster, events, explain, replay, status, supervisor, table, task, verify, wait,
+    api, apply, backfill, cluster, events, explain, replay, segments, status, supervisor, table, task, verify, wait,
 };
 use crate::output::failure;
 use crate::process::logging;
@@ -66,13 +66,13 @@ enum Command {
     /// Skip to fresh data, and follow the backfills that read what was skipped
     #[command(subcommand)]
     Backfill(backfill::Command),
-    Segments(table::Segments),
+    Segments(segments::Segments),
     /// List, count, retry or discard the records that did not decode
     #[command(subcommand)]
     DeadLetters(commands::dead_letters::Command),
     /// Act on a table in an outside catalog
     #[command(subcommand)]
-    Table(commands::outside::Table),
+    Table(table::Table),
     Erase(commands::erase::Args),
     Repair(commands::reread::Repair),
     Reprocess(commands::reread::Reprocess),

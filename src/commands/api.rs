@@ -51,6 +51,10 @@ impl TypedValueParser for Address {
     }
 }
 
+pub fn token_from_environment() -> Option<Secret> {
+    std::env::var("STOPLOG_TOKEN").ok().filter(|token| !token.trim().is_empty()).map(Secret::new)
+}
+
 #[derive(Clone)]
 pub struct Api {
     pub client: Client,
@@ -70,7 +74,7 @@ impl Api {
     pub fn at(servers: Vec<String>, options: &Options) -> Result<Self> {
         let secure = options.ca.is_some() || servers.iter().any(|server| server.starts_with("https://"));
         let tls = secure.then(|| Tls { ca: options.ca.clone(), ..Tls::default() });
-        let token = std::env::var("STOPLOG_TOKEN").ok().filter(|token| !token.trim().is_empty()).map(Secret::new);
+        let token = token_from_environment();
         Ok(Self { json: options.json, ..Self::over(servers, tls, token)? })
     }
 

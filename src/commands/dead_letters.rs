@@ -9,13 +9,12 @@ use stoplog_model::api::{
     ClusterStatus, DeadLetter, DiscardRequest, EventQuery, ReasonCount, SupervisorState, SupervisorStatus,
 };
 use stoplog_model::erase::LetterFilter;
-use stoplog_model::schema::TOPIC_COLUMN;
 use stoplog_model::segment::Segment;
 use stoplog_model::{Partition, Time};
 
 use crate::commands::api::Api;
 use crate::commands::erase::{COUNTING_TIMEOUT, Removal};
-use crate::commands::topics::Named;
+use crate::commands::topics::{Named, fan_in_of};
 use crate::commands::wait::{Outlook, Watch};
 use crate::output::{Page, count, counted, or_dash, shorten};
 
@@ -140,7 +139,7 @@ async fn retry(api: &Api, name: &Named) -> Result<()> {
     let before: ClusterStatus = api.ask(Call::get(&["cluster"])).await?;
     let asked: SupervisorStatus = api.ask(name.post(&["dead-letters", "retry"])).await?;
     // A table of several topics has its dead letters retried together.
-    let parent = asked.parent.filter(|_| asked.columns.iter().any(|column| column.name == TOPIC_COLUMN));
+    let parent = fan_in_of(&asked).map(String::from);
     let name = &Named { name: parent.unwrap_or(asked.name), topic: None };
     let outlook = |status: &SupervisorStatus| match status.state {
         _ if !status.retrying_dead_letters => Ok(Outlook::Done),

@@ -10,7 +10,6 @@ use stoplog_model::Span;
 use stoplog_model::api::{PartitionStatus, Problem, SupervisorState, SupervisorStatus};
 use stoplog_model::event::Breaker;
 use stoplog_model::protocol::Wait;
-use stoplog_model::schema::TOPIC_COLUMN;
 use stoplog_model::state::Gap;
 
 use crate::commands::api::Api;
@@ -48,8 +47,7 @@ impl Args {
         let one = |status: SupervisorStatus| {
             let mut page = detail(&status);
             // A template has no table, and a fan-in's is in the fan-in's status.
-            let feeds_parent =
-                status.parent.is_some() && status.columns.iter().any(|column| column.name == TOPIC_COLUMN);
+            let feeds_parent = topics::fan_in_of(&status).is_some();
             if !self.watch && !status.template && !feeds_parent {
                 readers::settings(&mut page, &status, api);
             }

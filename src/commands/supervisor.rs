@@ -9,12 +9,11 @@ use stoplog_config::document::to_toml;
 use stoplog_model::Offsets;
 use stoplog_model::api::{AcceptTruncateRequest, ClusterStatus, Reset, ResetRequest, SupervisorStatus};
 use stoplog_model::format::Format;
-use stoplog_model::schema::TOPIC_COLUMN;
 use stoplog_model::spec::Position;
 
 use crate::commands::api::Api;
 use crate::commands::status;
-use crate::commands::topics::Named;
+use crate::commands::topics::{Named, fan_in_of};
 use crate::output::{self, Page, count, counted, note, or_dash};
 
 #[derive(clap::Subcommand)]
@@ -136,10 +135,11 @@ fn parse_offsets(text: &str) -> Result<Offsets, &'static str> {
 
 /// `last` is its status just before, unless the call was a repeat.
 fn describe_deleted(named: &Named, last: Option<SupervisorStatus>, format: Format) -> Page {
-    let Some(SupervisorStatus { name, table, rows, dead_letters, template, topics, parent, columns, .. }) = last else {
+    let fan_in = last.as_ref().and_then(fan_in_of).map(String::from);
+    let Some(SupervisorStatus { name, table, rows, dead_letters, template, topics, .. }) = last else {
         return Page::of(format!("{named}: deleted"));
     };
-    if let Some(parent) = parent.filter(|_| columns.iter().any(|column| column.name == TOPIC_COLUMN)) {
+    if let Some(parent) = fan_in {
         let mut page = Page::of(format!("{name}: deleted; its rows stay in the table of {parent}"));
         page.line(format!("  `stoplog supervisor undelete {name}` takes the topic up again."));
         return page;

@@ -2,6 +2,7 @@
 
 use stoplog_client::Call;
 use stoplog_model::api::{SupervisorStatus, TopicStatus};
+use stoplog_model::schema::TOPIC_COLUMN;
 
 use crate::output::{Page, count, or_dash};
 
@@ -40,6 +41,12 @@ impl std::fmt::Display for Named {
             None => f.write_str(&self.name),
         }
     }
+}
+
+/// The fan-in whose table has this supervisor's rows, if it is a child of one.
+pub fn fan_in_of(status: &SupervisorStatus) -> Option<&str> {
+    let has_topic_column = status.columns.iter().any(|column| column.name == TOPIC_COLUMN);
+    status.parent.as_deref().filter(|_| has_topic_column)
 }
 
 /// Trouble comes first.

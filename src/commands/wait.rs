@@ -55,7 +55,10 @@ impl Args {
         let limit = self.timeout.map_or(Duration::MAX, |period| period.0.max(TIMEOUT_MIN));
         let Ok(reply) = timeout(limit, self.wait(&mut watch)).await else {
             let help = format!("see `stoplog status {}`", self.named);
-            return Err(advised(format!("{}: timed out after {} {}", self.named, Period(limit), watch.plight()), help));
+            return Err(advised(
+                format!("{}: timed out after {} {}", self.named, Period(limit), watch.waiting_for()),
+                help,
+            ));
         };
         api.print(&reply?, |status: SupervisorStatus| {
             let reached = match status.complete_through {
@@ -145,14 +148,14 @@ impl<'a> Watch<'a> {
     async fn held_up(&mut self, obstacle: String) {
         let earlier = self.obstacle.replace(obstacle);
         if Instant::now() >= self.next_note {
-            note(format!("{}: {}", self.name, self.plight()));
+            note(format!("{}: {}", self.name, self.waiting_for()));
             let unchanged = earlier == self.obstacle;
             self.next_note = Instant::now() + NOTE_EVERY * if unchanged { 3 } else { 1 };
         }
         sleep(POLL_EVERY).await;
     }
 
-    fn plight(&self) -> String {
+    fn waiting_for(&self) -> String {
         let obstacle = self.obstacle.as_ref().map(|obstacle| format!(": {obstacle}"));
         format!("waiting for {}{}", self.goal, obstacle.unwrap_or_default())
     }

@@ -17,7 +17,7 @@ use stoplog_model::Time;
 
 use super::cluster::{self, Reached};
 use super::report::{Check, Finding, Limit, Outcome};
-use crate::commands::api::Options;
+use crate::commands::api::{Options, token_from_environment};
 use crate::output::seconds;
 use crate::process::host::System;
 use crate::serve::{NodeFile, NodeKind};
@@ -82,7 +82,7 @@ impl<'a> Coordinators<'a> {
 
     /// What to present as a node, and as a reader of the cluster's status.
     fn tokens(&self) -> (Option<Secret>, Option<Secret>) {
-        let given = std::env::var("STOPLOG_TOKEN").ok().filter(|token| !token.trim().is_empty()).map(Secret::new);
+        let given = token_from_environment();
         let mut tokens = self.node.iter().flat_map(|node| node.tokens.0.values());
         let for_reading = tokens.find(|token| token.role.allows(Role::Read)).map(|token| token.secret.clone());
         (self.node.and_then(|node| node.token.clone()).or(given.clone()), for_reading.or(given))
