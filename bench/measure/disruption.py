@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from harness import Cluster, Supervisor
 from measure import ingest
 from measure.catalog import Watch, watching
+from measure.connect import Connect
 from measure.freshness import EVERY_SECOND
 from measure.lab import Lab, cluster
-from measure.peers import Connect
 from measure.topics import live
 from measure.usage import wait
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from harness import Cluster
 from measure.lab import Lab, cluster
 from measure.orders import WORKER, Orders, check, loaded, settle, supervise
-from measure.peers import Spark
+from measure.spark import Spark
 from measure.usage import Meter
 
 # Updates for each key. Half of one is enough to have every file of the load rewritten twice.

@@ -1,4 +1,4 @@
-"""Spark Structured Streaming and the Kafka Connect Iceberg sink, each in a JVM that stays up between runs."""
+"""What the peers have in common: their settings, their tables, and a JVM that stays up between runs."""
 
 import json
 import subprocess
@@ -14,15 +14,12 @@ from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import new_table_metadata
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
-from harness import Api, Kafka, Topic, free_address
 from harness.locations import REPOSITORY, cache
-from harness.ports import HOST, is_listening
 from harness.process import Process
 from measure import columns
-from measure.ingest import COMMIT_SECONDS, Run
-from measure.lab import CORES, scratch
+from measure.ingest import Run
 from measure.topics import Load, iceberg_table
-from measure.usage import Meter, Usage, wait
+from measure.usage import Meter, wait
 
 SOURCES = REPOSITORY / "bench" / "peers"
 CONSUMER = {"max.poll.records": 10_000, "max.partition.fetch.bytes": 8 << 20, "isolation.level": "read_committed"}
@@ -33,7 +30,6 @@ JAVA = ["java", "-XX:+UseParallelGC", "-Djava.net.preferIPv4Stack=true"]
 # What Spark's own launcher gives. On wide records Spark runs out of that.
 HEAP, WIDE_HEAP = "-Xmx1g", "-Xmx2g"
 CONNECT_TASK_FAILED = "Task threw an uncaught and unrecoverable exception"
-SPARK_OPENS = ["java.lang", "java.lang.invoke", "java.net", "java.nio", "java.util", "sun.nio.ch", "sun.util.calendar"]
 
 
 class Table:
@@ -80,14 +76,14 @@ class Table:
         return Run(self.load, usage, int(self.summary()["total-files-size"]))
 
 
-def _write_properties(path: Path, properties: Mapping[str, object]) -> Path:
+def write_properties(path: Path, properties: Mapping[str, object]) -> Path:
     draft = path.with_suffix(".draft")
     draft.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
     return draft.rename(path)
 
 
 @contextmanager
-def _running(process: Process) -> Iterator[Process]:
+def running(process: Process) -> Iterator[Process]:
     process.start()
     try:
         yield process
@@ -95,146 +91,30 @@ def _running(process: Process) -> Iterator[Process]:
         process.kill()
 
 
-class Spark:
-    def __init__(self, directory: Path, process: Process) -> None:
-        self._directory = directory
+class Jobs:
+    """A JVM that runs the loop of `Jobs.java`."""
+
+    def __init__(self, process: Process) -> None:
         self._process = process
+        self._file = process.directory / "job.properties"
 
     @staticmethod
-    @contextmanager
-    def start(heap: str) -> Iterator["Spark"]:
-        with scratch() as directory:
-            jars = cache() / "spark" / "*"
-            subprocess.run(
-                ["javac", "-proc:none", "-cp", jars, "-d", directory, SOURCES / "SparkJobs.java"], check=True
-            )
-            settings = {
-                "master": f"local[{CORES}]",
-                "ui.enabled": "false",
-                "driver.host": HOST,
-                "driver.bindAddress": HOST,
-                "local.dir": directory,
-                "log.level": "WARN",
-                "hadoop.fs.file.impl": "SparkJobs$LocalFiles",
-                "sql.shuffle.partitions": 2 * CORES,
-                "sql.session.timeZone": "UTC",
-                "sql.catalog.lake": "org.apache.iceberg.spark.SparkCatalog",
-                "sql.catalog.lake.type": "hadoop",
-                "sql.catalog.lake.warehouse": directory / "warehouse",
-            }
-            command = [
-                *JAVA,
-                heap,
-                *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in SPARK_OPENS),
-                *(f"-Dspark.{key}={value}" for key, value in settings.items()),
-                *("-cp", f"{directory}:{jars}", "SparkJobs"),
-            ]
-            with _running(Process("spark", command, directory, {"SPARK_LOCAL_IP": HOST})) as process:
-                yield Spark(directory, process)
+    def compile(main: str, peer: str, directory: Path) -> list[str]:
+        """Compiles a class against a peer's jars, and returns the arguments with which `java` runs it."""
+        jars = cache() / peer / "*"
+        sources = [SOURCES / "Jobs.java", SOURCES / f"{main}.java"]
+        subprocess.run(["javac", "-proc:none", "-cp", jars, "-d", directory, *sources], check=True)
+        return ["-cp", f"{directory}:{jars}", main]
 
-    def new_table(self, load: Load) -> Table:
-        return Table(self._directory / "warehouse", load)
+    def submit(self, job: Mapping[str, object]) -> None:
+        write_properties(self._file, job)
 
-    def ingest(self, load: Load) -> Run:
-        table, meter = self.new_table(load), Meter([self._process])
-        job = self._submit(table, {})
-        run = table.filled_by(self._process, meter)
-        self._wait_ended(job)
-        return run
+    def wait_ended(self) -> None:
+        wait(lambda: not self._file.exists(), f"{self._process.name} has ended its job", [self._process])
 
-    def run(self, table: Table, merge: str | None = None) -> Usage:
-        """Appends the records that the table lacks in one batch, or merges them by `id` in the given mode."""
+    def fill(self, table: Table, job: Mapping[str, object]) -> Run:
         meter = Meter([self._process])
-        self._wait_ended(self._submit(table, {"merge": merge} if merge else {}))
-        return meter.read()
-
-    def _submit(self, table: Table, more: Mapping[str, str]) -> Path:
-        job = {
-            "table": f"lake.bench.{table.name}",
-            "schema": columns.spelled(table.load.dataset.row, quote="`", list_word="array"),
-            "source.subscribe": table.load.topic.name,
-            "source.startingOffsets": "earliest",
-            "source.kafka.bootstrap.servers": table.load.brokers,
-            **{f"source.kafka.{key}": value for key, value in CONSUMER.items()},
-            **more,
-        }
-        return _write_properties(self._directory / "job.properties", job)
-
-    def _wait_ended(self, job: Path) -> None:
-        wait(lambda: not job.exists(), "Spark has ended its query", [self._process])
-
-
-class Connect:
-    """One worker."""
-
-    def __init__(self, directory: Path, process: Process, address: str) -> None:
-        self.process = process
-        self.api = Api.at(address)
-        self._directory = directory
-
-    @staticmethod
-    @contextmanager
-    def start(kafka: Kafka, group: str | None = None, heap: str = HEAP) -> Iterator["Connect"]:
-        """A standalone worker, or with `group` a member of a distributed cluster."""
-        with scratch() as directory:
-            address = free_address()
-            settings = {
-                "bootstrap.servers": kafka.brokers,
-                "listeners": f"http://{address}",
-                "plugin.discovery": "service_load",
-                "key.converter": "org.apache.kafka.connect.converters.ByteArrayConverter",
-                "value.converter": "org.apache.kafka.connect.json.JsonConverter",
-                "value.converter.schemas.enable": "false",
-                # The sink hears of a commit only between polls, and with no records a poll lasts this long.
-                "offset.flush.interval.ms": 250,
-                **{f"consumer.{key}": value for key, value in CONSUMER.items()},
-            }
-            if group:
-                settings["group.id"] = group
-                for store in ("config", "offset", "status"):
-                    settings[f"{store}.storage.topic"] = f"{group}-{store}"
-                    settings[f"{store}.storage.replication.factor"] = 1
-            else:
-                settings["offset.storage.file.filename"] = directory / "offsets"
-            command: list[str | Path] = [
-                *JAVA,
-                heap,
-                "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-                *("-cp", cache() / "connect" / "*"),
-                f"org.apache.kafka.connect.cli.Connect{'Distributed' if group else 'Standalone'}",
-                _write_properties(directory / "worker.properties", settings),
-            ]
-            with _running(Process("connect", command, directory)) as process:
-                worker = Connect(directory, process, address)
-                wait(lambda: is_listening(address) and worker.is_healthy(), "Connect has started", [process])
-                yield worker
-
-    def is_healthy(self) -> bool:
-        return self.api.request("GET", "/health").status == 200
-
-    def add_sink(self, load: Load, tasks: int, commit_seconds: int) -> Table:
-        table = Table(self._directory / "warehouse", load)
-        control = Topic(load.topic.kafka, seed=0)
-        control.create()
-        config = {
-            "connector.class": "org.apache.iceberg.connect.IcebergSinkConnector",
-            "tasks.max": tasks,
-            "topics": load.topic.name,
-            "iceberg.tables": f"bench.{table.name}",
-            "iceberg.catalog.type": "hadoop",
-            "iceberg.catalog.warehouse": self._directory / "warehouse",
-            "iceberg.hadoop.fs.file.impl": LOCAL_FILES,
-            "iceberg.control.topic": control.name,
-            "iceberg.control.commit.interval-ms": commit_seconds * 1_000,
-            "iceberg.kafka.bootstrap.servers": load.brokers,
-            "iceberg.kafka.auto.offset.reset": "earliest",
-        }
-        self.api.put(f"/connectors/{table.name}/config", {key: str(value) for key, value in config.items()})
-        return table
-
-    def ingest(self, load: Load) -> Run:
-        meter = Meter([self.process])
-        table = self.add_sink(load, min(CORES, load.topic.partitions), COMMIT_SECONDS)
-        run = table.filled_by(self.process, meter)
-        self.api.request("DELETE", f"/connectors/{table.name}")
+        self.submit(job)
+        run = table.filled_by(self._process, meter)
+        self.wait_ended()
         return run

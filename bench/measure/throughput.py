@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from measure import ingest
+from measure.connect import Connect
 from measure.ingest import Run
 from measure.lab import CORES, Lab
-from measure.peers import HEAP, WIDE_HEAP, Connect, Spark
+from measure.peers import HEAP, WIDE_HEAP
+from measure.spark import Spark
 from measure.topics import Dataset, Load, backlog
 
 ROWS = {"flat": 2_000_000, "wide": 250_000, "nested": 1_000_000, "input": 2_000_000}

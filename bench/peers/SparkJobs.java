@@ -2,8 +2,6 @@ import static org.apache.spark.sql.functions.col;
 import static org.apache.spark.sql.functions.from_json;
 import static org.apache.spark.sql.functions.max_by;
 
-import java.io.Reader;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Properties;
 import org.apache.hadoop.fs.RawLocalFileSystem;
@@ -17,7 +15,7 @@ import org.apache.spark.sql.streaming.DataStreamWriter;
 import org.apache.spark.sql.streaming.Trigger;
 import org.apache.spark.sql.types.DataType;
 
-/** Runs each `job.properties` that appears and then deletes it, all in one JVM, so that the JIT stays warm. */
+/** Appends a topic's records to an Iceberg table, or merges them into it. */
 public class SparkJobs {
     private static final String SOURCE = "source.";
 
@@ -30,26 +28,10 @@ public class SparkJobs {
     }
 
     public static void main(String[] arguments) {
-        try {
+        Jobs.serve(() -> {
             SparkSession spark = SparkSession.builder().appName("bench").getOrCreate();
-            Path file = Path.of("job.properties");
-            while (true) {
-                if (Files.exists(file)) {
-                    Properties job = new Properties();
-                    try (Reader reader = Files.newBufferedReader(file)) {
-                        job.load(reader);
-                    }
-                    ingest(spark, job);
-                    Files.delete(file);
-                }
-                Thread.sleep(100);
-            }
-        } catch (Throwable failure) {
-            failure.printStackTrace();
-            // Only the end of the log is shown.
-            System.err.println(failure);
-            System.exit(1);
-        }
+            return job -> ingest(spark, job);
+        });
     }
 
     private static void ingest(SparkSession spark, Properties job) throws Exception {
