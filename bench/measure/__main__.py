@@ -50,7 +50,7 @@ SCENARIOS: dict[str, Callable[[Lab], None]] = {
     "questions": lifetime.questions,
     "files": lifetime.files,
 }
-SYSTEMS = ["stoplog", "bare", "spark", "connect", "etcd"]
+SYSTEMS = ["stoplog", "bare", "spark", "flink", "connect", "etcd"]
 
 
 def _parse() -> argparse.Namespace:

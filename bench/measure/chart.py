@@ -3,7 +3,7 @@
 from measure.results import Figures, number
 from measure.throughput import ROWS
 
-SYSTEMS = {"stoplog": "Stoplog", "bare": "Bare loop", "spark": "Spark", "connect": "Kafka Connect"}
+SYSTEMS = {"stoplog": "Stoplog", "bare": "Bare loop", "spark": "Spark", "flink": "Flink", "connect": "Kafka Connect"}
 PANELS = {
     "rows_per_cpu_second": "Rows per CPU-second (more is better)",
     "peak_mib": "Peak memory, MiB (less is better)",

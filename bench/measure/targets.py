@@ -7,7 +7,7 @@ from measure import orders, steady
 from measure.results import Figures, NotMeasured, number
 from measure.throughput import ROWS, WORKER_MIB
 
-PEERS = ("spark", "connect")
+PEERS = ("spark", "flink", "connect")
 
 # What was measured, and whether it meets the target.
 Finding = tuple[str, bool]

@@ -1,10 +1,11 @@
 """What a backlog costs in processor time, memory and bytes."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from measure import ingest
 from measure.connect import Connect
+from measure.flink import Flink
 from measure.ingest import Run
 from measure.lab import CORES, Lab
 from measure.peers import HEAP, WIDE_HEAP
@@ -27,13 +28,18 @@ def _ready(lab: Lab, system: str, load: Load) -> Iterator[Callable[[Load], Run]]
         yield ingest.stoplog if system == "stoplog" else ingest.bare
         return
     heap = WIDE_HEAP if load.dataset.name == "wide" else HEAP
-    with Spark.start(heap) if system == "spark" else Connect.start(lab.kafka, heap=heap) as peer:
+    starts: dict[str, Callable[[], AbstractContextManager[Spark | Flink | Connect]]] = {
+        "spark": lambda: Spark.start(heap),
+        "flink": lambda: Flink.start(heap),
+        "connect": lambda: Connect.start(lab.kafka, heap=heap),
+    }
+    with starts[system]() as peer:
         peer.ingest(load)
         yield peer.ingest
 
 
 def throughput(lab: Lab) -> None:
-    """Stoplog, the bare loop, Spark and Kafka Connect on the same backlog"""
+    """Stoplog, the bare loop, Spark, Flink and Kafka Connect on the same backlog"""
     for dataset in _datasets(lab):
         load = backlog(lab, dataset, lab.scaled(ROWS[dataset.name]))
         for system in lab.systems:
