@@ -1,14 +1,16 @@
 """Has Stoplog, or the bare loop, ingest a backlog."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from harness import Cluster, Supervisor
 from measure.lab import CORES, cluster, scratch, tool
-from measure.topics import Load, iceberg_table
+from measure.topics import Load, iceberg_table, query
 from measure.usage import Meter, Usage, run, wait
 
 COMMIT_SECONDS = 10
+# They say where in Kafka a row came from. The peers' tables have only the records' fields.
+OWN_COLUMNS = ("_partition", "_offset", "_timestamp", "_epoch")
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,8 @@ class Run:
     load: Load
     usage: Usage
     table_bytes: int
+    # The part of `table_bytes` that is in chunks of `OWN_COLUMNS`.
+    own_column_bytes: int = 0
     more: Mapping[str, float] = field(default_factory=dict)
 
     def measures(self) -> dict[str, float]:
@@ -25,6 +29,7 @@ class Run:
             "seconds": self.usage.seconds,
             "peak_mib": self.usage.peak_mib,
             "bytes_per_row": self.table_bytes / self.load.rows,
+            "same_columns_bytes_per_row": (self.table_bytes - self.own_column_bytes) / self.load.rows,
             "record_bytes": self.load.bytes / self.load.rows,
             "rows": self.load.rows,
             **self.more,
@@ -75,7 +80,16 @@ def checked_run(
         check(supervisor, load)
         status = supervisor.status()
         more = {"worker_cpu_seconds": share.cpu_seconds, "worker_peak_mib": share.peak_mib}
-        return Run(load, usage, status["bytes"], {**more, "elections": elections, "files": status["table"]["segments"]})
+        more |= {"elections": elections, "files": status["table"]["segments"]}
+        paths = [segment["path"] for segment in supervisor.segments()]
+        return Run(load, usage, status["bytes"], _own_column_bytes(paths), more)
+
+
+def _own_column_bytes(paths: Sequence[str]) -> int:
+    """What the footers say about those columns stays counted."""
+    chunks = f"parquet_metadata({list(paths)}) WHERE path_in_schema IN {OWN_COLUMNS}"
+    [(size,)] = query(f"SELECT sum(total_compressed_size) FROM {chunks}")
+    return int(size)
 
 
 def bare(load: Load) -> Run:
@@ -85,4 +99,4 @@ def bare(load: Load) -> Run:
         columns = [f"{column['name']}:{column['type']}" for column in load.dataset.columns]
         _, usage = run([tool(), "bare", *source, f"--rows={load.rows}", f"--output={output}", *columns])
         load.check(f"read_parquet('{output}')")
-        return Run(load, usage, output.stat().st_size)
+        return Run(load, usage, output.stat().st_size, _own_column_bytes([str(output)]))

@@ -43,7 +43,7 @@ def _throughput(figures: Figures) -> str:
         for system, name in chart.SYSTEMS.items()
         if (dataset, system) != ("nested", "bare")
     }
-    return _table(figures, groups, {"rows": "Rows", **COST})
+    return _table(figures, groups, {"rows": "Rows", **COST, "same_columns_bytes_per_row": "On the same columns"})
 
 
 def _sizing(figures: Figures) -> str:

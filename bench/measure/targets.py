@@ -100,9 +100,9 @@ def _throughput() -> Iterator[Target]:
         _ratio("shaping/shaped/cpu_seconds", "shaping/plain/cpu_seconds", lambda x: x < 1.15),
     )
     yield Target(
-        "Bytes in the table, against the smaller peer's",
+        "Bytes in the table on the same columns, against the smaller peer's",
         "1 or less",
-        _against_peers("bytes_per_row", min, lambda x: x <= 1),
+        _against_peers("same_columns_bytes_per_row", min, lambda x: x <= 1),
     )
     yield Target(
         "Peak memory, against the leaner peer", "0.2 times or less", _against_peers("peak_mib", min, lambda x: x <= 0.2)
