@@ -42,6 +42,15 @@ def supervise(nodes: Cluster, load: Load, name: str = "bench", **sections: Mappi
     return supervisor
 
 
+def read_backlog(nodes: Cluster, load: Load, table: Mapping[str, object]) -> Supervisor:
+    """Returns once a task per core has read the topic to its end."""
+    tasks = {"count": min(CORES, load.topic.partitions), "publish_every": f"{COMMIT_SECONDS}s"}
+    # The peers do not compact either.
+    supervisor = supervise(nodes, load, source={"stop": "latest"}, table={"compact": False, **table}, tasks=tasks)
+    wait(lambda: supervisor.status()["state"] in ("completed", "halted"), "the backlog's end", nodes.nodes())
+    return supervisor
+
+
 def checked_table(supervisor: Supervisor, load: Load) -> str:
     """Waits until the Iceberg table has caught up, checks it, and returns it as SQL."""
 
@@ -71,10 +80,7 @@ def checked_run(
     with cluster(coordinators, 1, **worker) as nodes:
         term = nodes.api.get("/v1/cluster")["term"]
         everything, workers = Meter(nodes.nodes()), Meter(nodes.workers.values())
-        tasks = {"count": min(CORES, load.topic.partitions), "publish_every": f"{COMMIT_SECONDS}s"}
-        # The peers do not compact either.
-        supervisor = supervise(nodes, load, source={"stop": "latest"}, table={"compact": False, **table}, tasks=tasks)
-        wait(lambda: supervisor.status()["state"] in ("completed", "halted"), "the backlog's end", nodes.nodes())
+        supervisor = read_backlog(nodes, load, table)
         usage, share = everything.read(), workers.read()
         elections = nodes.api.get("/v1/cluster")["term"] - term
         check(supervisor, load)

@@ -106,6 +106,13 @@ def _sections(figures: Figures) -> dict[str, str]:
             **RATE,
             files="Files",
         ),
+        "partition": table(
+            "partition/",
+            {"one": "One core", "two": "Two cores"},
+            rows_per_second="Rows a second",
+            worker_cpu_seconds="Worker's CPU-seconds",
+            busy_cores="Busy cores",
+        ),
         "keyed": table(
             "keyed/",
             {

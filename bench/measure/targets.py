@@ -80,6 +80,11 @@ def _throughput() -> Iterator[Target]:
         _ratio(f"backlog/long/{rate}", f"backlog/bare/{rate}", lambda x: x >= 0.9),
     )
     yield Target(
+        "One Kafka partition: two cores against one",
+        "1.6 times or more",
+        _ratio("partition/two/rows_per_second", "partition/one/rows_per_second", lambda x: x >= 1.6),
+    )
+    yield Target(
         "Avro, against JSON",
         "1 or more",
         _ratio(f"variants/avro/{rate}", f"variants/declared/{rate}", lambda x: x >= 1),
