@@ -7,7 +7,7 @@ from harness.locations import REPOSITORY
 from measure import chart, steady
 from measure.results import Figures, number
 from measure.targets import TARGETS
-from measure.throughput import ROWS
+from measure.throughput import MEMORY_CASES, ROWS
 
 PAGE = REPOSITORY / "docs" / "performance.md"
 GIGABYTE = 1e9
@@ -101,7 +101,7 @@ def _sections(figures: Figures) -> dict[str, str]:
         ),
         "memory": table(
             "memory/",
-            {"8": "8 Kafka partitions", "1000": "1,000 Kafka partitions", "scattered": "2,000 table partitions"},
+            MEMORY_CASES,
             worker_peak_mib="Worker's peak MiB",
             **RATE,
             files="Files",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from measure import orders, steady
 from measure.results import Figures, NotMeasured, number
-from measure.throughput import ROWS, WORKER_MIB
+from measure.throughput import MEMORY_CASES, ROWS, WORKER_MIB
 
 PEERS = ("spark", "flink", "connect")
 
@@ -112,11 +112,7 @@ def _throughput() -> Iterator[Target]:
     yield Target(
         "Peak memory, against the leaner peer", "0.2 times or less", _against_peers("peak_mib", min, lambda x: x <= 0.2)
     )
-    for name, case in {
-        "8": "8 Kafka partitions",
-        "1000": "1,000 Kafka partitions",
-        "scattered": "2,000 table partitions",
-    }.items():
+    for name, case in MEMORY_CASES.items():
         yield Target(
             f"A worker's peak at {case}",
             f"within its `memory`, {WORKER_MIB} MiB",

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from measure import ingest
+from measure import ingest, widest
 from measure.connect import Connect
 from measure.flink import Flink
 from measure.ingest import Run
@@ -14,7 +14,14 @@ from measure.topics import Dataset, Load, backlog
 
 ROWS = {"flat": 2_000_000, "wide": 250_000, "nested": 1_000_000, "input": 2_000_000}
 LONG_BACKLOG = 5_000_000
+WIDEST_ROWS = 30_000
 WORKER_MIB = 256
+MEMORY_CASES = {
+    "8": "8 Kafka partitions",
+    "1000": "1,000 Kafka partitions",
+    "scattered": "2,000 table partitions",
+    "columns": "2,000 columns",
+}
 
 
 def _datasets(lab: Lab) -> list[Dataset]:
@@ -74,12 +81,14 @@ def long_backlog(lab: Lab) -> None:
 
 
 def memory(lab: Lab) -> None:
-    """A busy worker's memory, at 8 and 1,000 Kafka partitions and at 2,000 table partitions"""
+    """A busy worker's memory, at 8 and 1,000 Kafka partitions, 2,000 table partitions and 2,000 columns"""
     rows, worker = lab.scaled(ROWS["flat"]), {"slots": CORES, "memory": f"{WORKER_MIB}MiB"}
+    widest_rows = lab.scaled(WIDEST_ROWS)
     cases = {
         "8": (backlog(lab, Dataset(), rows), []),
         "1000": (backlog(lab, Dataset(), rows, lab.scaled(1_000)), []),
         "scattered": (backlog(lab, Dataset(days=lab.scaled(2_000)), rows), ["day(time)"]),
+        "columns": (backlog(lab, widest.dataset(lab.results.path.parent, widest_rows), widest_rows), []),
     }
     for name, (load, partition_by) in cases.items():
         for _ in range(lab.samples):
