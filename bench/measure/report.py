@@ -93,7 +93,7 @@ def _sections(figures: Figures) -> dict[str, str]:
         "shaping": table("shaping/", {"plain": "Without", "shaped": "With them"}, cpu_seconds="CPU-seconds", **COST),
         "backlog": table(
             "backlog/",
-            {"short": "Stoplog", "long": "Stoplog", "bare": "Bare loop"},
+            {"short": "Stoplog, short", "long": "Stoplog, ten times that", "middle": "Stoplog", "bare": "Bare loop"},
             rows="Rows",
             cpu_seconds="CPU-seconds",
             **RATE,

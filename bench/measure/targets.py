@@ -77,7 +77,7 @@ def _throughput() -> Iterator[Target]:
     yield Target(
         "Five million rows, against the bare loop",
         "0.9 times or more",
-        _ratio(f"backlog/long/{rate}", f"backlog/bare/{rate}", lambda x: x >= 0.9),
+        _ratio(f"backlog/middle/{rate}", f"backlog/bare/{rate}", lambda x: x >= 0.9),
     )
     yield Target(
         "One Kafka partition: two cores against one",

@@ -13,7 +13,8 @@ from measure.spark import Spark
 from measure.topics import Dataset, Load, backlog
 
 ROWS = {"flat": 2_000_000, "wide": 250_000, "nested": 1_000_000, "input": 2_000_000}
-LONG_BACKLOG = 5_000_000
+# The short one already fills the buffers. The middle one is last, so that the bare loop reads it next.
+BACKLOGS = {"short": 1_500_000, "long": 15_000_000, "middle": 5_000_000}
 WIDEST_ROWS = 30_000
 WORKER_MIB = 256
 MEMORY_CASES = {
@@ -70,14 +71,14 @@ def variants(lab: Lab) -> None:
 
 
 def long_backlog(lab: Lab) -> None:
-    """Five million rows, against the bare loop and against a tenth of them"""
+    """Five million rows against the bare loop, and fifteen million against a tenth of them"""
     dataset = Dataset("input", lab.input) if lab.input else Dataset()
-    long, short = (backlog(lab, dataset, lab.scaled(rows)) for rows in (LONG_BACKLOG, LONG_BACKLOG // 10))
+    loads = {name: backlog(lab, dataset, lab.scaled(rows)) for name, rows in BACKLOGS.items()}
     for _ in range(lab.samples):
-        lab.results.add("backlog/long", **ingest.stoplog(long).measures())
-        lab.results.add("backlog/short", **ingest.stoplog(short).measures())
+        for name, load in loads.items():
+            lab.results.add(f"backlog/{name}", **ingest.stoplog(load).measures())
         if "bare" in lab.systems and dataset.is_flat:
-            lab.results.add("backlog/bare", **ingest.bare(long).measures())
+            lab.results.add("backlog/bare", **ingest.bare(loads["middle"]).measures())
 
 
 def memory(lab: Lab) -> None:
