@@ -12,6 +12,7 @@ from harness.locations import REPOSITORY
 from measure import (
     brokers,
     consensus,
+    defaults,
     disruption,
     freshness,
     history,
@@ -35,6 +36,7 @@ SCENARIOS: dict[str, Callable[[Lab], None]] = {
     "backlog": throughput.long_backlog,
     "memory": throughput.memory,
     "partition": partition.partition,
+    "defaults": defaults.defaults,
     "keyed": keyed.keyed,
     "keyed-scale": keyed.scale,
     "keyed-steady": steady.steady,

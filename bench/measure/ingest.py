@@ -1,9 +1,11 @@
 """Has Stoplog, or the bare loop, ingest a backlog."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from harness import Cluster, Supervisor
+from harness.supervisor import Document
 from measure.lab import CORES, cluster, scratch, tool
 from measure.topics import Load, iceberg_table, query
 from measure.usage import Meter, Usage, run, wait
@@ -11,6 +13,9 @@ from measure.usage import Meter, Usage, run, wait
 COMMIT_SECONDS = 10
 # They say where in Kafka a row came from. The peers' tables have only the records' fields.
 OWN_COLUMNS = ("_partition", "_offset", "_timestamp", "_epoch")
+# The leader assigns a compaction that is due well within this time.
+SETTLED_SECONDS = 3
+SETTLING_TIMEOUT = 3 * 3_600
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,23 @@ def checked_table(supervisor: Supervisor, load: Load) -> str:
     table = iceberg_table(supervisor.status()["table"]["metadata"])
     load.check(table)
     return table
+
+
+def settle(nodes: Cluster, supervisor: Supervisor) -> Document:
+    """Waits until the table shows every record, and no compaction is due. Returns the status."""
+    ends, busy_at = supervisor.topic.ends(), time.monotonic()
+
+    def is_settled() -> bool:
+        nonlocal busy_at
+        status = supervisor.status()
+        if status["state"] == "halted" or status["dead_letters"]:
+            raise AssertionError(status)
+        if status["cursor"] != ends or status["table"]["unresolved"] or status["table"]["behind"] or status["jobs"]:
+            busy_at = time.monotonic()
+        return time.monotonic() - busy_at > SETTLED_SECONDS
+
+    wait(is_settled, "the table has settled", nodes.nodes(), timeout=SETTLING_TIMEOUT)
+    return supervisor.status()
 
 
 def stoplog(load: Load, coordinators: int = 1, worker: Mapping[str, object] | None = None, **table: object) -> Run:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from harness import Cluster
+from measure.ingest import settle
 from measure.lab import Lab, cluster
-from measure.orders import WORKER, Orders, check, loaded, settle, supervise
+from measure.orders import WORKER, Orders, check, loaded, supervise
 from measure.spark import Spark
 from measure.usage import Meter
 

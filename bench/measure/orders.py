@@ -1,18 +1,15 @@
 """A topic of changes from `stoplog-bench keyed-load`, and a supervisor that keeps a keyed table of it."""
 
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-from harness import Cluster, Supervisor
-from harness.supervisor import Document
+from harness import Bucket, Cluster, Supervisor
 from measure import ingest
 from measure.columns import Column
 from measure.lab import CORES, Lab
 from measure.topics import Dataset, Load, ask, iceberg_table, query
-from measure.usage import wait
 
 TYPES = {
     "id": "long",
@@ -29,9 +26,6 @@ TYPES = {
 # What a worker has by default.
 WORKER_MIB = 512
 WORKER = {"slots": 8, "memory": f"{WORKER_MIB}MiB"}
-# The leader assigns a compaction that is due well within this time.
-SETTLED_SECONDS = 3
-SETTLING_TIMEOUT = 3 * 3_600
 
 
 class _Columns(Dataset):
@@ -61,10 +55,10 @@ class Orders(Load):
     def change(self, changes: int) -> None:
         self.note(ask(*self.command(), f"--changes={changes}"))
 
-    def check(self, table: str, has_offsets: bool = False) -> None:
+    def check(self, table: str, has_offsets: bool = False, bucket: Bucket | None = None) -> None:
         """With every key there once, the total of `version` is right only if each has its last change."""
-        super().check(table, has_offsets)
-        [(keys,)] = query(f"SELECT count(DISTINCT id) FROM {table}")
+        super().check(table, has_offsets, bucket)
+        [(keys,)] = query(f"SELECT count(DISTINCT id) FROM {table}", bucket)
         if keys != self.rows:
             raise AssertionError(f"{table} has {keys} keys, not {self.rows}")
 
@@ -86,23 +80,6 @@ def supervise(lab: Lab, nodes: Cluster, orders: Orders, **table: object) -> Supe
         table["format_version"] = lab.format_version
     tasks = {"count": min(CORES, orders.topic.partitions), "publish_every": f"{ingest.COMMIT_SECONDS}s"}
     return ingest.supervise(nodes, orders, source={"key_format": "json"}, table={"key": ["id"], **table}, tasks=tasks)
-
-
-def settle(nodes: Cluster, supervisor: Supervisor) -> Document:
-    """Waits until the table shows every change, and no compaction is due. Returns the status."""
-    ends, busy_at = supervisor.topic.ends(), time.monotonic()
-
-    def is_settled() -> bool:
-        nonlocal busy_at
-        status = supervisor.status()
-        if status["state"] == "halted" or status["dead_letters"]:
-            raise AssertionError(status)
-        if status["cursor"] != ends or status["table"]["unresolved"] or status["table"]["behind"] or status["jobs"]:
-            busy_at = time.monotonic()
-        return time.monotonic() - busy_at > SETTLED_SECONDS
-
-    wait(is_settled, "the keyed table has settled", nodes.nodes(), timeout=SETTLING_TIMEOUT)
-    return supervisor.status()
 
 
 def check(supervisor: Supervisor, orders: Orders) -> None:

@@ -113,6 +113,16 @@ def _sections(figures: Figures) -> dict[str, str]:
             worker_cpu_seconds="Worker's CPU-seconds",
             busy_cores="Busy cores",
         ),
+        "defaults": table(
+            "",
+            {"defaults": "Nothing tuned, on S3"},
+            rows="Rows",
+            **COST,
+            files="Files",
+            rewritten_per_row="Rewrites per row",
+            written_per_table_byte="Bytes written per table byte",
+            requests="S3 requests",
+        ),
         "keyed": table(
             "keyed/",
             {

@@ -9,9 +9,9 @@ from harness import reader
 from harness.supervisor import Document
 from measure import columns
 from measure.catalog import watching
-from measure.ingest import COMMIT_SECONDS
+from measure.ingest import COMMIT_SECONDS, settle
 from measure.lab import Lab, cluster
-from measure.orders import WORKER, Orders, check, loaded, settle, supervise
+from measure.orders import WORKER, Orders, check, loaded, supervise
 from measure.topics import iceberg_table
 
 # Each interval updates a fortieth of the keys, which is 25,000 a second of ten million.

@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from harness import Topic, reader
+from harness import Bucket, Topic, reader
 from measure import columns
 from measure.columns import Column
 from measure.lab import Lab, tool
@@ -101,7 +101,7 @@ class Load:
             key: {**defaults.get(key, {}), **sections.get(key, {})} for key in {*defaults, *sections}
         }
 
-    def check(self, table: str, has_offsets: bool = True) -> None:
+    def check(self, table: str, has_offsets: bool = True, bucket: Bucket | None = None) -> None:
         """DuckDB finds in `table`, an SQL expression, as many rows as were produced and each column's total."""
         wanted = {"count(*)": self.rows}
         for column in self.dataset.columns:
@@ -109,7 +109,7 @@ class Load:
             wanted[f"sum({columns.weight(column, quoted)})"] = self.totals[column["name"]]
         if has_offsets:
             wanted["count(DISTINCT _offset * 65536 + _partition)"] = self.rows
-        found = query(f"SELECT {', '.join(wanted)} FROM {table}")[0]
+        found = query(f"SELECT {', '.join(wanted)} FROM {table}", bucket)[0]
         wrong = [
             f"{sql} is {got}, not {want}" for (sql, want), got in zip(wanted.items(), found, strict=True) if got != want
         ]
@@ -117,8 +117,8 @@ class Load:
             raise AssertionError(f"{table} does not hold what was produced: {'; '.join(wrong)}")
 
 
-def query(sql: str) -> Sequence[tuple[Any, ...]]:
-    with reader.connect(iceberg=True) as database:
+def query(sql: str, bucket: Bucket | None = None) -> Sequence[tuple[Any, ...]]:
+    with reader.connect(bucket, iceberg=True) as database:
         return database.execute(sql).fetchall()
 
 
