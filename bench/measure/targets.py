@@ -72,7 +72,7 @@ def _none(name: str) -> Callable[[Figures], Finding]:
 def _throughput() -> Iterator[Target]:
     rate = "rows_per_cpu_second"
     yield Target(
-        "Rows per CPU-second, against the faster peer", "7 times or more", _against_peers(rate, max, lambda x: x >= 7)
+        "Rows per CPU-second, against the faster peer", "8 times or more", _against_peers(rate, max, lambda x: x >= 8)
     )
     yield Target(
         "Five million rows, against the bare loop",
@@ -175,7 +175,7 @@ def _keyed() -> Iterator[Target]:
 
 
 def _availability() -> Iterator[Target]:
-    yield Target("Produce to visible, p99, at half load", "under 1.5 s", _below("latency/p99", 1.5, "s"))
+    yield Target("Produce to visible, p99, at half load", "under 1.3 s", _below("latency/p99", 1.3, "s"))
     yield Target("Produce to visible after a skip, worst", "under 2 s", _below("skip/worst", 2, "s"))
     yield Target(
         "Leader killed to next commit, against etcd",
