@@ -12,11 +12,13 @@ from harness.locations import REPOSITORY
 from measure import (
     brokers,
     consensus,
+    defaults,
     disruption,
     freshness,
     history,
     keyed,
     lifetime,
+    partition,
     quiet,
     report,
     scale,
@@ -33,6 +35,8 @@ SCENARIOS: dict[str, Callable[[Lab], None]] = {
     "shaping": shaping.shaping,
     "backlog": throughput.long_backlog,
     "memory": throughput.memory,
+    "partition": partition.partition,
+    "defaults": defaults.defaults,
     "keyed": keyed.keyed,
     "keyed-scale": keyed.scale,
     "keyed-steady": steady.steady,
@@ -50,7 +54,7 @@ SCENARIOS: dict[str, Callable[[Lab], None]] = {
     "questions": lifetime.questions,
     "files": lifetime.files,
 }
-SYSTEMS = ["stoplog", "bare", "spark", "connect", "etcd"]
+SYSTEMS = ["stoplog", "bare", "spark", "flink", "connect", "etcd"]
 
 
 def _parse() -> argparse.Namespace:

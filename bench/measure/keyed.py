@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from harness import Cluster
+from measure.ingest import settle
 from measure.lab import Lab, cluster
-from measure.orders import WORKER, Orders, check, loaded, settle, supervise
-from measure.peers import Spark
+from measure.orders import WORKER, Orders, check, loaded, supervise
+from measure.spark import Spark
 from measure.usage import Meter
 
 # Updates for each key. Half of one is enough to have every file of the load rewritten twice.

@@ -7,7 +7,7 @@ from harness.locations import REPOSITORY
 from measure import chart, steady
 from measure.results import Figures, number
 from measure.targets import TARGETS
-from measure.throughput import ROWS
+from measure.throughput import MEMORY_CASES, ROWS
 
 PAGE = REPOSITORY / "docs" / "performance.md"
 GIGABYTE = 1e9
@@ -43,7 +43,7 @@ def _throughput(figures: Figures) -> str:
         for system, name in chart.SYSTEMS.items()
         if (dataset, system) != ("nested", "bare")
     }
-    return _table(figures, groups, {"rows": "Rows", **COST})
+    return _table(figures, groups, {"rows": "Rows", **COST, "same_columns_bytes_per_row": "On the same columns"})
 
 
 def _sizing(figures: Figures) -> str:
@@ -93,7 +93,7 @@ def _sections(figures: Figures) -> dict[str, str]:
         "shaping": table("shaping/", {"plain": "Without", "shaped": "With them"}, cpu_seconds="CPU-seconds", **COST),
         "backlog": table(
             "backlog/",
-            {"short": "Stoplog", "long": "Stoplog", "bare": "Bare loop"},
+            {"short": "Stoplog, short", "long": "Stoplog, ten times that", "middle": "Stoplog", "bare": "Bare loop"},
             rows="Rows",
             cpu_seconds="CPU-seconds",
             **RATE,
@@ -101,10 +101,27 @@ def _sections(figures: Figures) -> dict[str, str]:
         ),
         "memory": table(
             "memory/",
-            {"8": "8 Kafka partitions", "1000": "1,000 Kafka partitions", "scattered": "2,000 table partitions"},
+            MEMORY_CASES,
             worker_peak_mib="Worker's peak MiB",
             **RATE,
             files="Files",
+        ),
+        "partition": table(
+            "partition/",
+            {"one": "One core", "two": "Two cores"},
+            rows_per_second="Rows a second",
+            worker_cpu_seconds="Worker's CPU-seconds",
+            busy_cores="Busy cores",
+        ),
+        "defaults": table(
+            "",
+            {"defaults": "Nothing tuned, on S3"},
+            rows="Rows",
+            **COST,
+            files="Files",
+            rewritten_per_row="Rewrites per row",
+            written_per_table_byte="Bytes written per table byte",
+            requests="S3 requests",
         ),
         "keyed": table(
             "keyed/",

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from measure import orders, steady
 from measure.results import Figures, NotMeasured, number
-from measure.throughput import ROWS, WORKER_MIB
+from measure.throughput import MEMORY_CASES, ROWS, WORKER_MIB
 
-PEERS = ("spark", "connect")
+PEERS = ("spark", "flink", "connect")
 
 # What was measured, and whether it meets the target.
 Finding = tuple[str, bool]
@@ -72,12 +72,17 @@ def _none(name: str) -> Callable[[Figures], Finding]:
 def _throughput() -> Iterator[Target]:
     rate = "rows_per_cpu_second"
     yield Target(
-        "Rows per CPU-second, against the faster peer", "7 times or more", _against_peers(rate, max, lambda x: x >= 7)
+        "Rows per CPU-second, against the faster peer", "8 times or more", _against_peers(rate, max, lambda x: x >= 8)
     )
     yield Target(
         "Five million rows, against the bare loop",
         "0.9 times or more",
-        _ratio(f"backlog/long/{rate}", f"backlog/bare/{rate}", lambda x: x >= 0.9),
+        _ratio(f"backlog/middle/{rate}", f"backlog/bare/{rate}", lambda x: x >= 0.9),
+    )
+    yield Target(
+        "One Kafka partition: two cores against one",
+        "1.6 times or more",
+        _ratio("partition/two/rows_per_second", "partition/one/rows_per_second", lambda x: x >= 1.6),
     )
     yield Target(
         "Avro, against JSON",
@@ -100,18 +105,14 @@ def _throughput() -> Iterator[Target]:
         _ratio("shaping/shaped/cpu_seconds", "shaping/plain/cpu_seconds", lambda x: x < 1.15),
     )
     yield Target(
-        "Bytes in the table, against the smaller peer's",
+        "Bytes in the table on the same columns, against the smaller peer's",
         "1 or less",
-        _against_peers("bytes_per_row", min, lambda x: x <= 1),
+        _against_peers("same_columns_bytes_per_row", min, lambda x: x <= 1),
     )
     yield Target(
         "Peak memory, against the leaner peer", "0.2 times or less", _against_peers("peak_mib", min, lambda x: x <= 0.2)
     )
-    for name, case in {
-        "8": "8 Kafka partitions",
-        "1000": "1,000 Kafka partitions",
-        "scattered": "2,000 table partitions",
-    }.items():
+    for name, case in MEMORY_CASES.items():
         yield Target(
             f"A worker's peak at {case}",
             f"within its `memory`, {WORKER_MIB} MiB",
@@ -174,7 +175,7 @@ def _keyed() -> Iterator[Target]:
 
 
 def _availability() -> Iterator[Target]:
-    yield Target("Produce to visible, p99, at half load", "under 1.5 s", _below("latency/p99", 1.5, "s"))
+    yield Target("Produce to visible, p99, at half load", "under 1.3 s", _below("latency/p99", 1.3, "s"))
     yield Target("Produce to visible after a skip, worst", "under 2 s", _below("skip/worst", 2, "s"))
     yield Target(
         "Leader killed to next commit, against etcd",

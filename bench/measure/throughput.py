@@ -1,17 +1,28 @@
 """What a backlog costs in processor time, memory and bytes."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
-from measure import ingest
+from measure import ingest, widest
+from measure.connect import Connect
+from measure.flink import Flink
 from measure.ingest import Run
 from measure.lab import CORES, Lab
-from measure.peers import HEAP, WIDE_HEAP, Connect, Spark
+from measure.peers import HEAP, WIDE_HEAP
+from measure.spark import Spark
 from measure.topics import Dataset, Load, backlog
 
 ROWS = {"flat": 2_000_000, "wide": 250_000, "nested": 1_000_000, "input": 2_000_000}
-LONG_BACKLOG = 5_000_000
+# The short one already fills the buffers. The middle one is last, so that the bare loop reads it next.
+BACKLOGS = {"short": 1_500_000, "long": 15_000_000, "middle": 5_000_000}
+WIDEST_ROWS = 30_000
 WORKER_MIB = 256
+MEMORY_CASES = {
+    "8": "8 Kafka partitions",
+    "1000": "1,000 Kafka partitions",
+    "scattered": "2,000 table partitions",
+    "columns": "2,000 columns",
+}
 
 
 def _datasets(lab: Lab) -> list[Dataset]:
@@ -25,13 +36,18 @@ def _ready(lab: Lab, system: str, load: Load) -> Iterator[Callable[[Load], Run]]
         yield ingest.stoplog if system == "stoplog" else ingest.bare
         return
     heap = WIDE_HEAP if load.dataset.name == "wide" else HEAP
-    with Spark.start(heap) if system == "spark" else Connect.start(lab.kafka, heap=heap) as peer:
+    starts: dict[str, Callable[[], AbstractContextManager[Spark | Flink | Connect]]] = {
+        "spark": lambda: Spark.start(heap),
+        "flink": lambda: Flink.start(heap),
+        "connect": lambda: Connect.start(lab.kafka, heap=heap),
+    }
+    with starts[system]() as peer:
         peer.ingest(load)
         yield peer.ingest
 
 
 def throughput(lab: Lab) -> None:
-    """Stoplog, the bare loop, Spark and Kafka Connect on the same backlog"""
+    """Stoplog, the bare loop, Spark, Flink and Kafka Connect on the same backlog"""
     for dataset in _datasets(lab):
         load = backlog(lab, dataset, lab.scaled(ROWS[dataset.name]))
         for system in lab.systems:
@@ -55,23 +71,25 @@ def variants(lab: Lab) -> None:
 
 
 def long_backlog(lab: Lab) -> None:
-    """Five million rows, against the bare loop and against a tenth of them"""
+    """Five million rows against the bare loop, and fifteen million against a tenth of them"""
     dataset = Dataset("input", lab.input) if lab.input else Dataset()
-    long, short = (backlog(lab, dataset, lab.scaled(rows)) for rows in (LONG_BACKLOG, LONG_BACKLOG // 10))
+    loads = {name: backlog(lab, dataset, lab.scaled(rows)) for name, rows in BACKLOGS.items()}
     for _ in range(lab.samples):
-        lab.results.add("backlog/long", **ingest.stoplog(long).measures())
-        lab.results.add("backlog/short", **ingest.stoplog(short).measures())
+        for name, load in loads.items():
+            lab.results.add(f"backlog/{name}", **ingest.stoplog(load).measures())
         if "bare" in lab.systems and dataset.is_flat:
-            lab.results.add("backlog/bare", **ingest.bare(long).measures())
+            lab.results.add("backlog/bare", **ingest.bare(loads["middle"]).measures())
 
 
 def memory(lab: Lab) -> None:
-    """A busy worker's memory, at 8 and 1,000 Kafka partitions and at 2,000 table partitions"""
+    """A busy worker's memory, at 8 and 1,000 Kafka partitions, 2,000 table partitions and 2,000 columns"""
     rows, worker = lab.scaled(ROWS["flat"]), {"slots": CORES, "memory": f"{WORKER_MIB}MiB"}
+    widest_rows = lab.scaled(WIDEST_ROWS)
     cases = {
         "8": (backlog(lab, Dataset(), rows), []),
         "1000": (backlog(lab, Dataset(), rows, lab.scaled(1_000)), []),
         "scattered": (backlog(lab, Dataset(days=lab.scaled(2_000)), rows), ["day(time)"]),
+        "columns": (backlog(lab, widest.dataset(lab.results.path.parent, widest_rows), widest_rows), []),
     }
     for name, (load, partition_by) in cases.items():
         for _ in range(lab.samples):
