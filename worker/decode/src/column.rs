@@ -4,20 +4,20 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::types::{BinaryType, Utf8Type};
 use arrow_array::types::{
-    ByteArrayType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type, Time64MicrosecondType,
+    Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type, Time64MicrosecondType,
     TimestampMicrosecondType,
 };
 use arrow_array::{
-    ArrayRef, ArrowPrimitiveType, BooleanArray, FixedSizeBinaryArray, GenericByteArray, ListArray, MapArray,
-    PrimitiveArray, StructArray,
+    ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, FixedSizeBinaryArray, ListArray, MapArray, PrimitiveArray,
+    StringArray, StructArray,
 };
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Fields};
 use stoplog_model::schema::{Field, Origin, TimeUnit, Type};
 
 use crate::routes::{Routes, paths_below};
+use crate::text::Text;
 
 pub struct Column {
     /// The rows that `values` covers. Later rows are null.
@@ -111,6 +111,13 @@ impl Strings {
         self.ends.push(self.bytes.len());
     }
 
+    /// Takes the parts of a [`Text`], which then come in registers. Inside the hot loop, its copy would become a call.
+    #[inline(never)]
+    pub fn push_text(&mut self, onwards: &[u8], length: usize) {
+        Text { onwards, length }.append_to(&mut self.bytes);
+        self.ends.push(self.bytes.len());
+    }
+
     pub fn get(&self, row: usize) -> &[u8] {
         &self.bytes[self.ends.of_row(row)]
     }
@@ -120,8 +127,19 @@ impl Strings {
         self.bytes.truncate(self.ends.last());
     }
 
-    fn take<T: ByteArrayType<Offset = i32>>(&mut self, nulls: Option<NullBuffer>) -> ArrayRef {
-        Arc::new(GenericByteArray::<T>::new(self.ends.take(), take(&mut self.bytes).into(), nulls))
+    fn take_binary(&mut self, nulls: Option<NullBuffer>) -> ArrayRef {
+        Arc::new(BinaryArray::new(self.ends.take(), take(&mut self.bytes).into(), nulls))
+    }
+
+    /// It makes Arrow's own checks, with a check of UTF-8 that is several times quicker beyond ASCII.
+    #[allow(unsafe_code, reason = "Arrow has no safe way to take text that has been checked")]
+    fn take_text(&mut self, nulls: Option<NullBuffer>) -> ArrayRef {
+        let (ends, bytes) = (self.ends.take(), take(&mut self.bytes));
+        let text = simdutf8::basic::from_utf8(&bytes).expect("only text is stored as text");
+        assert!(ends.iter().all(|end| text.is_char_boundary(*end as usize)), "each value is whole");
+        assert!(nulls.as_ref().is_none_or(|nulls| nulls.len() + 1 == ends.len()), "each row has a value");
+        // SAFETY: those are the conditions under which `StringArray::try_new` succeeds.
+        Arc::new(unsafe { StringArray::new_unchecked(ends, bytes.into(), nulls) })
     }
 }
 
@@ -333,8 +351,8 @@ impl Column {
             (Values::Uuid(values), DataType::FixedSizeBinary(size)) => {
                 Arc::new(FixedSizeBinaryArray::new(*size, take(values).into_flattened().into(), nulls))
             }
-            (Values::String(strings) | Values::Json(strings), _) => strings.take::<Utf8Type>(nulls),
-            (Values::Binary(strings), _) => strings.take::<BinaryType>(nulls),
+            (Values::String(strings) | Values::Json(strings), _) => strings.take_text(nulls),
+            (Values::Binary(strings), _) => strings.take_binary(nulls),
             (Values::List { ends, element }, DataType::List(field)) => {
                 let elements = element.take(field.data_type(), ends.last());
                 Arc::new(ListArray::new(field.clone(), ends.take(), elements, nulls))
@@ -342,7 +360,7 @@ impl Column {
             (Values::Map { ends, keys, value }, DataType::Map(entry, _))
                 if let DataType::Struct(fields) = entry.data_type() =>
             {
-                let pair = vec![keys.take::<Utf8Type>(None), value.take(fields[1].data_type(), ends.last())];
+                let pair = vec![keys.take_text(None), value.take(fields[1].data_type(), ends.last())];
                 let entries = StructArray::new(fields.clone(), pair, None);
                 Arc::new(MapArray::new(entry.clone(), ends.take(), entries, nulls, false))
             }

@@ -29,20 +29,42 @@ impl Column {
     /// Stores a value as row `row`, if it needs no conversion.
     #[inline(always)]
     pub fn put_plain(&mut self, row: usize, plain: Plain) -> bool {
-        if matches!(plain, Plain::Null) {
-            return true;
-        }
-        self.reach(row);
-        match (plain, &mut self.values) {
-            (Plain::Text(text), Values::String(strings)) => strings.push(text),
-            (Plain::Integer(integer), Values::Long(values)) => values.push(integer),
-            (Plain::Integer(integer), Values::Int(values)) if let Ok(int) = integer.try_into() => values.push(int),
-            (Plain::Boolean(boolean), Values::Boolean(values)) => values.push(boolean),
-            (Plain::Double(double), Values::Double(values)) => values.push(double),
-            _ => return false,
+        // Each kind has an arm of its own, which the compiler joins to the code that has just read that kind.
+        match plain {
+            Plain::Null => return true,
+            Plain::Text(text) => match self.values_at(row) {
+                Values::String(strings) => strings.push_text(text.onwards, text.length),
+                Values::Timestamp(values, _) if let Some(at) = time::exact_text(text.bytes()) => values.push(at),
+                _ => return false,
+            },
+            Plain::Integer(integer) => match self.values_at(row) {
+                Values::Long(values) => values.push(integer),
+                Values::Int(values) if let Ok(int) = i32::try_from(integer) => values.push(int),
+                Values::Double(values) if let Ok(int) = i32::try_from(integer) => values.push(int.into()),
+                _ => return false,
+            },
+            Plain::Boolean(boolean) => match self.values_at(row) {
+                Values::Boolean(values) => values.push(boolean),
+                _ => return false,
+            },
+            Plain::Double(double) => match self.values_at(row) {
+                Values::Double(values) => values.push(double),
+                _ => return false,
+            },
+            Plain::Instant(count, unit) => match self.values_at(row) {
+                Values::Timestamp(values, _) if let Some(at) = time::exact_count(count, unit) => values.push(at),
+                _ => return false,
+            },
         }
         self.len = row + 1;
         true
+    }
+
+    /// The values, to which `row` is the next to be pushed.
+    #[inline(always)]
+    fn values_at(&mut self, row: usize) -> &mut Values {
+        self.reach(row);
+        &mut self.values
     }
 
     /// Stores a scalar as row `row`. With `base64`, that is how text spells bytes.

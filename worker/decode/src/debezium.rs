@@ -108,7 +108,7 @@ fn has_placeholder<I: Input>(input: &mut I, row: I::Node) -> Result<bool, Stop> 
     let Token::Object(mut object) = input.read(row)? else { return Ok(false) };
     while let Some((_, member)) = input.member(&mut object)? {
         match input.plain(member) {
-            Some(Plain::Text(text)) if is_placeholder_text(text) => return Ok(true),
+            Some(Plain::Text(text)) if is_placeholder_text(text.bytes()) => return Ok(true),
             Some(_) => continue,
             None => {}
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use stoplog_model::schema::TimeUnit;
 
 use crate::DEPTH_MAX;
+use crate::text::Text;
 
 /// Why a record gives no row. It is boxed because every step of the hot loop returns a `Result`.
 pub type Stop = Box<Cause>;
@@ -83,8 +84,8 @@ pub enum Plain<'a> {
     Boolean(bool),
     Integer(i64),
     Double(f64),
-    /// Valid UTF-8.
-    Text(&'a [u8]),
+    Instant(i64, TimeUnit),
+    Text(Text<'a>),
 }
 
 pub enum Token<'a, Cursor> {

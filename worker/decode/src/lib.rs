@@ -40,6 +40,7 @@ mod schema_id;
 mod shape;
 mod surrogates;
 mod table;
+mod text;
 mod time;
 mod unpack;
 mod writers;

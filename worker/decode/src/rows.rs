@@ -15,6 +15,7 @@ use crate::masks::{CLEAR, Masks, Shown};
 use crate::required::Required;
 use crate::rescued::{Misfit, Rescued, Tally};
 use crate::rules::Policy;
+use crate::text::Text;
 use crate::{Rules, path};
 
 pub struct Rows {
@@ -182,7 +183,7 @@ impl Rows {
 
     pub fn put_op(&mut self, letter: &str) {
         if let Some(column) = self.op {
-            self.table.columns[column].put_plain(self.len, Plain::Text(letter.as_bytes()));
+            self.table.columns[column].put_plain(self.len, Plain::Text(Text::new(letter)));
         }
     }
 
@@ -234,7 +235,10 @@ impl Rows {
                 Origin::Partition => _ = column.put_plain(row, Plain::Integer(message.partition.into())),
                 Origin::Offset => _ = column.put_plain(row, Plain::Integer(message.offset)),
                 Origin::Epoch => _ = column.put_plain(row, Plain::Integer(epoch.cast_signed().into())),
-                Origin::Timestamp => put(message.timestamp.map(|millis| Scalar::Instant(millis, TimeUnit::Millis))),
+                Origin::Timestamp => {
+                    let instant = |millis| Plain::Instant(millis, TimeUnit::Millis);
+                    column.put_plain(row, message.timestamp.map_or(Plain::Null, instant));
+                }
                 Origin::Tombstone => put(Some(Scalar::Boolean(message.value.is_none()))),
                 Origin::Reason => put(Some(Scalar::Text(reason))),
                 Origin::Raw => put(message.value.map(Scalar::Bytes)),

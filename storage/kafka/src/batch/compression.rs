@@ -1,6 +1,6 @@
 //! Inflates a batch as it is read, so that its whole size is never held.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use bytes::{Buf, Bytes};
 
@@ -19,20 +19,26 @@ const SNAPPY_FRAMING_BYTES: usize = 16;
 /// No valid block of Snappy grows by more than this.
 const SNAPPY_RATIO_MAX: usize = 22;
 
-pub(super) type Stream = Box<dyn Read + Send>;
+const BUFFER_BYTES: usize = 32 << 10;
+
+pub(super) type Stream = Box<dyn BufRead + Send>;
 
 pub(super) fn inflate(attributes: i16, mut body: Bytes) -> io::Result<Stream> {
     Ok(match attributes & CODEC {
         0 => Box::new(body.reader()),
-        GZIP => Box::new(flate2::bufread::MultiGzDecoder::new(body.reader())),
+        GZIP => buffered(flate2::bufread::MultiGzDecoder::new(body.reader())),
         SNAPPY if body.starts_with(SNAPPY_FRAMING) && body.len() >= SNAPPY_FRAMING_BYTES => {
-            Box::new(SnappyBlocks { rest: body.split_off(SNAPPY_FRAMING_BYTES), block: Cursor::default() })
+            buffered(SnappyBlocks { rest: body.split_off(SNAPPY_FRAMING_BYTES), block: Cursor::default() })
         }
         SNAPPY => Box::new(snappy_block(&body)?),
         LZ4 => Box::new(lz4_flex::frame::FrameDecoder::new(body.reader())),
-        ZSTD => Box::new(zstd::Decoder::with_buffer(body.reader())?),
+        ZSTD => buffered(zstd::Decoder::with_buffer(body.reader())?),
         other => return Err(io::Error::other(format!("its compression is the unknown number {other}"))),
     })
+}
+
+fn buffered(stream: impl Read + Send + 'static) -> Stream {
+    Box::new(BufReader::with_capacity(BUFFER_BYTES, stream))
 }
 
 fn snappy_block(block: &[u8]) -> io::Result<Cursor<Vec<u8>>> {

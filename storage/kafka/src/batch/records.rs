@@ -1,6 +1,6 @@
 //! Reads the records of batches into one buffer, a few at a time.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
 use stoplog_model::message::{Header, Message};
@@ -137,6 +137,7 @@ impl Records {
     }
 
     /// Takes a field out of `room`, or else only its start.
+    #[inline(always)]
     fn field(&mut self, room: &mut usize, omitted: &mut usize) -> io::Result<Field> {
         let Ok(length) = usize::try_from(self.varint()?) else { return Ok(None) };
         let kept = if length <= *room { length } else { CUT_FIELD_BYTES.min(*room) };
@@ -158,19 +159,33 @@ impl Records {
         self.skip(size).map(|()| size)
     }
 
+    #[inline(always)]
     fn varint(&mut self) -> io::Result<i64> {
+        match self.buffer[self.at..] {
+            // Which of the two lengths it has is not worth a branch.
+            [low, high, ..] if low & high < 0x80 => {
+                let is_long = low >> 7;
+                self.at += 1 + usize::from(is_long);
+                Ok(unzigzag(u64::from(low & 0x7f) | u64::from(high * is_long) << 7))
+            }
+            _ => self.long_varint(),
+        }
+    }
+
+    fn long_varint(&mut self) -> io::Result<i64> {
         self.fill(VARINT_BYTES_MAX)?;
         let mut zigzag = 0u64;
         for (index, byte) in self.buffer[self.at..].iter().take(VARINT_BYTES_MAX).enumerate() {
             zigzag |= u64::from(byte & 0x7f) << (7 * index);
             if byte & 0x80 == 0 {
                 self.at += index + 1;
-                return Ok((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed());
+                return Ok(unzigzag(zigzag));
             }
         }
         Err(malformed("a number in it has no end"))
     }
 
+    #[inline(always)]
     fn take(&mut self, bytes: usize) -> io::Result<Range<usize>> {
         self.fill(bytes)?;
         if self.buffer.len() - self.at < bytes {
@@ -193,20 +208,35 @@ impl Records {
     }
 
     /// Has this many unread bytes in the buffer, or else all that the batch has left.
-    #[inline]
+    #[inline(always)]
     fn fill(&mut self, bytes: usize) -> io::Result<()> {
         let lacking = bytes.saturating_sub(self.buffer.len() - self.at);
-        let Some(stream) = self.stream.as_mut().filter(|_| lacking > 0) else { return Ok(()) };
+        if lacking > 0 { self.inflate_more(lacking) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn inflate_more(&mut self, lacking: usize) -> io::Result<()> {
+        let Some(stream) = &mut self.stream else { return Ok(()) };
         let asked = lacking + STEP_BYTES;
         // With room for what usually follows, so that a large record does not double the buffer.
         if self.buffer.capacity() - self.buffer.len() < asked {
             self.buffer.reserve_exact(asked + (2 * STEP_BYTES).max(self.buffer.len() / 8));
         }
-        if stream.take(asked as u64).read_to_end(&mut self.buffer)? < asked {
+        let mut stream = stream.take(asked as u64);
+        while let inflated @ [_, ..] = stream.fill_buf()? {
+            self.buffer.extend_from_slice(inflated);
+            let bytes = inflated.len();
+            stream.consume(bytes);
+        }
+        if stream.limit() > 0 {
             self.stream = None;
         }
         Ok(())
     }
+}
+
+fn unzigzag(number: u64) -> i64 {
+    (number >> 1).cast_signed() ^ -(number & 1).cast_signed()
 }
 
 fn malformed(what: &str) -> io::Error {

@@ -15,6 +15,7 @@ pub use units::connect_counted;
 use crate::described::spell_decimal;
 use crate::input::{Branches, Input, Key, Plain, Scalar, Stop, Token, bad, too_deep};
 use crate::json::is_json;
+use crate::text::Text;
 use crate::{DEPTH_MAX, number};
 
 /// Nulls and empty records take no bytes, so a record's length alone does not bound the work of reading it.
@@ -210,9 +211,10 @@ impl<'a> Input for Avro<'a> {
             }
             Kind::String => {
                 let (length, rest) = long(rest)?;
-                let (text, rest) = rest.split_at_checked(length.try_into().ok()?)?;
-                (text.is_ascii() || simdutf8::basic::from_utf8(text).is_ok()).then_some((Plain::Text(text), rest))?
+                let text = Text::checked(rest, length.try_into().ok()?)?;
+                (Plain::Text(text), &rest[text.length..])
             }
+            Kind::Timestamp(unit) => long(rest).map(|(count, rest)| (Plain::Instant(count, *unit), rest))?,
             _ => return None,
         };
         self.at = self.record.len() - rest.len();

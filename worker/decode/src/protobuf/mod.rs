@@ -18,6 +18,7 @@ use stoplog_model::schema::TimeUnit;
 
 use crate::Rules;
 use crate::input::{Input, Key, Plain, Scalar, Stop, Token};
+use crate::text::Text;
 pub use plan::Plan;
 use plan::{Field, Message};
 use tree::{Member, Tree};
@@ -29,8 +30,9 @@ pub struct Protobuf<'a> {
     nodes: Vec<Node<'a>>,
 }
 
-/// Places are in [`Protobuf::nodes`].
+/// Places are in [`Protobuf::nodes`]. With a shorter tag a node is copied in unaligned pieces, which stalls its next read.
 #[derive(Clone, Copy)]
+#[repr(u64)]
 pub enum Node<'a> {
     Boolean(bool),
     Integer(i64),
@@ -38,8 +40,7 @@ pub enum Node<'a> {
     Float(f32),
     Double(f64),
     Instant(i64, TimeUnit),
-    /// Valid UTF-8.
-    Text(&'a [u8]),
+    Text(Text<'a>),
     /// An enum's name.
     Symbol(&'a str),
     Bytes(&'a [u8]),
@@ -88,8 +89,8 @@ impl Node<'_> {
     }
 }
 
-fn text_of(bytes: &[u8]) -> &str {
-    simdutf8::basic::from_utf8(bytes).expect("it was checked as it was read")
+fn text_of(text: Text<'_>) -> &str {
+    simdutf8::basic::from_utf8(text.bytes()).expect("it was checked as it was read")
 }
 
 fn token_of(tree: &Tree) -> Token<'_, Cursor<'_>> {
@@ -131,7 +132,8 @@ impl<'a> Input for Protobuf<'a> {
     fn plain(&mut self, node: Node<'a>) -> Option<Plain<'_>> {
         Some(match node {
             Node::Text(text) => Plain::Text(text),
-            Node::Default(Tree::Text(text)) if text.is_empty() => Plain::Text(&[]),
+            Node::Instant(count, unit) => Plain::Instant(count, unit),
+            Node::Default(Tree::Text(text)) if text.is_empty() => Plain::Text(Text::new("")),
             Node::Default(Tree::Null) => Plain::Null,
             Node::Boolean(boolean) | Node::Default(&Tree::Plain(Scalar::Boolean(boolean))) => Plain::Boolean(boolean),
             Node::Integer(integer) | Node::Default(&Tree::Plain(Scalar::Integer(integer))) => Plain::Integer(integer),

@@ -8,6 +8,9 @@ use super::tree::{self, Tree};
 use super::types::WellKnown;
 use crate::input::Key;
 
+/// Fields with a number below this are found without a search.
+const LOW_NUMBERS: u32 = 512;
+
 pub struct Plan {
     pub descriptor: MessageDescriptor,
     /// The record's own message, and then those that it leads to.
@@ -20,6 +23,8 @@ pub struct Message {
     pub well_known: Option<WellKnown>,
     /// What it takes of a record's room, with its defaults.
     pub room: usize,
+    /// The place of each field that has a low number, by that number.
+    places: Vec<Option<u16>>,
 }
 
 pub struct Field {
@@ -82,6 +87,16 @@ impl Plan {
     }
 }
 
+impl Message {
+    #[inline(always)]
+    pub fn place_of(&self, number: u64) -> Option<usize> {
+        match self.places.get(number as usize) {
+            Some(place) => place.map(usize::from),
+            None => self.fields.binary_search_by_key(&number, |field| field.number.into()).ok(),
+        }
+    }
+}
+
 impl Met {
     fn place_of(&mut self, message: &MessageDescriptor) -> usize {
         *self.places.entry(message.full_name().into()).or_insert_with(|| {
@@ -105,7 +120,10 @@ impl Met {
                 rivals: rivals.filter_map(|rival| numbers.binary_search(&rival.number()).ok()).collect(),
             }
         };
+        let highest = numbers.last().copied().unwrap_or(0).min(LOW_NUMBERS - 1);
+        let place = |number| numbers.binary_search(&number).ok().map(|place| place as u16);
         Message {
+            places: (0..=highest).map(place).collect(),
             fields: message.fields().zip(defaults).map(field).collect(),
             well_known: WellKnown::of(message),
             room,

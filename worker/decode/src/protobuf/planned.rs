@@ -7,6 +7,7 @@ use super::Node;
 use super::plan::{Encoding, Field, Message, Plan, Shape};
 use super::tree::{self, Member};
 use super::types::WellKnown;
+use crate::text::Text;
 
 /// Well within what the tree reads.
 const DEPTH_MAX: usize = 32;
@@ -43,13 +44,11 @@ impl<'a> Reading<'a> {
     /// Gives each field a node, and returns the place of the first.
     fn fields(&mut self, message: &'a Message, mut rest: &'a [u8], depth: usize) -> Option<usize> {
         self.spend(if depth < DEPTH_MAX { message.room } else { usize::MAX })?;
-        let (first, mut at) = (self.nodes.len(), 0);
+        let first = self.nodes.len();
         self.nodes.extend(message.fields.iter().map(|field| Node::Default(&field.default)));
         while !rest.is_empty() {
             let key = varint(&mut rest)?;
-            if message.fields.get(at).is_none_or(|next| u64::from(next.number) != key >> 3) {
-                at = message.fields.binary_search_by_key(&(key >> 3), |field| field.number.into()).ok()?;
-            }
+            let at = message.place_of(key >> 3)?;
             let field = &message.fields[at];
             let is_set = |at: &usize| !matches!(self.nodes[first + at], Node::Default(_));
             if is_set(&at) || field.rivals.iter().any(is_set) {
@@ -60,7 +59,6 @@ impl<'a> Reading<'a> {
                 Shape::List | Shape::Map => self.repeated(field, key, &mut rest, depth)?,
                 Shape::Unusual => return None,
             };
-            at += 1;
         }
         Some(first)
     }
@@ -110,8 +108,8 @@ impl<'a> Reading<'a> {
             _ => None,
         };
         let mut pairs = self.items.drain(start..).map(pair).collect::<Option<Vec<_>>>()?;
-        pairs.sort_unstable_by_key(|(key, _)| *key);
-        if pairs.windows(2).any(|two| two[0].0 == two[1].0) {
+        pairs.sort_unstable_by_key(|(key, _)| key.bytes());
+        if pairs.windows(2).any(|two| two[0].0.bytes() == two[1].0.bytes()) {
             return None;
         }
         let first = self.nodes.len();
@@ -136,7 +134,7 @@ impl<'a> Reading<'a> {
             (Encoding::Fixed64, FIXED_64) => Node::Unsigned(u64::from_le_bytes(fixed(rest)?)),
             (Encoding::Sfixed64, FIXED_64) => Node::Integer(i64::from_le_bytes(fixed(rest)?)),
             (Encoding::Double, FIXED_64) => Node::Double(f64::from_le_bytes(fixed(rest)?)),
-            (Encoding::String, DELIMITED) => Node::Text(delimited(rest).filter(|text| is_utf8(text))?),
+            (Encoding::String, DELIMITED) => Node::Text(text(rest)?),
             (Encoding::Bytes, DELIMITED) => Node::Bytes(delimited(rest)?),
             (Encoding::Enum(names), VARINT) => {
                 let name = names.get(&(varint(rest)? as i32))?;
@@ -189,8 +187,11 @@ fn wire_type_of(encoding: &Encoding) -> u64 {
 }
 
 #[inline(always)]
-fn is_utf8(text: &[u8]) -> bool {
-    text.is_ascii() || simdutf8::basic::from_utf8(text).is_ok()
+fn text<'a>(rest: &mut &'a [u8]) -> Option<Text<'a>> {
+    let length = usize::try_from(varint(rest)?).ok()?;
+    let text = Text::checked(rest, length)?;
+    *rest = &rest[length..];
+    Some(text)
 }
 
 #[inline(always)]

@@ -60,6 +60,22 @@ pub fn instant(scalar: Scalar, unit: Option<TimeUnit>, rules: Rules) -> Option<I
     .filter(|instant| MICROS.contains(&instant.micros))
 }
 
+/// A shortcut for [`instant`], where RFC 3339 gives a column's value as it is.
+pub fn exact_text(text: &[u8]) -> Option<i64> {
+    exact(parse_bytes(text)?)
+}
+
+/// The same for a count.
+#[inline]
+pub fn exact_count(count: i64, unit: TimeUnit) -> Option<i64> {
+    exact(from_count(count, unit)?)
+}
+
+#[inline]
+fn exact(instant: Instant) -> Option<i64> {
+    (instant.exact && MICROS.contains(&instant.micros)).then_some(instant.micros)
+}
+
 /// Days since the Unix epoch. An instant is a date only at midnight UTC.
 pub fn date(scalar: Scalar, rules: Rules) -> Option<i32> {
     let whole = |at: Instant| (at.exact && at.micros % MICROS_PER_DAY == 0).then_some(at.micros / MICROS_PER_DAY);
@@ -178,7 +194,12 @@ fn parse_any(text: &str, rules: Rules) -> Option<Instant> {
 
 /// Reads RFC 3339 and its usual variations. The year comes first, so no date can be read two ways.
 pub fn parse(text: &str) -> Option<Instant> {
-    let mut text = Scanner(text.as_bytes().trim_ascii());
+    parse_bytes(text.as_bytes())
+}
+
+#[inline(always)]
+fn parse_bytes(text: &[u8]) -> Option<Instant> {
+    let mut text = Scanner(text.trim_ascii());
     let midnight = i64::from(text.date()?) * MICROS_PER_DAY;
     if text.0.is_empty() {
         return Some(Instant { micros: midnight, exact: true });

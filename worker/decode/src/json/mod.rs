@@ -1,21 +1,17 @@
 //! JSON as an `Input`. Punctuation, predicted keys, plain strings and small numbers are recognised in place,
 //! since they are nearly all of a record. jiter reads everything else.
 
+mod numbers;
+
 use std::ops::Range;
 
 use jiter::{Jiter, JiterError, Peek};
 
+use self::numbers::small_number;
 use crate::input::{Input, Key, Plain, Scalar, Stop, Token, bad};
+use crate::text::{Text, unescaped_length};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
-
-/// Digits that always fit an `i64`.
-const SMALL_DIGITS_MAX: usize = 18;
-
-/// Digits that a double holds exactly, as it does each of these. Their quotient is then the nearest double.
-const EXACT_DIGITS_MAX: usize = 15;
-const POWERS_OF_TEN: [f64; EXACT_DIGITS_MAX] =
-    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
 
 /// Buffers for unescaping, kept from one record to the next.
 #[derive(Default)]
@@ -117,7 +113,7 @@ impl<'a> Json<'a> {
     #[inline(always)]
     fn plain_string(&mut self) -> Option<&'a str> {
         let start = self.at + 1;
-        let end = start + plain_length(&self.text.as_bytes()[start..]);
+        let end = start + unescaped_length(&self.text.as_bytes()[start..]);
         (self.text.as_bytes().get(end) == Some(&b'"')).then(|| {
             self.at = end + 1;
             &self.text[start..end]
@@ -163,54 +159,12 @@ fn unspaced(bytes: &[u8]) -> &[u8] {
     }
 }
 
-/// Appends to `value` the digits that `bytes` start with, and gives their number and what follows them.
+/// `true` or `false`, and what follows it. It does not branch on which one it is, since that cannot be foreseen.
 #[inline(always)]
-fn digits<'a>(value: &mut i64, bytes: &'a [u8]) -> (usize, &'a [u8]) {
-    let mut rest = bytes;
-    while let [digit @ b'0'..=b'9', after @ ..] = rest {
-        (*value, rest) = (value.wrapping_mul(10).wrapping_add((digit - b'0').into()), after);
-    }
-    (bytes.len() - rest.len(), rest)
-}
-
-/// The number of few digits and no exponent that `bytes` start with, and what follows it.
-#[inline(always)]
-fn small_number(bytes: &[u8]) -> Option<(Plain<'_>, &[u8])> {
-    let negative = bytes.first() == Some(&b'-');
-    let (unsigned, mut value) = (&bytes[usize::from(negative)..], 0);
-    let (whole, rest) = digits(&mut value, unsigned);
-    if !(1..=SMALL_DIGITS_MAX).contains(&whole) || (whole > 1 && unsigned[0] == b'0') {
-        return None;
-    }
-    match rest {
-        [b'.', rest @ ..] => {
-            let (fraction, rest) = digits(&mut value, rest);
-            let is_exact = fraction > 0 && whole + fraction <= EXACT_DIGITS_MAX && !matches!(rest, [b'e' | b'E', ..]);
-            let magnitude = is_exact.then(|| value as f64 / POWERS_OF_TEN[fraction])?;
-            Some((Plain::Double(if negative { -magnitude } else { magnitude }), rest))
-        }
-        [b'e' | b'E', ..] => None,
-        _ if negative => (value != 0).then_some((Plain::Integer(-value), rest)),
-        _ => Some((Plain::Integer(value), rest)),
-    }
-}
-
-/// The bytes before the first quote, backslash or control character, looking at eight at a time.
-#[inline(always)]
-fn plain_length(bytes: &[u8]) -> usize {
-    const ONES: u64 = u64::MAX / 0xff;
-    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES * 0x80);
-    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-    let (words, tail) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        // A borrow can raise false flags, but only above a true one.
-        let special = below(word, b' ') | equal(word, b'"') | equal(word, b'\\');
-        if special != 0 {
-            return index * 8 + special.trailing_zeros() as usize / 8;
-        }
-    }
-    words.len() * 8 + tail.iter().take_while(|byte| !matches!(byte, ..b' ' | b'"' | b'\\')).count()
+fn boolean(bytes: &[u8]) -> Option<(Plain<'_>, &[u8])> {
+    let is_false = *bytes.first()? == b'f';
+    let (word, rest) = bytes[usize::from(is_false)..].split_first_chunk()?;
+    (*word == [*b"true", *b"alse"][usize::from(is_false)]).then_some((Plain::Boolean(!is_false), rest))
 }
 
 impl Input for Json<'_> {
@@ -223,14 +177,13 @@ impl Input for Json<'_> {
     #[inline(always)]
     fn plain(&mut self, node: usize) -> Option<Plain<'_>> {
         let (plain, rest) = match unspaced(self.text.as_bytes().get(node..)?) {
-            [b'"', rest @ ..] => {
-                let (text, rest) = rest.split_at_checked(plain_length(rest))?;
-                (Plain::Text(text), rest.strip_prefix(b"\"")?)
+            [b'"', onwards @ ..] => {
+                let length = unescaped_length(onwards);
+                (Plain::Text(Text { onwards, length }), onwards.get(length..)?.strip_prefix(b"\"")?)
             }
+            rest @ [..=b'9', ..] => small_number(rest)?,
             rest @ [b'n', ..] => (Plain::Null, rest.strip_prefix(b"null")?),
-            rest @ [b't', ..] => (Plain::Boolean(true), rest.strip_prefix(b"true")?),
-            rest @ [b'f', ..] => (Plain::Boolean(false), rest.strip_prefix(b"false")?),
-            rest => small_number(rest)?,
+            rest => boolean(rest)?,
         };
         self.at = self.text.len() - rest.len();
         Some(plain)
