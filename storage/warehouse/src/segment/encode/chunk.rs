@@ -14,12 +14,11 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::bounds::Bounds;
 use super::choice::Choice;
+use super::compress::{ZSTD_LEVEL, compress};
 use super::dictionary::Dictionary;
 use super::leaves::Leaf;
 use super::values::Values;
 use super::{COMPRESSION_GUESS, hybrid};
-
-const ZSTD_LEVEL: i32 = 1;
 
 /// A page ends with the batch that brings it to one of these. The first is the window of zstd at that level.
 const PAGE_BYTES: usize = 512 << 10;
@@ -151,9 +150,9 @@ impl Chunk {
     }
 
     fn compress(&mut self, body: &[u8]) -> Result<Bytes> {
-        let compressed = zstd::bulk::compress(body, ZSTD_LEVEL)?;
+        let compressed = compress(body, self.leaf.physical_type())?;
         self.compressed_bytes += compressed.len();
-        Ok(Bytes::copy_from_slice(&compressed))
+        Ok(compressed)
     }
 
     pub fn append_to<W: Write + Send>(mut self, group: &mut SerializedRowGroupWriter<W>) -> Result<()> {

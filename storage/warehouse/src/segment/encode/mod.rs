@@ -11,9 +11,11 @@
 mod bounds;
 mod choice;
 mod chunk;
+mod compress;
 mod dictionary;
 mod hybrid;
 mod leaves;
+mod slots;
 mod values;
 
 use std::io::Write;

@@ -9,6 +9,9 @@ use parquet::basic::Type as Physical;
 use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::ColumnDescriptor;
 
+/// A copy of one size is quicker than a copy of a value's own, so a short value is copied with what follows it.
+const COPY_BYTES: usize = 64;
+
 pub enum Values {
     /// Each as in a plain page, except that a boolean takes a byte.
     Fixed {
@@ -41,10 +44,15 @@ impl Values {
         match self {
             Self::Fixed { bytes, .. } => page.extend_from_slice(bytes),
             Self::Varying(array) => {
-                page.reserve(self.varying_bytes() + array.len() * size_of::<u32>());
-                for value in each_of(array) {
-                    page.extend_from_slice(&(value.len() as u32).to_le_bytes());
-                    page.extend_from_slice(value);
+                page.reserve(self.varying_bytes() + array.len() * size_of::<u32>() + COPY_BYTES);
+                for (onwards, length) in each_onwards(array) {
+                    page.extend_from_slice(&(length as u32).to_le_bytes());
+                    let end = page.len() + length;
+                    match onwards.first_chunk::<COPY_BYTES>() {
+                        Some(more) if length <= COPY_BYTES => page.extend_from_slice(more),
+                        _ => page.extend_from_slice(&onwards[..length]),
+                    }
+                    page.truncate(end);
                 }
             }
         }
@@ -59,8 +67,13 @@ impl Values {
 }
 
 pub fn each_of(array: &BinaryArray) -> impl Iterator<Item = &[u8]> {
+    each_onwards(array).map(|(onwards, length)| &onwards[..length])
+}
+
+/// For each value, the array's bytes from its start on, and its length.
+pub fn each_onwards(array: &BinaryArray) -> impl Iterator<Item = (&[u8], usize)> {
     let bytes = array.value_data();
-    array.value_offsets().windows(2).map(move |ends| &bytes[ends[0] as usize..ends[1] as usize])
+    array.value_offsets().windows(2).map(move |ends| (&bytes[ends[0] as usize..], (ends[1] - ends[0]) as usize))
 }
 
 /// A short decimal is an integer, and a long one is big-endian.
