@@ -27,6 +27,9 @@ pub struct Config {
     pub slots: u32,
     /// Covers prefetch, open files and uploads. Each slot has an equal share; 64 MiB by default.
     pub memory: Option<ByteSize>,
+    /// A task reads ahead of its ends if they were at least this many offsets past the ones before.
+    #[serde(default = "default_read_ahead_min")]
+    pub read_ahead_min: u64,
     /// Where to serve `/metrics` and `/health`.
     pub listen: Option<String>,
     /// What to present to the coordinators; by default the first `worker` token of `tokens`, or else the first `node` one.
@@ -49,6 +52,10 @@ pub struct Config {
 
 fn default_slots() -> u32 {
     8
+}
+
+fn default_read_ahead_min() -> u64 {
+    10_000
 }
 
 impl Config {

@@ -6,6 +6,7 @@
 
 mod block;
 mod config;
+mod cores;
 mod health;
 mod link;
 mod metrics;
@@ -24,6 +25,7 @@ use stoplog_kafka::Kafka;
 use stoplog_warehouse::Warehouse;
 
 pub use config::Config;
+pub use cores::BusyCore;
 pub use metrics::Metrics;
 pub use runner::{Engine, Runner, Step, Threads, Waker};
 pub use session::Worker;

@@ -7,6 +7,7 @@ use prometheus::{IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncode
 pub struct Metrics {
     registry: Registry,
     pub(crate) records: IntCounter,
+    pub(crate) records_ahead: IntCounter,
     pub(crate) dead_letters: IntCounter,
     pub(crate) uploaded_bytes: IntCounter,
     pub(crate) retries: IntCounterVec,
@@ -32,6 +33,7 @@ impl Metrics {
         gauge("slots", "Busy tasks that it may run at once.")?.set(slots.into());
         Ok(Self {
             records: counter("records_read_total", "Records read from Kafka, published or not.")?,
+            records_ahead: counter("records_read_ahead_total", "Those of them read before their ends were assigned.")?,
             dead_letters: counter("dead_letters_total", "Records that did not decode.")?,
             uploaded_bytes: counter("uploaded_bytes_total", "Bytes of Parquet put in the warehouse.")?,
             retries: labelled("retries_total", "Failed calls that were tried again, by what failed.", "target")?,

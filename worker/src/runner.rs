@@ -8,6 +8,8 @@ use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::time::timeout;
 use tracing::warn;
 
+use crate::cores::{BusyCore, Cores};
+
 /// When an engine is to be stepped next.
 pub enum Step {
     /// At once.
@@ -32,6 +34,11 @@ pub type Waker = Arc<dyn Fn() + Send + Sync>;
 pub trait Runner: Send + Sync {
     /// Steps `engine` until it is done, and then drops it.
     fn spawn(&self, name: String, engine: Box<dyn Engine>) -> std::io::Result<Waker>;
+
+    /// A core that no engine is using, on which an engine may start a second thread.
+    fn idle_core(&self) -> Option<BusyCore> {
+        None
+    }
 }
 
 /// An engine sleeps on its thread for up to this long. For any longer sleep it gives the thread up.
@@ -40,34 +47,42 @@ const SLEEP_ON_THREAD_MAX: Duration = Duration::from_millis(20);
 const NO_THREAD_BACKOFF: Duration = Duration::from_secs(1);
 
 /// Gives an engine a plain thread while it has something to do, and none while it waits.
+#[derive(Clone)]
 pub struct Threads {
     permits: Arc<Semaphore>,
+    cores: Cores,
 }
 
 impl Threads {
     pub fn at_most(threads: usize) -> Self {
-        Self { permits: Arc::new(Semaphore::new(threads)) }
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Self { permits: Arc::new(Semaphore::new(threads)), cores: Cores::new(cores) }
     }
 }
 
 impl Runner for Threads {
     fn spawn(&self, name: String, engine: Box<dyn Engine>) -> std::io::Result<Waker> {
         let woken = Arc::new(Notify::new());
-        tokio::spawn(run_until_done(name, engine, self.permits.clone(), woken.clone()));
+        tokio::spawn(run_until_done(name, engine, self.clone(), woken.clone()));
         Ok(Arc::new(move || woken.notify_one()))
+    }
+
+    fn idle_core(&self) -> Option<BusyCore> {
+        self.cores.occupy_if_idle()
     }
 }
 
 /// An engine that waits, and for how long at most.
 type Waiting = (Box<dyn Engine>, Option<Duration>);
 
-async fn run_until_done(name: String, mut engine: Box<dyn Engine>, permits: Arc<Semaphore>, woken: Arc<Notify>) {
+async fn run_until_done(name: String, mut engine: Box<dyn Engine>, threads: Threads, woken: Arc<Notify>) {
     loop {
-        let permit = permits.acquire().await;
+        let permit = threads.permits.acquire().await;
+        let core = threads.cores.occupy();
         // This round of steps answers every wake so far.
         woken.notified().now_or_never();
         let Some((waiting, sleep)) = run_on_new_thread(&name, engine).await else { return };
-        drop(permit);
+        drop((permit, core));
         engine = waiting;
         match sleep {
             Some(length) => drop(timeout(length, woken.notified()).await),

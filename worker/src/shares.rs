@@ -76,6 +76,12 @@ impl Shares {
         self.small.join(self.small.claims(), SHORT_TURN, wake)
     }
 
+    /// A further full share, if a quarter of them would still be free. Drop it as soon as it is contended.
+    pub fn claim_spare(&self, wake: Waker) -> Option<Claim> {
+        let claims = self.full.claims();
+        (4 * (claims.len() + 1) <= 3 * self.full.shares).then(|| self.full.join(claims, LONG_TURN, wake))
+    }
+
     pub fn is_small(&self, claim: &Claim) -> bool {
         Arc::ptr_eq(&claim.queue, &self.small)
     }
@@ -188,6 +194,15 @@ mod tests {
             let bytes: usize = claims.iter().map(|claim| claim.budget().prefetch + claim.budget().files).sum();
             assert!(claims.len() > slots as usize && bytes <= mib << 20, "{slots} slots, {mib} MiB: {bytes}");
         }
+    }
+
+    #[test]
+    fn spare_shares_leave_a_quarter_free() {
+        let shares = shares(8, "512MiB");
+        let _own = shares.claim_full(counting_waker().0);
+        let spares: Vec<_> = std::iter::from_fn(|| shares.claim_spare(counting_waker().0)).collect();
+        assert_eq!(spares.len(), 5);
+        assert!(shares.has_free_full_share() && !spares[0].is_contended());
     }
 
     #[test]

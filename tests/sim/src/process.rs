@@ -76,6 +76,8 @@ pub async fn worker(hardware: Arc<Hardware>) {
         "catalogs": { "lake": { "uri": "http://catalog" } },
         // Two workers have room for two replicas of two groups, and for one task more.
         "slots": 3 * world().profile.supervisors.len(),
+        // The first worker never reads ahead, and the others always do.
+        "read_ahead_min": if matches!(place, Place::Worker(0)) { u64::MAX } else { 1 },
     });
     let parts = stoplog_worker::Parts {
         catalogs: catalog_parts(place, hardware.clone()),

@@ -14,15 +14,19 @@ use stoplog_model::{Epoch, TaskId};
 use stoplog_warehouse::{Error, LocalSegment, SegmentWriter, WriterLimits};
 
 use super::Sieve;
+use super::row_writer::{RowWriter, Size};
+use crate::Runner;
 
 /// Decoded records go to the Parquet writer in batches of this size.
 const BATCH_RECORDS_MAX: usize = 8_192;
+const BATCH_BYTES_MAX: usize = 6 << 20;
 
 /// A batch, and the writer of dead letters, may each take the memory of the writer of rows divided by this.
 const BATCH_MEMORY_DIVISOR: usize = 8;
 const DEAD_LETTER_MEMORY_DIVISOR: usize = 8;
 
-/// A block that reaches either is sealed short of its boundary. One more batch of files still fits in a publish.
+/// A block that reaches either is sealed short of its boundary. The files of two more batches still fit in a
+/// publish: the next one, and one that a second thread is writing.
 const BLOCK_BYTES_MAX: u64 = 1 << 30;
 const BLOCK_FILES_MAX: usize = SEGMENTS_PER_PUBLISH_MAX - 2 * BATCH_RECORDS_MAX;
 
@@ -39,7 +43,7 @@ pub(crate) struct BlockBuilder {
     task: TaskId,
     writers_opened: u64,
     /// Each writer is opened with its first batch.
-    row_writer: Option<SegmentWriter>,
+    row_writer: Option<RowWriter>,
     dead_letter_writer: Option<SegmentWriter>,
     /// The open block's files of rows that are complete, such as those of an earlier schema.
     finished_rows: Vec<LocalSegment>,
@@ -89,7 +93,7 @@ impl BlockBuilder {
     #[inline]
     pub fn push_many(&mut self, messages: &[Message], outcomes: &mut Vec<Pushed>) {
         let room = BATCH_RECORDS_MAX.saturating_sub(self.decoder.buffered_records()).min(messages.len());
-        let bytes_max = self.limits.memory / BATCH_MEMORY_DIVISOR;
+        let bytes_max = self.batch_bytes();
         self.sieve.push_many(&mut self.decoder, &self.schema, &messages[..room], bytes_max, outcomes);
     }
 
@@ -139,13 +143,25 @@ impl BlockBuilder {
     #[inline]
     pub fn has_batch(&self) -> bool {
         self.decoder.buffered_records() >= BATCH_RECORDS_MAX
-            || self.decoder.buffered_bytes() + self.sieve.bytes() >= self.limits.memory / BATCH_MEMORY_DIVISOR
+            || self.decoder.buffered_bytes() + self.sieve.bytes() >= self.batch_bytes()
+    }
+
+    #[inline]
+    fn batch_bytes(&self) -> usize {
+        BATCH_BYTES_MAX.min(self.limits.memory / BATCH_MEMORY_DIVISOR)
+    }
+
+    /// Has a second thread write the open block's rows for as long as a core is idle.
+    pub fn use_idle_core(&mut self, runner: &dyn Runner) -> Result<(), String> {
+        let moved = self.row_writer.take().map(|writer| writer.follow_load(&self.layout, || runner.idle_core()));
+        self.row_writer = moved.transpose().map_err(|error| error.to_string())?;
+        Ok(())
     }
 
     /// Moves what the decoder holds to the Parquet writers.
     pub fn flush(&mut self) -> Result<(), String> {
         for batch in self.sieve.take_rows()?.into_iter().chain(self.decoder.take_rows()) {
-            self.write_rows(&batch).map_err(|error| error.to_string())?;
+            self.write_rows(batch).map_err(|error| error.to_string())?;
         }
         if let Some(batch) = self.decoder.take_dead_letters() {
             self.write_dead_letters(&batch).map_err(|error| error.to_string())?;
@@ -157,9 +173,9 @@ impl BlockBuilder {
         let finished = self.finished_rows.iter().chain(&self.finished_dead_letters);
         let mut files = finished.clone().count();
         let mut bytes: u64 = finished.map(|segment| segment.bytes).sum();
-        for writer in self.row_writer.iter().chain(&self.dead_letter_writer) {
-            files += writer.files();
-            bytes += writer.bytes();
+        for open in self.row_writer.iter().map(RowWriter::size).chain(self.dead_letter_writer.iter().map(Size::of)) {
+            files += open.files;
+            bytes += open.bytes;
         }
         files >= BLOCK_FILES_MAX || bytes >= BLOCK_BYTES_MAX
     }
@@ -187,21 +203,22 @@ impl BlockBuilder {
     fn finish_writers(&mut self) -> Result<(), String> {
         self.flush()?;
         self.finish_row_writer()?;
-        self.finished_dead_letters.extend(finish(self.dead_letter_writer.take())?);
+        self.finished_dead_letters.extend(files_or_none(self.dead_letter_writer.take().map(SegmentWriter::finish))?);
         Ok(())
     }
 
-    fn write_rows(&mut self, batch: &RecordBatch) -> Result<(), Error> {
+    fn write_rows(&mut self, batch: RecordBatch) -> Result<(), Error> {
         let writer = match self.row_writer.take() {
             Some(writer) => writer,
             None => {
                 let stem = self.next_file_stem();
                 let of_changes = self.is_keyed.then(|| (self.schema.of_changes(), Layout::default()));
                 let (schema, layout) = of_changes.unwrap_or_else(|| (Schema::clone(&self.schema), self.layout.clone()));
-                SegmentWriter::new(&self.directory, &stem, &schema, &layout, self.limits)?
+                RowWriter::Here(SegmentWriter::new(&self.directory, &stem, &schema, &layout, self.limits)?.into())
             }
         };
-        self.row_writer.insert(writer).write(batch)
+        self.row_writer = Some(writer.write(batch)?);
+        Ok(())
     }
 
     fn write_dead_letters(&mut self, batch: &RecordBatch) -> Result<(), Error> {
@@ -222,15 +239,13 @@ impl BlockBuilder {
     }
 
     fn finish_row_writer(&mut self) -> Result<(), String> {
-        let files = finish(self.row_writer.take())?;
+        let files = files_or_none(self.row_writer.take().map(RowWriter::finish))?;
         self.finished_rows.extend(files);
         Ok(())
     }
 }
 
-fn finish(writer: Option<SegmentWriter>) -> Result<Vec<LocalSegment>, String> {
-    match writer {
-        Some(writer) => writer.finish().map_err(|error| error.to_string()),
-        None => Ok(Vec::new()),
-    }
+/// A writer that was never opened has no files.
+fn files_or_none(finished: Option<Result<Vec<LocalSegment>, Error>>) -> Result<Vec<LocalSegment>, String> {
+    finished.unwrap_or(Ok(Vec::new())).map_err(|error| error.to_string())
 }

@@ -1,6 +1,7 @@
 //! Blocks: Parquet files on the worker's disk, with the exact spans that they cover.
 
 mod builder;
+mod row_writer;
 mod sieve;
 mod stored_spans;
 

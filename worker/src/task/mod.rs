@@ -17,7 +17,7 @@
 //!
 //! Start reading at [`run`], which starts those stages and ends the task. [`lifecycle`] decides how it ends, and
 //! [`suspend`] keeps its blocks over a restart of the worker. [`leader`] and [`transfer`] hold its calls to the leader
-//! and the warehouse, and [`retry`] repeats a call that fails.
+//! and the warehouse, and [`retry`] repeats a call that fails. [`look_ahead`] gives a busy reader a start on its next block.
 
 mod erased;
 mod handle;
@@ -25,6 +25,7 @@ mod hash_key;
 mod jobs;
 mod leader;
 mod lifecycle;
+mod look_ahead;
 mod progress;
 mod publisher;
 mod reader;

@@ -62,7 +62,11 @@ impl Task {
         }
         let reader = Reader::new(self.clone(), self.download_erased().await?)?;
         self.spawn_thread(reader);
-        self.publish_blocks().await
+        tokio::select! {
+            biased;
+            ended = self.publish_blocks() => ended,
+            () = self.look_ahead() => unreachable!("it goes on for as long as the task"),
+        }
     }
 
     /// A thread cannot await the status, so this does it on the thread's behalf.

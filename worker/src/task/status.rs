@@ -31,6 +31,7 @@ pub(super) struct Status {
     /// How far the reader has come: recent while it is `Reading`, and otherwise exact.
     pub position: Offsets,
     pub reader: ReaderState,
+    pub ahead: Option<Arc<AheadLimit>>,
     /// Why the reader cannot go on. The task ends with it once `blocks` are published.
     pub ending: Option<Ending>,
     /// New fields, for which the thread waits to hear the leader's answer.
@@ -45,6 +46,12 @@ pub(super) struct Status {
     pub awaits_share_since: Option<Instant>,
     /// How many of its uploads and calls wait behind those of other tasks.
     queued: u32,
+}
+
+/// While the task's ends are `past`, its reader may read ahead as far as `to`.
+pub(super) struct AheadLimit {
+    pub past: Offsets,
+    pub to: Offsets,
 }
 
 /// How often the reader has been sent back to the floor. The reader passes the count that it knows with each change,
@@ -158,6 +165,7 @@ impl SharedStatus {
             rewinds: Rewinds(0),
             position: floor,
             reader: ReaderState::Reading,
+            ahead: None,
             ending: None,
             proposed_fields: None,
             steps: 0,
@@ -254,6 +262,10 @@ impl SharedStatus {
             status.steps += 1;
             status.follow_floor();
         });
+    }
+
+    pub fn allow_reading_ahead(&self, limit: AheadLimit) {
+        self.status.send_modify(|status| status.ahead = Some(Arc::new(limit)));
     }
 
     /// The leader has answered, and the assignment has the schema that it chose.

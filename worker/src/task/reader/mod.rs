@@ -1,10 +1,12 @@
 //! The read loop, on the task's thread: reads to each boundary, seals a block there, and pauses after the last.
 
+mod ahead;
 mod bad_ratio;
 mod boundary;
 mod open_block;
 mod progress;
 mod rate_limit;
+mod sealing;
 mod turns;
 
 use std::sync::Arc;
@@ -16,6 +18,7 @@ use stoplog_model::Offsets;
 use stoplog_model::protocol::{Assignment, Ending, Wait};
 use stoplog_model::span::Landmarks;
 
+use self::ahead::Ahead;
 use self::boundary::{NextMove, next_move};
 use self::open_block::{Appended, Interruption, OpenBlock};
 use self::progress::ReadProgress;
@@ -23,8 +26,7 @@ use self::rate_limit::{Allowance, RateLimit, SealTimer};
 use super::Task;
 use super::lifecycle::Signal;
 use super::retry::REGISTRY_BACKOFF;
-use super::status::{ReaderState, Rewinds, Status, reading_of};
-use crate::block::Block;
+use super::status::{AheadLimit, ReaderState, Rewinds, Status, reading_of};
 use crate::shares::{Claim, MemoryBudget};
 use crate::{Engine, Step};
 
@@ -43,13 +45,16 @@ pub(super) struct Reader {
     rewinds: Rewinds,
     /// Kept between steps, so that most steps need not look at the boundaries.
     target: Option<Target>,
+    ahead: Ahead,
     /// It has proposed fields, and has yet to take the schema that the leader answers with.
     expects_schema: bool,
     rate_limit: RateLimit,
     seal_timer: SealTimer,
     progress: ReadProgress,
-    /// On a share of memory. It is last, so that the reader has freed the memory when it is dropped.
+    /// On a share of memory, and on the spare ones that it has borrowed. They are last, so that the reader has freed the
+    /// memory when they are dropped.
     claim: Option<Claim>,
+    spares: Vec<Claim>,
 }
 
 /// The boundary that the reader is reading to.
@@ -65,6 +70,7 @@ struct Snapshot {
     /// Where to go on from, if there is a rewind that the reader has not carried out.
     rewind_to: Option<Offsets>,
     state: ReaderState,
+    ahead: Option<Arc<AheadLimit>>,
     has_ended: bool,
     has_sealed_last_block: bool,
     /// The leader has yet to answer a proposal, or the publisher has fallen behind.
@@ -78,6 +84,7 @@ impl Snapshot {
             rewinds: status.rewinds,
             rewind_to: (status.rewinds != rewinds_done).then(|| status.open_block_start.clone()),
             state: status.reader,
+            ahead: status.ahead.clone(),
             has_ended: status.ending.is_some(),
             has_sealed_last_block: status.blocks.back().is_some_and(|block| block.last),
             must_wait: status.proposed_fields.is_some() || status.blocks.len() >= BLOCKS_WAITING_MAX,
@@ -112,11 +119,13 @@ impl Reader {
             open_block: OpenBlock::new(builder, spec, start),
             rewinds,
             target: None,
+            ahead: Ahead::NotBegun,
             expects_schema: false,
             rate_limit: RateLimit::new(records_per_second),
             seal_timer: SealTimer::new(records_per_second, spec.tasks.publish_every.0),
             progress: ReadProgress::new(),
             claim: None,
+            spares: Vec::new(),
             task,
         })
     }
@@ -128,6 +137,7 @@ impl Reader {
                 self.keep_to_turn(step)
             }
             Some(Signal::End(Ending::Suspended)) => {
+                self.drop_read_ahead()?;
                 self.seal_unless_empty()?;
                 Ok(Step::Done)
             }
@@ -145,6 +155,9 @@ impl Reader {
         if snapshot.has_ended {
             return Ok(Step::Idle);
         }
+        if let Some(step) = self.read_ahead(reading, &snapshot)? {
+            return Ok(step);
+        }
         if reading.stop {
             if !snapshot.has_sealed_last_block {
                 self.seal_last()?;
@@ -161,6 +174,7 @@ impl Reader {
         match next_move(&reading.boundaries, self.open_block.start(), &self.kafka.position()) {
             NextMove::ReadTo(ends) => {
                 self.give_up_outgrown_share()?;
+                self.borrow_spare_shares();
                 let target = Target { ends, chosen_under: snapshot.assignment.clone() };
                 self.read_when_ready(target, &snapshot)
             }
@@ -197,21 +211,24 @@ impl Reader {
         if snapshot.must_wait || !self.claim_share()? {
             return Ok(Step::Idle);
         }
-        if self.expects_schema {
-            self.expects_schema = false;
-            self.open_block.builder.switch_schema(&snapshot.assignment)?;
-        }
+        self.take_expected_schema(snapshot)?;
         match self.rate_limit.allowance() {
             Allowance::Records(records_max) => self.read(target, records_max),
             Allowance::NoneFor(wait) => Ok(Step::Sleep(wait)),
         }
     }
 
+    fn take_expected_schema(&mut self, snapshot: &Snapshot) -> Result<(), String> {
+        if std::mem::take(&mut self.expects_schema) {
+            self.open_block.builder.switch_schema(&snapshot.assignment)?;
+        }
+        Ok(())
+    }
+
     fn read(&mut self, target: Target, records_max: usize) -> Result<Step, String> {
         let (read, appended) = self.append_from_kafka(&target.ends, records_max)?;
         self.rate_limit.spend(appended.records);
-        self.task.worker.metrics.records.inc_by(appended.records as u64);
-        let is_full = self.open_block.write_batch_if_ready()?;
+        let is_full = self.write_batch_if_ready()?;
         if let Some(interruption) = appended.interruption {
             return self.handle_interruption(interruption);
         }
@@ -236,7 +253,13 @@ impl Reader {
             total.interruption = appended.interruption;
             appended.records
         })?;
+        self.task.worker.metrics.records.inc_by(total.records as u64);
         Ok((read, total))
+    }
+
+    /// True if that has filled the block.
+    fn write_batch_if_ready(&mut self) -> Result<bool, String> {
+        self.open_block.write_batch_if_ready(&*self.task.worker.parts.runner)
     }
 
     fn finish_read(&mut self, read: Read, target: Target) -> Result<Step, String> {
@@ -285,69 +308,12 @@ impl Reader {
     }
 }
 
-/// Sealing, rewinding, pausing and ending.
-impl Reader {
-    fn seal(&mut self) -> Result<(), String> {
-        let block = self.open_block.seal(self.kafka.position(), self.kafka.landmarks())?;
-        self.hand_to_publisher(block);
-        Ok(())
-    }
-
-    /// Seals the block that answers a stop. Even an empty one tells the leader where the task ended.
-    fn seal_last(&mut self) -> Result<(), String> {
-        let mut block = self.open_block.seal(self.kafka.position(), self.kafka.landmarks())?;
-        block.last = true;
-        self.hand_to_publisher(block);
-        Ok(())
-    }
-
-    /// A reader that has ended has sealed all that may be published.
-    fn seal_unless_empty(&mut self) -> Result<(), String> {
-        let has_ended = self.task.status.borrow().ending.is_some();
-        let is_empty = self.kafka.position() == *self.open_block.start();
-        if has_ended || is_empty {
-            return Ok(());
-        }
-        self.seal()
-    }
-
-    fn hand_to_publisher(&mut self, block: Block) {
-        self.task.worker.metrics.dead_letters.inc_by(block.dead_letter_count());
-        self.task.status.add_block(self.rewinds, block);
-        self.target = None;
-        self.seal_timer.reset();
-    }
-
-    /// Drops the open block, and goes on from `start`.
-    fn rewind(&mut self, start: Offsets) -> Result<Step, String> {
-        self.open_block.discard_and_restart(start.clone())?;
-        let landmarks = self.task.status.borrow().landmarks_at(&start);
-        self.kafka.move_to(&start, &landmarks);
-        self.target = None;
-        self.seal_timer.reset();
-        Ok(Step::Again)
-    }
-
-    /// Waits for another assignment.
-    fn pause(&mut self, state: ReaderState) -> Result<Step, String> {
-        self.task.status.pause_reader(self.rewinds, state, self.kafka.position());
-        self.rest()
-    }
-
-    /// What was read before the cause of `ending` is published first.
-    fn seal_and_end(&mut self, ending: Ending) -> Result<Step, String> {
-        self.seal_unless_empty()?;
-        Ok(self.end(ending))
-    }
-
-    /// The reader stays, because a rewind would undo the ending.
-    fn end(&self, ending: Ending) -> Step {
-        self.task.status.end_reader(self.rewinds, ending);
-        Step::Idle
-    }
-}
-
 fn open_kafka(task: &Task, start: &Offsets, landmarks: &Landmarks, budget: MemoryBudget) -> Result<SpanReader, String> {
     let topic = task.topic()?;
     Ok(SpanReader::resume(&*task.worker.parts.kafka, &topic, start, landmarks, budget.prefetch))
+}
+
+pub(super) fn offsets_between(position: &Offsets, ends: &Offsets) -> i64 {
+    let ahead = |(partition, offset)| ends.get(partition).map_or(0, |end| end.saturating_sub(offset).max(0));
+    position.iter().map(|(partition, offset)| ahead((partition, *offset))).fold(0, i64::saturating_add)
 }

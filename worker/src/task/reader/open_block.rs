@@ -11,6 +11,7 @@ use stoplog_model::spec::{OnBadRecord, Spec};
 use stoplog_model::{CountedSpan, Offsets, Partition, Time};
 
 use super::bad_ratio::BadRatio;
+use crate::Runner;
 use crate::block::{Block, BlockBuilder, BlockNotes};
 
 pub(super) struct OpenBlock {
@@ -109,10 +110,11 @@ impl OpenBlock {
     }
 
     /// Writes the decoded records to the block's files if they make a batch. True if that has filled the block.
-    pub fn write_batch_if_ready(&mut self) -> Result<bool, String> {
+    pub fn write_batch_if_ready(&mut self, runner: &dyn Runner) -> Result<bool, String> {
         if !self.builder.has_batch() {
             return Ok(false);
         }
+        self.builder.use_idle_core(runner)?;
         self.builder.flush()?;
         Ok(self.builder.is_full())
     }

@@ -3,9 +3,7 @@
 
 use std::time::Duration;
 
-use stoplog_model::Offsets;
-
-use super::{Reader, open_kafka};
+use super::{Reader, offsets_between, open_kafka};
 use crate::Step;
 use crate::shares::{Claim, MemoryBudget};
 use crate::task::status::reading_of;
@@ -14,6 +12,11 @@ use crate::task::status::reading_of;
 /// rate.
 const SHORT_READ_OFFSETS_MAX: i64 = 10_000;
 const SLOW_RECORDS_PER_SECOND_MAX: f64 = 10_000.0;
+
+/// Every column has its own dictionary and open page, so in one share a wide table's row groups would be too short to
+/// compress well. Its reader borrows a spare share for every this many fields.
+const FIELDS_PER_SPARE_SHARE: usize = 48;
+const SPARE_SHARES_MAX: usize = 3;
 
 /// A paused reader keeps a share that no other needs for this many publishing intervals, and at least this long.
 const IDLE_INTERVALS_MAX: u32 = 3;
@@ -32,7 +35,7 @@ impl Reader {
         self.task.status.set_awaiting_share(!is_granted);
         if is_granted {
             self.rate_limit.credit(waited.unwrap_or_default());
-            self.open_block.builder.set_memory(budget.files);
+            self.borrow_spare_shares();
             self.reopen_kafka(budget)?;
         }
         Ok(is_granted)
@@ -50,6 +53,17 @@ impl Reader {
         let (assignment, position) = (self.task.assignment(), self.kafka.position());
         let ends = reading_of(&assignment).and_then(|reading| reading.boundaries.last());
         ends.is_none_or(|ends| offsets_between(&position, ends) <= SHORT_READ_OFFSETS_MAX)
+    }
+
+    /// They serve the files that it opens from now on.
+    pub(super) fn borrow_spare_shares(&mut self) {
+        let Some(claim) = self.claim.as_ref().filter(|claim| claim.is_taken_up()) else { return };
+        let fields = self.task.assignment().schema.last_field_id as usize;
+        let wanted = if self.needs_little() { 0 } else { SPARE_SHARES_MAX.min(fields / FIELDS_PER_SPARE_SHARE) };
+        let more = std::iter::from_fn(|| self.task.worker.shares.claim_spare(self.task.waker()));
+        self.spares.extend(more.take(wanted.saturating_sub(self.spares.len())));
+        let borrowed: usize = self.spares.iter().map(|spare| spare.budget().prefetch + spare.budget().files).sum();
+        self.open_block.builder.set_memory(claim.budget().files + borrowed);
     }
 
     /// A task that has become busy claims a full share in place of a small one.
@@ -73,6 +87,10 @@ impl Reader {
 
     /// Ends the reader's turn if that is due. Otherwise it shortens `step`, so that the reader is awake when it is.
     pub(super) fn keep_to_turn(&mut self, step: Step) -> Result<Step, String> {
+        if !matches!(step, Step::Done) && self.spares.iter().any(Claim::is_contended) {
+            self.give_up_share()?;
+            return Ok(Step::Again);
+        }
         let Some(claim) = &mut self.claim else { return Ok(step) };
         if !claim.is_taken_up() {
             // Something else may keep it from reading, and a share that it has been granted must not lie unused.
@@ -99,9 +117,11 @@ impl Reader {
 
     fn give_up_share(&mut self) -> Result<(), String> {
         let Some(claim) = self.claim.take() else { return Ok(()) };
+        self.drop_read_ahead()?;
         self.task.status.set_awaiting_share(false);
         self.task.status.set_position(self.rewinds, self.kafka.position());
         self.open_block.builder.set_aside()?;
+        self.spares.clear();
         self.reopen_kafka(claim.budget())
     }
 
@@ -110,9 +130,4 @@ impl Reader {
         self.kafka = open_kafka(&self.task, &self.kafka.position(), &self.kafka.landmarks(), budget)?;
         Ok(())
     }
-}
-
-fn offsets_between(position: &Offsets, ends: &Offsets) -> i64 {
-    let ahead = |(partition, offset)| ends.get(partition).map_or(0, |end| end.saturating_sub(offset).max(0));
-    position.iter().map(|(partition, offset)| ahead((partition, *offset))).fold(0, i64::saturating_add)
 }

@@ -1,0 +1,73 @@
+"""A task reads ahead of its ends, and publishes nothing past them."""
+
+import re
+
+import pytest
+
+from harness import Message, eventually, free_address
+from harness.api import send
+
+# The first look ahead comes a quarter of the way in.
+EVERY = {"publish_every": "8s"}
+
+
+class Ahead:
+    """A task that has published 100 rows, and has read ahead into the messages that followed them."""
+
+    def __init__(self, cluster, new_topic, table=None, more=()):
+        self._listen = free_address()
+        cluster.start(1, 1, worker_config={"listen": self._listen, "read_ahead_min": 1})
+        self.topic = new_topic(rows=100)
+        self.supervisor = cluster.supervise(self.topic, tasks=EVERY, table=table or {})
+        self.task = self.supervisor.task()
+        self.task.wait_paused_at({"0": 100})
+        eventually(self._feed_until_ahead, "the task to read ahead")
+        self.topic.produce(more)
+
+    def _feed_until_ahead(self):
+        self.topic.fill(5)
+        return self.metric("records_read_ahead_total")
+
+    def metric(self, name):
+        return int(re.search(rf"^stoplog_worker_{name} (\d+)", send(self._listen, "GET", "/metrics").body, re.M)[1])
+
+    def assert_published_only_what_was_assigned(self):
+        assigned = 0
+        for event in self.supervisor.events():
+            if event["type"] == "end-offsets-set":
+                assigned = event["ends"]["0"]
+            elif event["type"] == "published":
+                assert event["spans"]["0"]["end"] <= assigned, event
+
+
+def test_what_is_read_ahead_is_published_with_the_next_ends(cluster, new_topic):
+    ahead = Ahead(cluster, new_topic)
+    ahead.supervisor.assert_exactly_once()
+    ahead.assert_published_only_what_was_assigned()
+    assert ahead.supervisor.outcomes() == []
+
+
+@pytest.mark.parametrize("how", ["suspend", "pause", "restart"])
+def test_a_task_that_is_stopped_while_ahead_loses_and_repeats_nothing(cluster, new_topic, how):
+    ahead = Ahead(cluster, new_topic)
+    if how == "suspend":
+        ahead.supervisor.suspend()
+        ahead.supervisor.wait_tasks(0)
+        ahead.supervisor.resume()
+    elif how == "pause":
+        cluster.cli("task", "pause", ahead.task.id)
+        assigned = ahead.supervisor.events("end-offsets-set")[-1]["ends"]
+        assert ahead.task.events("paused", reason="operator")[-1]["offsets"]["0"] <= assigned["0"]
+        cluster.cli("task", "resume", ahead.task.id)
+    else:
+        cluster.workers["w1"].terminate()
+        cluster.workers["w1"].start()
+    ahead.supervisor.assert_exactly_once()
+    ahead.assert_published_only_what_was_assigned()
+
+
+def test_a_bad_record_halts_only_once_it_is_assigned(cluster, new_topic):
+    ahead = Ahead(cluster, new_topic, table={"on_bad_record": "halt"}, more=[Message(b"{malformed")])
+    status = ahead.supervisor.wait(state="halted")
+    assert status["cursor"] == {"0": ahead.topic.ends()["0"] - 1}
+    ahead.assert_published_only_what_was_assigned()
