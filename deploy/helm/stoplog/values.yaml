@@ -8,6 +8,8 @@ image:
 
 # A Secret with the keys `node`, `admin` and `read`: three different tokens of 16 or more characters.
 tokenSecret: stoplog-tokens
+# The Secret also has the key `worker`. Without it, workers get the `node` token, which can rewrite the log.
+hasWorkerToken: false
 
 # A Secret with `tls.crt`, `tls.key` and `ca.crt`, to use TLS. The certificate must name the coordinators'
 # Service, `*.RELEASE-peers.NAMESPACE.svc`, and 127.0.0.1 for commands that are run inside a pod.

@@ -63,7 +63,8 @@ spec:
         {{- else }}
         - { name: STOPLOG_COORDINATORS, value: "{{ include "stoplog.coordinators" .root }}" }
         {{- end }}
-        {{- range ternary (list "node" "read" "admin") (list "node" "read") $isCoordinator }}
+        {{- $workerRole := ternary "worker" "node" $values.hasWorkerToken }}
+        {{- range ternary (uniq (list "node" $workerRole "read" "admin")) (list $workerRole "read") $isCoordinator }}
         - { name: STOPLOG_TOKENS__{{ upper . }}__ROLE, value: {{ . }} }
         - name: STOPLOG_TOKENS__{{ upper . }}__SECRET
           valueFrom: { secretKeyRef: { name: {{ $values.tokenSecret }}, key: {{ . }} } }
