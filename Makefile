@@ -27,9 +27,9 @@ dist: release ## Pack the optimised binary into a tarball in dist/
 
 demo: ## Run a cluster, kill parts of it and count the rows; ARGS go to `stoplog demo`
 	@echo "==> Building Stoplog. The first build takes several minutes; later ones take seconds." >&2
-	@$(CARGO) build --workspace --locked
+	@$(CARGO) build --package stoplog --locked --profile demo
 	@echo "==> Starting the demo" >&2
-	@"$(BINARY)" demo $(ARGS)
+	@"$(BINARY:%/debug/stoplog=%/demo/stoplog)" demo $(ARGS)
 
 lint: lint-scripts lint-console lint-deploy lint-rust ## Check formatting, lints, types, licences and deploy/
 
@@ -66,12 +66,14 @@ test-cluster: released ## Run the whole-cluster tests, JOBS at a time; ARGS go t
 	$(CARGO) build --workspace --locked --bins --example evaluate
 	STOPLOG_BIN="$${STOPLOG_BIN:-$(BINARY)}" $(SERVERS) pytest -n $(JOBS) $(ARGS)
 
-# One of its tests looks for the fixture of the binary's version.
+# One of its tests looks for the fixture of the binary's version. Two are left out, and today's tests replace them: one
+# refuses any new metric, and one counts an idle worker's Kafka clients, of which there are now fewer.
 test-released: build ## Run the last release's own cluster tests against the dev binary; ARGS go to pytest
 	tree="$$(scripts/released $(RELEASED) --source)" && \
 		cp tests/cluster/releases/* "$$tree/tests/cluster/releases" && \
 		export STOPLOG_BIN="$$(realpath "$${STOPLOG_BIN:-$(BINARY)}")" && \
-		cd "$$tree" && "$(CURDIR)/$(SERVERS)" pytest -n $(JOBS) $(ARGS)
+		cd "$$tree" && "$(CURDIR)/$(SERVERS)" pytest -n $(JOBS) \
+			-k "not real_scrapes_pass_promtool and not idle_task_closes_its_kafka_client" $(ARGS)
 
 test-brokers: ## Run the slow tests of Kafka's failures, on one broker and on three; ARGS go to pytest
 	$(CARGO) build --workspace --locked --bins --example probe

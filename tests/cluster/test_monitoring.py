@@ -43,6 +43,13 @@ def test_real_scrapes_pass_promtool_and_match_the_alerts_and_the_docs(cluster, b
     assert re.search(r'^stoplog_build_info\{.*format="2"', cluster.api.get("/metrics"), re.MULTILINE)
 
 
+def test_every_metric_of_the_first_release_is_still_there():
+    """The test above shows that the documented metrics are the real ones."""
+    released = subprocess.check_output(["git", "show", "98925ee:docs/monitoring.md"], cwd=REPOSITORY, text=True)
+    documented = METRIC.findall((REPOSITORY / "docs" / "monitoring.md").read_text())
+    assert set() < set(METRIC.findall(released)) <= set(documented)
+
+
 def test_a_coordinator_is_ready_before_init_and_alive_without_a_quorum(cluster):
     first, second = cluster.add_coordinator(), cluster.add_coordinator()
 
