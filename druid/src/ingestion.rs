@@ -18,7 +18,7 @@ impl Translator {
         let stream = io.text("stream");
         match io.text("topic").or(stream) {
             _ if io.take("topicPattern").is_some() => {
-                self.refuse(&io, "topicPattern", "a supervisor reads one topic; write a spec for each");
+                self.refuse(&io, "topicPattern", "it is not translated; write a Stoplog spec with `source.pattern`");
             }
             Some(topic) => self.spec["source"]["topic"] = topic.into(),
             None => self.refuse(&io, "topic", "it is missing"),
@@ -67,7 +67,7 @@ impl Translator {
             "json" => {
                 for key in ["assumeNewlineDelimited", "useJsonNodeReader"] {
                     if format.flag(key) == Some(true) {
-                        self.refuse(&format, key, "it makes several rows of one record, and Stoplog makes one");
+                        self.refuse(&format, key, "Stoplog reads one JSON value from a record");
                     }
                 }
                 format.take("keepNullColumns");

@@ -1,4 +1,4 @@
-//! `stoplog wait`: blocks until a table is whole, through failovers.
+//! `stoplog wait`: blocks until a table has caught up, through failovers.
 
 use std::time::Duration;
 
@@ -28,7 +28,7 @@ const TIMEOUT_MIN: Duration = Duration::from_secs(1);
 /// `complete_through` trails `completed`, but not for this long.
 const SETTLED_AFTER: Duration = Duration::from_secs(10);
 
-/// Wait until a table is whole
+/// Wait until a table has caught up with its topic
 ///
 /// Without --through, a spec that has `stop` is waited on until it is completed, and any other until its table has
 /// everything that was in Kafka when this command began. The exit status is 1 when the supervisor halts or the time
