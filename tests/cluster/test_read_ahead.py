@@ -35,7 +35,7 @@ class Ahead:
         assigned = 0
         for event in self.supervisor.events():
             if event["type"] == "end-offsets-set":
-                assigned = event["ends"]["0"]
+                assigned = event["offsets"]["0"]
             elif event["type"] == "published":
                 assert event["spans"]["0"]["end"] <= assigned, event
 
@@ -55,9 +55,8 @@ def test_a_task_that_is_stopped_while_ahead_loses_and_repeats_nothing(cluster, n
         ahead.supervisor.wait_tasks(0)
         ahead.supervisor.resume()
     elif how == "pause":
-        cluster.cli("task", "pause", ahead.task.id)
-        assigned = ahead.supervisor.events("end-offsets-set")[-1]["ends"]
-        assert ahead.task.events("paused", reason="operator")[-1]["offsets"]["0"] <= assigned["0"]
+        position = ahead.task.pause()
+        assert position["0"] <= ahead.supervisor.events("end-offsets-set")[-1]["offsets"]["0"]
         cluster.cli("task", "resume", ahead.task.id)
     else:
         cluster.workers["w1"].terminate()

@@ -6,9 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use rocksdb::{DB, DBCompressionType, DBRecoveryMode, IteratorMode, Options, ReadOptions, WriteBatch};
+use rocksdb::{
+    BlockBasedOptions, Cache, DB, DBCompressionType, DBRecoveryMode, IteratorMode, Options, ReadOptions, WriteBatch,
+};
 
 use crate::{Disk, Write};
+
+/// The log is seldom read twice. With RocksDB's own 32 MiB, a coordinator would grow for hours on blocks of deleted files.
+const BLOCK_CACHE_BYTES: usize = 2 << 20;
 
 pub struct Rocks(Arc<DB>);
 
@@ -22,6 +27,9 @@ impl Rocks {
         // The default would silently drop all that follows a corrupt record, votes and entries included.
         options.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
         options.set_write_buffer_size(8 << 20);
+        let mut tables = BlockBasedOptions::default();
+        tables.set_block_cache(&Cache::new_lru_cache(BLOCK_CACHE_BYTES));
+        options.set_block_based_table_factory(&tables);
         options.set_max_open_files(128);
         options.set_keep_log_file_num(2);
         options.set_max_log_file_size(4 << 20);
