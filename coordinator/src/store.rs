@@ -36,6 +36,12 @@ impl Store {
         self.opened().map(|(_, _, index)| index)
     }
 
+    pub fn forget_metadata(&self) {
+        if let Some((warehouse, ..)) = self.opened.get() {
+            warehouse.forget_metadata();
+        }
+    }
+
     /// Any warehouse, such as one that a cluster is about to be founded on.
     pub fn open(&self, url: &str) -> Result<Warehouse, Refusal> {
         (self.open)(url).map_err(warehouse_unavailable)

@@ -79,6 +79,7 @@ impl Leadership {
         loop {
             let term = leading(&metrics.borrow_watched());
             self.soft_state.lock().begin_term();
+            self.store.forget_metadata();
             let _duties = term.map(|_| self.watchdog.spawn(self.clone().lead()));
             while leading(&metrics.borrow_watched()) == term {
                 if metrics.changed().await.is_err() {

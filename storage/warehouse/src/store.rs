@@ -240,6 +240,7 @@ impl Warehouse {
 
     /// Deletes as many of the files as it can, and reports the first failure. A missing file is none.
     pub async fn delete(&self, paths: &[String]) -> Result<(), Error> {
+        paths.iter().for_each(|path| self.cache.forget(path));
         let keys = paths.iter().map(|path| Path::parse(path).map_err(|cause| self.error("delete", path, cause)));
         let keys = keys.collect::<Result<Vec<_>, _>>()?;
         let outcomes: Vec<_> = self.store.delete_stream(stream::iter(keys).map(Ok).boxed()).collect().await;

@@ -88,12 +88,17 @@ impl Cache {
         self.lock().insert(path, parsed, bytes);
     }
 
-    pub(super) fn forget(&self, path: &str) {
+    pub(crate) fn forget(&self, path: &str) {
         self.lock().remove(path);
     }
 }
 
 impl Warehouse {
+    /// Frees the metadata that it has kept in memory. Another node's commits would leave it unused for ever.
+    pub fn forget_metadata(&self) {
+        *self.cache.lock() = Generations::default();
+    }
+
     /// Reads a file that later commits are likely to need again.
     pub(super) async fn load<T: Parse>(&self, path: &str) -> Result<Arc<T>, Error> {
         if let Some(parsed) = self.cache.get(path) {
@@ -134,5 +139,19 @@ mod tests {
         }
         let generations = cache.lock();
         assert!(generations.young.len() + generations.old.len() <= 10);
+    }
+
+    #[tokio::test]
+    async fn it_keeps_no_deleted_file_and_nothing_from_an_earlier_term() {
+        let directory = tempfile::tempdir().unwrap();
+        let warehouse = Warehouse::open(directory.path().to_str().unwrap()).unwrap();
+        let held = || ["deleted", "kept"].map(|path| warehouse.cache.get::<Vec<Entry>>(path).is_some());
+        for path in ["deleted", "kept"] {
+            warehouse.cache.insert(path, Arc::new(Vec::<Entry>::new()), 1);
+        }
+        warehouse.delete(&["deleted".into()]).await.unwrap();
+        assert_eq!(held(), [false, true]);
+        warehouse.forget_metadata();
+        assert_eq!(held(), [false, false]);
     }
 }
