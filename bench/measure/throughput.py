@@ -1,7 +1,7 @@
 """What a backlog costs in processor time, memory and bytes."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from measure import ingest, widest
 from measure.connect import Connect
@@ -50,11 +50,12 @@ def throughput(lab: Lab) -> None:
     """Stoplog, the bare loop, Spark, Flink and Kafka Connect on the same backlog"""
     for dataset in _datasets(lab):
         load = backlog(lab, dataset, lab.scaled(ROWS[dataset.name]))
-        for system in lab.systems:
-            if system == "etcd" or (system == "bare" and not dataset.is_flat):
-                continue
-            with _ready(lab, system, load) as read:
-                for _ in range(lab.samples):
+        systems = [system for system in lab.systems if system != "etcd" and (system != "bare" or dataset.is_flat)]
+        with ExitStack() as stack:
+            readers = {system: stack.enter_context(_ready(lab, system, load)) for system in systems}
+            # They take turns, so that a machine whose speed drifts is as slow for one as for another.
+            for _ in range(lab.samples):
+                for system, read in readers.items():
                     lab.results.add(f"throughput/{dataset.name}/{system}", **read(load).measures())
 
 

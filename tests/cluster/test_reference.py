@@ -94,7 +94,7 @@ def test_types_of_event(cluster):
 def test_halts():
     text = section("troubleshooting.md", "It has halted")
     causes = set(re.findall(r'^\| ".*?" \| `([a-z-]+)` \|', text, re.MULTILINE))
-    variants = re.search(r"words!\(HaltCause,.*?\{(.*?)\}", (REPOSITORY / "model" / "src" / "event.rs").read_text())[1]
+    variants = re.search(r"words!\(HaltCause,.*?\{(.*?)\}", (REPOSITORY / "model/src/event/parts.rs").read_text())[1]
     assert {cause.title().replace("-", "") for cause in causes} == set(re.findall(r"\w+", variants))
     quotes = [quote for cell in first_cells(text) for quote in re.findall(r'"(.*?)"', cell)]
     program = binary().read_bytes()

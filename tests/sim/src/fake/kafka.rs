@@ -12,7 +12,7 @@ use super::Place;
 use super::network::request;
 use super::topic::{Entry, Log, key_of};
 use crate::people::families;
-use crate::world::{chance, draw, world};
+use crate::world::{chance, count, draw, world};
 
 const TOPIC_ID: &str = "the-topic";
 
@@ -35,6 +35,9 @@ impl Kafka for Broker {
     }
 
     async fn look(&self, _: &Topic) -> Result<Snapshot, String> {
+        if matches!(self.0, Place::Worker(_)) {
+            count("look ahead");
+        }
         self.ask(|topic| {
             let (led, others): (Vec<_>, Vec<_>) = (0..).zip(&topic.logs).partition(|(_, log)| log.has_leader());
             Snapshot {
