@@ -115,6 +115,10 @@ class Jobs:
     def fill(self, table: Table, job: Mapping[str, object]) -> Run:
         meter = Meter([self._process])
         self.submit(job)
+        is_over = f"{self._process.name} has committed every row, or ended its job"
+        wait(lambda: not self._file.exists() or table.rows() >= table.load.rows, is_over, [self._process])
+        if table.rows() < table.load.rows:
+            raise AssertionError(f"{self._process.name} ended its job with {table.rows()} of {table.load.rows} rows")
         run = table.filled_by(self._process, meter)
         self.wait_ended()
         return run
