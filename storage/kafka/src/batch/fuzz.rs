@@ -118,7 +118,7 @@ fn no_batch_panics_its_reader() {
         assert_eq!(read(intact, START + 1), Vec::from_iter(START + 1..START + RECORDS));
     }
     let (first, mut batches) = (setting("STOPLOG_SEED", 0), 0);
-    for seed in first..first + setting("STOPLOG_FUZZ_ROUNDS", 5) {
+    for seed in first..first + setting("STOPLOG_FUZZ_ROUNDS", 20) {
         println!("seed {seed}");
         let mut random = StdRng::seed_from_u64(seed);
         for codec in CODECS.cycle().take(BATCHES_PER_ROUND) {

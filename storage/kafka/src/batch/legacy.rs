@@ -45,7 +45,7 @@ pub(super) fn rewrite(batch: &Batch) -> io::Result<Batch> {
     for entry in &entries {
         let mut record = vec![0];
         put_varint(&mut record, entry.time);
-        put_varint(&mut record, entry.offset - batch.start);
+        put_varint(&mut record, entry.offset.saturating_sub(batch.start));
         for field in [&entry.key, &entry.value] {
             put_varint(&mut record, field.as_ref().map_or(-1, |bytes| bytes.len() as i64));
             record.extend(field.iter().flatten());
