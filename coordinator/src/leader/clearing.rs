@@ -82,15 +82,14 @@ impl Clearing<'_> {
             let has_moved = files.is_claimed() || !supervisor.has_outside_table();
             has_moved && files.projected >= through.min(files.changed)
         };
-        let (state, supervisor) = loop {
+        loop {
             let (state, supervisor) = self.removal.supervised.state().await;
-            if TableKind::ALL.into_iter().all(|kind| shows_it(&supervisor, kind)) {
-                break (state, supervisor);
+            let is_shown = TableKind::ALL.into_iter().all(|kind| shows_it(&supervisor, kind));
+            if is_shown && self.removal.wait_for_pointer(&supervisor).await {
+                return (state, supervisor);
             }
             sleep(LOOK_EVERY).await;
-        };
-        self.removal.wait_for_pointer(&supervisor).await;
-        (state, supervisor)
+        }
     }
 
     /// Only once the events so far are archived, so that a restored cluster never refers to a deleted file.

@@ -95,7 +95,7 @@ impl Removal {
         if rounds.swept_through != supervisor.changed && rounds.swept_at.elapsed() >= rest {
             rounds.swept_at = Instant::now();
             // A reader of a trailing pointer needs files that the log's version has let go.
-            if timeout(POINTER_WAIT, self.wait_for_pointer(&supervisor)).await.is_ok() {
+            if timeout(POINTER_WAIT, self.wait_for_pointer(&supervisor)).await == Ok(true) {
                 for kind in TableKind::ALL {
                     self.sweep(warehouse, &state, &supervisor, kind).await?;
                 }
@@ -105,13 +105,15 @@ impl Removal {
         deleted
     }
 
-    /// Returns once the tables' pointers name these versions or later ones.
-    pub async fn wait_for_pointer(&self, supervisor: &Supervisor) {
+    /// Returns once the tables' pointers name these versions or later ones. False if the table has since moved to a
+    /// catalog instead: its pointer still needs older files, so nothing may be swept as of `supervisor`.
+    pub async fn wait_for_pointer(&self, supervisor: &Supervisor) -> bool {
         let mut news = self.supervised.news.subscribe();
         // The pointer of a table that moves to a catalog stays where it is.
         while !self.is_pointed(supervisor) && !self.supervised.state().await.1.has_outside_table() {
             let _ = news.changed().await;
         }
+        self.is_pointed(supervisor) || supervisor.has_outside_table()
     }
 
     fn is_pointed(&self, supervisor: &Supervisor) -> bool {

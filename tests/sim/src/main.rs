@@ -22,6 +22,8 @@ use std::process::ExitCode;
 use batch::{Totals, run_seed, run_seeds};
 
 const QUICK: Range<u64> = 0..8;
+/// A table moves to a catalog while a sweep waits for its pointer.
+const RARE: [u64; 1] = [682];
 /// These are run a second time, and must leave the same trace.
 const REPEATED: Range<u64> = 1..3;
 
@@ -69,7 +71,7 @@ fn replay(seed: u64) -> Totals {
 fn quick() -> Totals {
     breaks::check_that_they_apply();
     let mut totals = Totals::default();
-    for seed in QUICK {
+    for seed in QUICK.chain(RARE) {
         let verdict = run_seed(seed, false);
         totals.add(seed, &verdict);
         if REPEATED.contains(&seed) {
