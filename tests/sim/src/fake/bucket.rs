@@ -53,7 +53,7 @@ pub fn harm_object(path: &str, removes: bool) {
         false => at_once(OBJECTS.put(&path.into(), "other bytes".into())).map(drop),
     };
     harmed.expect("memory does not fail");
-    world().files.get().note_harmed(path);
+    world().files.get().note_harmed(path, removes);
 }
 
 #[derive(Clone, Copy, Debug)]

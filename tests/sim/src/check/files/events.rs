@@ -108,7 +108,8 @@ impl Files {
                 let left = self
                     .ever_added
                     .iter()
-                    .filter(|path| path.starts_with(&directory) && self.stored.contains_key(*path));
+                    .filter(|path| path.starts_with(&directory))
+                    .filter(|path| self.stored.contains_key(*path) && !self.lost.contains(*path));
                 left.for_each(|path| erasures.check_is_gone(*erase, path, &self.rows_in(path)));
             }
             _ => {}

@@ -28,6 +28,8 @@ pub struct Files {
     segments: BTreeSet<String>,
     /// The segments that a fault has removed or changed.
     harmed: BTreeSet<String>,
+    /// Those that it has removed. `stored` still has their bytes, for the checks of their rows.
+    lost: BTreeSet<String>,
     /// Of the supervisors, by name.
     ids: BTreeMap<String, u64>,
     /// By directory.
@@ -152,7 +154,8 @@ impl Files {
         self.segments.iter().filter(|path| path.contains(&format!("/{name}/"))).filter(is_shown).cloned().collect()
     }
 
-    pub fn note_harmed(&mut self, path: &str) {
+    pub fn note_harmed(&mut self, path: &str, is_removed: bool) {
+        self.lost.extend(is_removed.then(|| path.into()));
         self.harmed.insert(path.into());
     }
 
