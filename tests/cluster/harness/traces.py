@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -28,7 +29,9 @@ def _readings(path: Path) -> Iterator[bytes]:
 def traces(text: str, directories: Iterable[Path]) -> list[Path]:
     """The files that hold it."""
     found = []
-    for path in (path for directory in directories for path in directory.rglob("*") if path.is_file()):
+    # Unlike `rglob`, `walk` passes over a directory that is removed meanwhile, as a task's is when it ends.
+    paths = (Path(root, name) for directory in directories for root, _, names in os.walk(directory) for name in names)
+    for path in filter(Path.is_file, paths):
         # The cluster goes on removing files.
         with contextlib.suppress(FileNotFoundError):
             if any(text.encode() in reading for reading in _readings(path)):
