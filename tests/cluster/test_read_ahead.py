@@ -1,11 +1,9 @@
 """A task reads ahead of its ends, and publishes nothing past them."""
 
-import re
-
 import pytest
 
 from harness import Message, eventually, free_address
-from harness.api import send
+from harness.api import Api
 
 # The first look ahead comes a quarter of the way in.
 EVERY = {"publish_every": "8s"}
@@ -15,8 +13,9 @@ class Ahead:
     """A task that has published 100 rows, and has read ahead into the messages that followed them."""
 
     def __init__(self, cluster, new_topic, table=None, more=()):
-        self._listen = free_address()
-        cluster.start(1, 1, worker_config={"listen": self._listen, "read_ahead_min": 1})
+        listen = free_address()
+        self._worker = Api(lambda: [listen])
+        cluster.start(1, 1, worker_config={"listen": listen, "read_ahead_min": 1})
         self.topic = new_topic(rows=100)
         self.supervisor = cluster.supervise(self.topic, tasks=EVERY, table=table or {})
         self.task = self.supervisor.task()
@@ -26,10 +25,7 @@ class Ahead:
 
     def _feed_until_ahead(self):
         self.topic.fill(5)
-        return self.metric("records_read_ahead_total")
-
-    def metric(self, name):
-        return int(re.search(rf"^stoplog_worker_{name} (\d+)", send(self._listen, "GET", "/metrics").body, re.M)[1])
+        return self._worker.metric("stoplog_worker_records_read_ahead_total")
 
     def assert_published_only_what_was_assigned(self):
         assigned = 0
