@@ -134,8 +134,8 @@ impl Task {
     ) -> Result<Vec<Segment>, String> {
         let mut segments = Vec::new();
         for local in &files {
-            // A lost file may be from before the salt.
-            let digests = [local.partition, self.salted(local.partition).await?];
+            // Whether a lost file's digest is salted depends on when it was written, and not on today's layout.
+            let digests = [local.partition, local.partition.salted(self.salt().await?)];
             let is_alike = |file: &&Segment| TableKind::of(&file.path) == kind && digests.contains(&file.partition);
             match lost.map(|lost| lost.iter().find(is_alike)) {
                 None => segments.extend(self.upload(kind, std::slice::from_ref(local)).await?),
