@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use bytes::{Buf, Bytes};
 
 use super::CODEC;
+use crate::native::Lz4Frames;
 
 const GZIP: i16 = 1;
 const SNAPPY: i16 = 2;
@@ -28,10 +29,10 @@ pub(super) fn inflate(attributes: i16, mut body: Bytes) -> io::Result<Stream> {
         0 => Box::new(body.reader()),
         GZIP => buffered(flate2::bufread::MultiGzDecoder::new(body.reader())),
         SNAPPY if body.starts_with(SNAPPY_FRAMING) && body.len() >= SNAPPY_FRAMING_BYTES => {
-            buffered(SnappyBlocks { rest: body.split_off(SNAPPY_FRAMING_BYTES), block: Cursor::default() })
+            Box::new(SnappyBlocks { rest: body.split_off(SNAPPY_FRAMING_BYTES), block: Cursor::default() })
         }
         SNAPPY => Box::new(snappy_block(&body)?),
-        LZ4 => Box::new(lz4_flex::frame::FrameDecoder::new(body.reader())),
+        LZ4 => Box::new(Lz4Frames::new(body)?),
         ZSTD => buffered(zstd::Decoder::with_buffer(body.reader())?),
         other => return Err(io::Error::other(format!("its compression is the unknown number {other}"))),
     })
@@ -53,13 +54,24 @@ struct SnappyBlocks {
     block: Cursor<Vec<u8>>,
 }
 
-impl Read for SnappyBlocks {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+impl BufRead for SnappyBlocks {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
         while !self.block.has_remaining() && !self.rest.is_empty() {
             let length = self.rest.try_get_u32()? as usize;
             self.block = snappy_block(self.rest.get(..length).ok_or(io::ErrorKind::UnexpectedEof)?)?;
             self.rest.advance(length);
         }
+        self.block.fill_buf()
+    }
+
+    fn consume(&mut self, bytes: usize) {
+        self.block.consume(bytes);
+    }
+}
+
+impl Read for SnappyBlocks {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.fill_buf()?;
         self.block.read(into)
     }
 }

@@ -1,6 +1,8 @@
 //! Connections by librdkafka, which does TLS and logins, for requests of our own. All of the crate's `unsafe` is here.
 #![allow(unsafe_code)]
 
+mod lz4;
+
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::Arc;
@@ -11,6 +13,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext};
 use rdkafka_sys::{rd_kafka_resp_err_t, rd_kafka_t};
+
+pub(crate) use self::lz4::Lz4Frames;
 
 unsafe extern "C" {
     fn stoplog_discover_nothing(client: *mut rd_kafka_t);

@@ -61,8 +61,10 @@ impl Fetcher {
         for lane in waiting.values_mut() {
             (lane.attempt.request, lane.not_before) = (None, Some(throttled_until));
         }
+        let partitions: Vec<_> = response.responses.into_iter().flat_map(|topic| topic.partitions).collect();
+        let all_bytes: usize = partitions.iter().flat_map(|data| &data.records).map(Bytes::len).sum();
         let mut is_first = true;
-        for mut data in response.responses.into_iter().flat_map(|topic| topic.partitions) {
+        for mut data in partitions {
             let bytes = data.records.take().unwrap_or_default();
             let limit = limits.by_partition.get(&data.partition_index).copied().filter(|_| is_first);
             is_first &= bytes.is_empty() && data.error_code == 0;
@@ -72,8 +74,8 @@ impl Fetcher {
             }
             let aborted = data.aborted_transactions.iter().flatten();
             let piece = Piece {
-                // A part would keep the whole answer alive. An oversized batch is the whole answer.
-                bytes: if bytes.len() <= limits.total { Bytes::copy_from_slice(&bytes) } else { bytes },
+                // A part would keep the whole answer alive.
+                bytes: if bytes.len() > all_bytes / 8 * 7 { bytes } else { Bytes::copy_from_slice(&bytes) },
                 aborted: aborted.map(|transaction| (transaction.first_offset, transaction.producer_id.0)).collect(),
                 low: data.log_start_offset.max(0),
                 stable: if data.last_stable_offset >= 0 { data.last_stable_offset } else { data.high_watermark },
