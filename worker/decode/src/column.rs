@@ -68,6 +68,8 @@ pub struct Ends(Vec<i32>);
 pub struct Strings {
     pub ends: Ends,
     pub bytes: Vec<u8>,
+    /// The first rows, which are known to be UTF-8. Their bytes never change.
+    checked: usize,
 }
 
 impl Ends {
@@ -102,7 +104,7 @@ impl Ends {
 
 impl Strings {
     fn new() -> Self {
-        Self { ends: Ends::new(), bytes: Vec::new() }
+        Self { ends: Ends::new(), bytes: Vec::new(), checked: 0 }
     }
 
     #[inline(always)]
@@ -111,10 +113,9 @@ impl Strings {
         self.ends.push(self.bytes.len());
     }
 
-    /// Takes the parts of a [`Text`], which then come in registers. Inside the hot loop, its copy would become a call.
-    #[inline(never)]
-    pub fn push_text(&mut self, onwards: &[u8], length: usize) {
-        Text { onwards, length }.append_to(&mut self.bytes);
+    #[inline(always)]
+    pub fn push_text(&mut self, text: Text) {
+        text.append_to(&mut self.bytes);
         self.ends.push(self.bytes.len());
     }
 
@@ -125,18 +126,29 @@ impl Strings {
     pub fn resize(&mut self, rows: usize) {
         self.ends.resize(rows);
         self.bytes.truncate(self.ends.last());
+        self.checked = self.checked.min(rows);
     }
 
     fn take_binary(&mut self, nulls: Option<NullBuffer>) -> ArrayRef {
         Arc::new(BinaryArray::new(self.ends.take(), take(&mut self.bytes).into(), nulls))
     }
 
+    /// Whether each value is UTF-8. It looks at none twice.
+    pub fn check_text(&mut self) -> bool {
+        let ends = &self.ends.0[self.checked..];
+        let bytes = &self.bytes[ends[0] as usize..self.ends.last()];
+        let has_whole_values = |text: &str| ends.iter().all(|end| text.is_char_boundary((end - ends[0]) as usize));
+        let is_text = bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok_and(has_whole_values);
+        self.checked += if is_text { ends.len() - 1 } else { 0 };
+        is_text
+    }
+
     /// It makes Arrow's own checks, with a check of UTF-8 that is several times quicker beyond ASCII.
     #[allow(unsafe_code, reason = "Arrow has no safe way to take text that has been checked")]
     fn take_text(&mut self, nulls: Option<NullBuffer>) -> ArrayRef {
+        assert!(self.check_text(), "only text is stored as text");
+        self.checked = 0;
         let (ends, bytes) = (self.ends.take(), take(&mut self.bytes));
-        let text = simdutf8::basic::from_utf8(&bytes).expect("only text is stored as text");
-        assert!(ends.iter().all(|end| text.is_char_boundary(*end as usize)), "each value is whole");
         assert!(nulls.as_ref().is_none_or(|nulls| nulls.len() + 1 == ends.len()), "each row has a value");
         // SAFETY: those are the conditions under which `StringArray::try_new` succeeds.
         Arc::new(unsafe { StringArray::new_unchecked(ends, bytes.into(), nulls) })
@@ -253,12 +265,6 @@ impl Column {
             _ => unreachable!("both have one type that can be copied"),
         }
         0
-    }
-
-    /// A shortcut for `is_null` at the open row.
-    #[inline]
-    pub fn is_null_at_end(&self, row: usize) -> bool {
-        self.len <= row || self.gaps.last().is_some_and(|gap| gap.end > row)
     }
 
     pub fn is_null(&self, row: usize) -> bool {

@@ -33,7 +33,7 @@ impl Column {
         match plain {
             Plain::Null => return true,
             Plain::Text(text) => match self.values_at(row) {
-                Values::String(strings) => strings.push_text(text.onwards, text.length),
+                Values::String(strings) => strings.push_text(text),
                 Values::Timestamp(values, _) if let Some(at) = time::exact_text(text.bytes()) => values.push(at),
                 _ => return false,
             },

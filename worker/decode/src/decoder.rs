@@ -67,7 +67,7 @@ impl Decoder {
         })
     }
 
-    /// Expressions are much quicker under [`Self::push_many`].
+    /// Records are much quicker under [`Self::push_many`].
     pub fn push(&mut self, message: &Message) -> Pushed {
         if self.shaper.is_none() {
             return plain::push(&mut self.table, &mut self.unpacker, message);
@@ -82,16 +82,9 @@ impl Decoder {
     /// It stops once the rows take `bytes_max`, and after a record that is to be pushed again or halts its supervisor.
     pub fn push_many(&mut self, messages: &[Message], bytes_max: usize, outcomes: &mut Vec<Pushed>) {
         let (table, unpacker) = (&mut self.table, &mut self.unpacker);
-        if let Some(shaper) = &mut self.shaper {
-            return shaper.push_many((table, unpacker), messages, bytes_max, outcomes);
-        }
-        for message in messages {
-            let pushed = plain::push(table, unpacker, message);
-            let may_go_on = matches!(pushed, Pushed::Row | Pushed::Tombstone) && table.rows.bytes() < bytes_max;
-            outcomes.push(pushed);
-            if !may_go_on {
-                break;
-            }
+        match &mut self.shaper {
+            Some(shaper) => shaper.push_many((table, unpacker), messages, bytes_max, outcomes),
+            None => plain::push_many(table, unpacker, messages, bytes_max, outcomes),
         }
     }
 

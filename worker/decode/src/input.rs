@@ -79,6 +79,7 @@ impl Branches {
 }
 
 /// The values that most records consist of, in a form that stays in registers.
+#[derive(Clone, Copy)]
 pub enum Plain<'a> {
     Null,
     Boolean(bool),

@@ -1,13 +1,15 @@
 //! Turns Kafka records into Arrow batches.
 //!
 //! Each format is an `input` of tokens. `fill` walks one record along the table's `routes` and lets `convert` put
-//! each value into a `column`. A record that fails is truncated away, so it leaves nothing behind.
+//! each value into a `column`. A record that fails is truncated away, so it leaves nothing behind. Runs of
+//! records that are all alike take a shortcut, `columnwise`.
 //!
 //! That is all for a `plain` record. Where a spec asks for more, `unpack` takes the record apart, `masks` hides its
 //! dropped fields, and `shape` filters the rows and computes columns.
 
 mod avro;
 mod column;
+mod columnwise;
 mod convert;
 mod dead_letter;
 mod debezium;

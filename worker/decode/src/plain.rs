@@ -3,11 +3,36 @@
 use stoplog_model::message::{Header, Message};
 
 use crate::Pushed;
+use crate::columnwise::fill_ahead;
 use crate::fill::Filled;
 use crate::input::Input;
-use crate::reader::{Typing, Visit};
+use crate::reader::{Reader, Typing, Visit};
 use crate::table::{Candidate, Table};
 use crate::unpack::Unpacker;
+
+/// See [`crate::Decoder::push_many`].
+pub fn push_many(
+    table: &mut Table,
+    unpacker: &mut Unpacker,
+    messages: &[Message],
+    bytes_max: usize,
+    outcomes: &mut Vec<Pushed>,
+) {
+    let (mut rest, mut may_go_on) = (messages, true);
+    while may_go_on && let [message, ..] = rest {
+        fill_ahead(table, &mut unpacker.reader, rest, bytes_max);
+        let regular = table.rows.commit_filled(rest, table.epoch);
+        if regular > 0 {
+            table.pace.count_used(regular);
+            outcomes.resize(outcomes.len() + regular, Pushed::Row);
+        } else {
+            outcomes.push(push(table, unpacker, message));
+        }
+        rest = &rest[regular.max(1)..];
+        may_go_on = matches!(outcomes.last(), Some(Pushed::Row | Pushed::Tombstone)) && table.rows.bytes() < bytes_max;
+    }
+    table.rows.forget_ahead();
+}
 
 #[inline]
 pub fn push(table: &mut Table, unpacker: &mut Unpacker, message: &Message) -> Pushed {
@@ -32,13 +57,10 @@ pub fn push(table: &mut Table, unpacker: &mut Unpacker, message: &Message) -> Pu
 fn fill_row(table: &mut Table, unpacker: &mut Unpacker, message: &Message, may_ask: bool) -> Result<usize, Pushed> {
     let filled = match message.value {
         None => Filled::default(),
-        Some(value) => {
-            let fill = Fill { table, record_bytes: value.len(), may_ask };
-            match unpacker.reader.visit(value, &message.headers, fill) {
-                Err(Pushed::Bad(reason)) => fill_again(table, unpacker, (value, &message.headers), may_ask, reason)?,
-                filled => filled?,
-            }
-        }
+        Some(value) => match fill_value(table, &mut unpacker.reader, (value, &message.headers), may_ask) {
+            Err(Pushed::Bad(reason)) => fill_again(table, unpacker, (value, &message.headers), may_ask, reason)?,
+            filled => filled?,
+        },
     };
     let may_grow = filled.novel && may_ask && !table.growth.is_full();
     if may_grow && table.wants_fields_in(unpacker, Candidate { message, kept: &[] }) {
@@ -47,6 +69,23 @@ fn fill_row(table: &mut Table, unpacker: &mut Unpacker, message: &Message, may_a
     let beside = table.rows.fill_envelope(message, &table.topic)?;
     table.rows.check_required(message, &[])?;
     Ok(filled.growth + beside)
+}
+
+/// Opens a row with a record's value.
+#[inline(always)]
+pub fn fill_value(
+    table: &mut Table,
+    reader: &mut Reader,
+    (value, headers): (&[u8], &[Header]),
+    may_ask: bool,
+) -> Result<Filled, Pushed> {
+    match table.rows.open_filled() {
+        Some(filled) => {
+            table.pace.count_used(1);
+            Ok(filled)
+        }
+        None => reader.visit(value, headers, Fill { table, record_bytes: value.len(), may_ask }),
+    }
 }
 
 /// Gives a value that was refused its second try. Good records never pay for that.
@@ -62,16 +101,16 @@ fn fill_again(
         return Err(Pushed::Bad(reason));
     };
     table.rows.roll_back();
-    match unpacker.reader.visit(&value, other_headers, Fill { table, record_bytes: value.len(), may_ask }) {
+    match fill_value(table, &mut unpacker.reader, (&value, other_headers), may_ask) {
         Err(Pushed::Bad(_)) if other_headers.len() < headers.len() => Err(Pushed::Bad(reason)),
         filled => filled,
     }
 }
 
-pub struct Fill<'a> {
-    pub table: &'a mut Table,
-    pub record_bytes: usize,
-    pub may_ask: bool,
+struct Fill<'a> {
+    table: &'a mut Table,
+    record_bytes: usize,
+    may_ask: bool,
 }
 
 impl Visit for Fill<'_> {

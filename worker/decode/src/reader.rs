@@ -42,7 +42,7 @@ pub enum Reader {
 
 /// It takes a record's schema from the first of `connect`, `registered` and `declared` that has one.
 pub struct JsonReader {
-    scratch: Scratch,
+    pub scratch: Scratch,
     may_be_framed: bool,
     /// Set if records may be in Connect's envelope.
     connect: Option<Connect>,
@@ -155,8 +155,12 @@ impl Reader {
 }
 
 impl JsonReader {
+    pub fn has_no_schemas(&self) -> bool {
+        self.connect.is_none() && self.registered.is_none() && self.declared.is_none()
+    }
+
     /// Confluent's JSON Schema serializer writes its header too. No JSON starts with a zero byte.
-    fn header(&self, bytes: &[u8]) -> usize {
+    pub fn header(&self, bytes: &[u8]) -> usize {
         if self.may_be_framed && bytes.len() > HEADER_BYTES && bytes[0] == 0 { HEADER_BYTES } else { 0 }
     }
 

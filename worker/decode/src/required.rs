@@ -65,6 +65,10 @@ impl Required {
         Self { columns: schema.fields.iter().enumerate().filter_map(demand).collect() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.columns.is_empty()
+    }
+
     /// Checks the open row, which does not have Stoplog's own columns yet. It may lack those at `exempt`.
     #[inline]
     pub fn check(&self, columns: &[Column], row: usize, message: &Message, exempt: &[usize]) -> Result<(), Stop> {

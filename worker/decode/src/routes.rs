@@ -11,12 +11,17 @@ use crate::input::Key;
 /// Routes up to which one object also remembers keys that lead nowhere, so as to predict them too.
 const LEARNED_ROUTES_MAX: usize = 256;
 
+/// No object's number.
+const NO_VISIT: u64 = u64::MAX;
+
 #[derive(Default)]
 pub struct Routes {
     pub routes: Vec<Route>,
     by_key: HashMap<Box<str>, usize>,
     /// The route that the last object began with.
     pub first: usize,
+    /// The routes of the objects so far, in an order that agrees with the last one's. See [`Self::learn_order`].
+    pub order: Vec<usize>,
     /// Counts the objects read, so that a route can tell a repeated key.
     pub visit: u64,
     /// The keys that can be an array's index, and their routes.
@@ -101,6 +106,27 @@ impl Routes {
     /// The route of a key that some column takes.
     pub fn taken(&self, key: &str) -> Option<usize> {
         self.by_key.get(key).copied().filter(|index| self.routes[*index].is_taken())
+    }
+
+    /// The route of a key that some column takes, or that was seen before.
+    pub fn known(&mut self, key: &str) -> Option<&mut Route> {
+        self.by_key.get(key).map(|index| &mut self.routes[*index])
+    }
+
+    /// Makes `order` agree with the last object. The keys that it lacked keep their places, since they may be optional.
+    pub fn learn_order(&mut self) {
+        let (mut index, mut settled) = (self.first, 0);
+        while let Some(route) = self.routes.get_mut(index).filter(|route| route.visit == self.visit) {
+            route.visit = NO_VISIT;
+            if let Some(skipped) = self.order[settled..].iter().position(|other| *other == index) {
+                settled += skipped;
+            } else {
+                let earlier = self.order.iter().position(|other| *other == index);
+                settled -= usize::from(earlier.map(|earlier| self.order.remove(earlier)).is_some());
+                self.order.insert(settled, index);
+            }
+            (index, settled) = (route.next, settled + 1);
+        }
     }
 
     /// The route of a key that was not predicted. It becomes the prediction after `previous`.

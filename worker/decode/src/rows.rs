@@ -1,5 +1,7 @@
 //! The buffered rows of one table: the record's values, and the columns that Stoplog adds to them.
 
+use std::collections::VecDeque;
+
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use stoplog_model::Epoch;
@@ -21,6 +23,8 @@ use crate::{Rules, path};
 pub struct Rows {
     arrow: SchemaRef,
     table: Group,
+    /// The rows from `len` on that have their records' values already, each with its growth. See `columnwise`.
+    ahead: VecDeque<usize>,
     /// The columns that do not come from the record's value.
     own: Vec<(usize, Origin)>,
     /// The open row's `_rescued`, if the table has that column.
@@ -87,6 +91,7 @@ impl Rows {
             policy,
             width: table.width(),
             table,
+            ahead: VecDeque::new(),
             len: 0,
             bytes: 0,
         }
@@ -98,6 +103,11 @@ impl Rows {
 
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// The bytes that every row takes.
+    pub fn width(&self) -> usize {
+        self.width
     }
 
     pub fn stores_headers(&self) -> bool {
@@ -143,6 +153,35 @@ impl Rows {
     #[inline]
     pub fn fill<I: Input>(&mut self, input: I, top: I::Node, record_bytes: usize) -> Result<Filled, Stop> {
         Filler::new(input, record_bytes, self.policy, self.rescued.as_mut()).record(top, &mut self.table, self.len)
+    }
+
+    /// The columns, to fill rows ahead. [`Self::keep_ahead`] must follow.
+    pub fn group(&mut self) -> &mut Group {
+        &mut self.table
+    }
+
+    /// Forgets what was filled in after the rows that have these growths.
+    pub fn keep_ahead(&mut self, growths: Vec<usize>) {
+        self.table.truncate(self.len + growths.len());
+        self.ahead = growths.into();
+    }
+
+    #[inline]
+    pub fn is_filled_ahead(&self) -> bool {
+        !self.ahead.is_empty()
+    }
+
+    /// Opens the next row as `fill` does, if it was filled ahead.
+    #[inline]
+    pub fn open_filled(&mut self) -> Option<Filled> {
+        self.ahead.pop_front().map(|growth| Filled { growth, novel: false })
+    }
+
+    /// For when their records will not be the next to come.
+    pub fn forget_ahead(&mut self) {
+        if self.is_filled_ahead() {
+            self.roll_back();
+        }
     }
 
     /// Adds to the open row what lies beside the record's value, and returns the bytes that it takes.
@@ -218,38 +257,55 @@ impl Rows {
         self.required.check(&self.table.columns, self.len, message, exempt)
     }
 
+    /// Forgets the open row, and any that were filled ahead.
     pub fn roll_back(&mut self) {
+        self.ahead.clear();
         self.table.truncate(self.len);
         self.rescued.iter_mut().for_each(|rescued| rescued.truncate(0));
     }
 
     /// Completes a row. `growth` is what `fill` reported, and `reason` is for a dead letter.
     pub fn commit(&mut self, message: &Message, epoch: Epoch, growth: usize, reason: &str) {
-        let row = self.len;
-        self.bytes += self.width + growth + message.value.map_or(0, <[u8]>::len) + reason.len();
+        self.commit_all(std::slice::from_ref(message), epoch, growth, reason);
+    }
+
+    /// Completes the rows that were filled ahead for the first of these records, unless each needs more than that.
+    /// Returns how many.
+    #[inline]
+    pub fn commit_filled(&mut self, messages: &[Message], epoch: Epoch) -> usize {
+        if !self.is_filled_ahead() || !self.envelope.is_empty() || !self.required.is_empty() {
+            return 0;
+        }
+        let (rows, growth) = (self.ahead.len(), self.ahead.drain(..).sum());
+        self.commit_all(&messages[..rows], epoch, growth, "");
+        rows
+    }
+
+    #[inline(always)]
+    fn commit_all(&mut self, messages: &[Message], epoch: Epoch, growth: usize, reason: &str) {
+        let own_bytes = |message: &Message| self.width + message.value.map_or(0, <[u8]>::len) + reason.len();
+        self.bytes += growth + messages.iter().map(own_bytes).sum::<usize>();
         for (column, origin) in &self.own {
-            let column = &mut self.table.columns[*column];
-            let mut put =
-                |scalar: Option<Scalar>| _ = scalar.map(|scalar| column.put(row, scalar, false, Rules::Current));
+            let (column, rows) = (&mut self.table.columns[*column], messages.iter().zip(self.len..));
+            let instant = |millis| Plain::Instant(millis, TimeUnit::Millis);
             match origin {
-                Origin::Partition => _ = column.put_plain(row, Plain::Integer(message.partition.into())),
-                Origin::Offset => _ = column.put_plain(row, Plain::Integer(message.offset)),
-                Origin::Epoch => _ = column.put_plain(row, Plain::Integer(epoch.cast_signed().into())),
-                Origin::Timestamp => {
-                    let instant = |millis| Plain::Instant(millis, TimeUnit::Millis);
-                    column.put_plain(row, message.timestamp.map_or(Plain::Null, instant));
-                }
-                Origin::Tombstone => put(Some(Scalar::Boolean(message.value.is_none()))),
-                Origin::Reason => put(Some(Scalar::Text(reason))),
-                Origin::Raw => put(message.value.map(Scalar::Bytes)),
+                Origin::Partition => put_each(column, rows, |message| Plain::Integer(message.partition.into())),
+                Origin::Offset => put_each(column, rows, |message| Plain::Integer(message.offset)),
+                Origin::Epoch => put_each(column, rows, |_| Plain::Integer(epoch.cast_signed().into())),
+                Origin::Timestamp => put_each(column, rows, |message| message.timestamp.map_or(Plain::Null, instant)),
+                Origin::Tombstone => put_each(column, rows, |message| Plain::Boolean(message.value.is_none())),
+                Origin::Reason => put_each(column, rows, |_| Plain::Text(Text::new(reason))),
+                Origin::Raw => rows.for_each(|(message, row)| put_raw(column, row, message.value)),
                 Origin::Key => {
-                    self.bytes += message.key.map_or(0, <[u8]>::len);
-                    message.key.into_iter().for_each(|key| put_key(column, row, key));
+                    self.bytes += rows.map(|(message, row)| put_key(column, row, message.key)).sum::<usize>()
                 }
-                Origin::Headers => self.bytes += put_headers(column, row, &message.headers),
+                Origin::Headers => {
+                    self.bytes += rows.map(|(message, row)| put_headers(column, row, &message.headers)).sum::<usize>();
+                }
+                // Rows that were filled ahead have none.
                 Origin::Rescued => {
                     if let Some(rescued) = self.rescued.as_mut().filter(|rescued| !rescued.is_empty()) {
-                        put_rescued(column, row, rescued, self.policy.rules, &mut self.uncounted);
+                        put_rescued(column, self.len, rescued, self.policy.rules, &mut self.uncounted);
                     }
                 }
                 // These are filled before the row is complete, or when it is taken.
@@ -257,7 +313,7 @@ impl Rows {
                 Origin::Computed | Origin::Deleted | Origin::Unavailable => {}
             }
         }
-        self.len += 1;
+        self.len += messages.len();
     }
 
     /// Makes `_headers` null in the last row.
@@ -291,7 +347,24 @@ impl Rows {
     }
 }
 
-fn put_key(column: &mut Column, row: usize, key: &[u8]) {
+#[inline(always)]
+fn put_each<'a>(
+    column: &mut Column,
+    rows: impl Iterator<Item = (&'a Message<'a>, usize)>,
+    value_of: impl Fn(&Message) -> Plain<'a>,
+) {
+    rows.for_each(|(message, row)| _ = column.put_plain(row, value_of(message)));
+}
+
+fn put_raw(column: &mut Column, row: usize, value: Option<&[u8]>) {
+    if let Some(value) = value {
+        column.put(row, Scalar::Bytes(value), false, Rules::Current);
+    }
+}
+
+/// Returns the bytes that it takes.
+fn put_key(column: &mut Column, row: usize, key: Option<&[u8]>) -> usize {
+    let Some(key) = key else { return 0 };
     column.reach(row);
     match &mut column.values {
         Values::Json(strings) => {
@@ -299,8 +372,9 @@ fn put_key(column: &mut Column, row: usize, key: &[u8]) {
             column.len = row + 1;
         }
         // A key that a `string` cannot hold has made its record bad, and leaves a null.
-        _ => _ = column.put(row, Scalar::Bytes(key), false, Rules::Current),
+        _ => put_raw(column, row, Some(key)),
     }
+    key.len()
 }
 
 #[inline(never)]

@@ -27,13 +27,18 @@ pub enum SchemaId {
 }
 
 /// Which message of a `.proto` file a record is.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum WhichMessage<'a> {
     /// A count, then that many indexes. With none it is the first.
     At(&'a [u8]),
     Named(&'a str),
 }
 
+impl WhichMessage<'_> {
+    pub const FIRST: Self = Self::At(&[0]);
+}
+
+#[derive(PartialEq)]
 pub struct Label<'a> {
     pub id: SchemaId,
     pub message: WhichMessage<'a>,
@@ -114,7 +119,7 @@ impl<'a> Label<'a> {
             (None, None) => return Ok(None),
         };
         let name = header(names.message).and_then(|name| str::from_utf8(name).ok());
-        Ok(Some(Self { id, message: name.map_or(WhichMessage::At(&[]), WhichMessage::Named), length: 0 }))
+        Ok(Some(Self { id, message: name.map_or(WhichMessage::FIRST, WhichMessage::Named), length: 0 }))
     }
 }
 

@@ -5,6 +5,7 @@ use stoplog_model::message::Message;
 use stoplog_model::schema::{Field, Schema};
 use stoplog_model::spec::{Envelope, OnNewField, Spec, Split, Tombstones};
 
+use crate::columnwise::Pace;
 use crate::dead_letter::{cut_reason, is_too_large};
 use crate::growth::{Growth, lacking};
 use crate::identity::Identity;
@@ -21,6 +22,7 @@ use crate::{Pushed, RECORD_BYTES_MAX};
 pub struct Table {
     pub schema: Schema,
     pub rows: Rows,
+    pub pace: Pace,
     pub growth: Growth,
     pub masks: Masks,
     pub policy: Policy,
@@ -53,6 +55,7 @@ impl Table {
         Self {
             schema: schema.clone(),
             rows: rows_under(schema, spec.is_keyed(), policy),
+            pace: Pace::default(),
             growth: Growth::new(schema),
             masks: Masks::default(),
             policy,

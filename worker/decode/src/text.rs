@@ -9,7 +9,7 @@ const WINDOW_BYTES: usize = 32;
 
 type Window = [u8; WINDOW_BYTES];
 
-/// Valid UTF-8.
+/// Valid UTF-8, except in a run of JSON, which checks it once it is in its column.
 #[derive(Clone, Copy)]
 pub struct Text<'a> {
     /// The text, and any of the bytes that follow it in its record.
@@ -38,7 +38,7 @@ impl<'a> Text<'a> {
 
     #[inline(always)]
     pub fn append_to(self, buffer: &mut Vec<u8>) {
-        let Some(window) = self.window() else { return buffer.extend_from_slice(self.bytes()) };
+        let Some(window) = self.window() else { return append_long(self.bytes(), buffer) };
         let end = buffer.len() + self.length;
         buffer.extend_from_slice(window);
         buffer.truncate(end);
@@ -49,6 +49,12 @@ impl<'a> Text<'a> {
     fn window(self) -> Option<&'a Window> {
         self.onwards.first_chunk().filter(|_| self.length <= WINDOW_BYTES)
     }
+}
+
+/// Beside the copy of a window, the compiler would make both one call.
+#[inline(never)]
+fn append_long(bytes: &[u8], buffer: &mut Vec<u8>) {
+    buffer.extend_from_slice(bytes);
 }
 
 fn is_utf8(bytes: &[u8]) -> bool {
@@ -66,8 +72,9 @@ fn bytes_before(window: &Window, flag: impl Fn(u8x16) -> u8x16) -> usize {
 #[inline(always)]
 pub fn unescaped_length(json: &[u8]) -> usize {
     let is_special = |bytes: u8x16| {
-        let is_control = bytes.min(u8x16::splat(b' ' - 1)).cmp_eq(bytes);
-        is_control | bytes.cmp_eq(u8x16::splat(b'"')) | bytes.cmp_eq(u8x16::splat(b'\\'))
+        // This swaps the quote with the space, so that it comes right after the control characters.
+        let swapped = bytes ^ u8x16::splat(b'"' ^ b' ');
+        swapped.min(u8x16::splat(b' ')).cmp_eq(swapped) | bytes.cmp_eq(u8x16::splat(b'\\'))
     };
     let mut rest = json;
     while let Some((window, after)) = rest.split_first_chunk() {

@@ -43,7 +43,7 @@ enum Compiled {
 }
 
 pub struct Writers {
-    format: Format,
+    pub format: Format,
     framed: bool,
     /// Whose headers may name the schema. None if no header may.
     side: Option<Side>,
@@ -170,23 +170,34 @@ impl Writers {
         }
     }
 
-    /// A record's writer, and how many of the record's first bytes name it. A Kafka header comes first.
+    /// A record's writer, and how many of the record's first bytes name it.
     pub fn find(&mut self, record: &[u8], headers: &[Header]) -> Result<(&mut Writer, usize), Pushed> {
+        let label = self.label(record, headers)?;
+        Ok((self.named_by(&label)?, label.length))
+    }
+
+    /// A Kafka header comes first.
+    #[inline]
+    pub fn label<'a>(&self, record: &'a [u8], headers: &[Header<'a>]) -> Result<Label<'a>, Pushed> {
         let in_header = match self.side {
             Some(side) if !headers.is_empty() => Label::among(headers, side)?,
             _ => None,
         };
-        let label = match in_header {
-            Some(label) => label,
-            None if self.framed || self.side.is_some() => Label::before(record, self.format == Format::Protobuf)?,
-            None => Label { id: SchemaId::Number(0), message: WhichMessage::At(&[]), length: 0 },
-        };
+        match in_header {
+            Some(label) => Ok(label),
+            None if self.framed || self.side.is_some() => Label::before(record, self.format == Format::Protobuf),
+            None => Ok(Label { id: SchemaId::Number(0), message: WhichMessage::FIRST, length: 0 }),
+        }
+    }
+
+    #[inline]
+    pub fn named_by(&mut self, label: &Label) -> Result<&mut Writer, Pushed> {
         let compiled = match &mut self.origin {
             Origin::Spec(compiled) => compiled,
             Origin::Registry(cache) => cache.get(label.id, self.format)?,
         };
         let lacking = || Pushed::Bad("the record's header names a message that its schema lacks".into());
-        Ok((compiled.writer(label.message).ok_or_else(lacking)?, label.length))
+        compiled.writer(label.message).ok_or_else(lacking)
     }
 }
 

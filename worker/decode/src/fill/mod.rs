@@ -1,28 +1,22 @@
 //! Walks one record into the columns. This is the hot loop of every format.
 
 mod index;
+mod map;
 mod place;
 mod union;
+mod unknown;
 
-use std::collections::{HashMap, HashSet};
-use std::ops::Range;
-
-use stoplog_model::schema::{NAME_BYTES_MAX, NESTING_MAX};
 use stoplog_model::spec::OnNewField;
 
-use crate::column::{Column, Group, Strings, Values};
+use crate::column::{Column, Group, Values};
 use crate::convert::Fit;
 use crate::input::{Cause, Input, Scalar, Stop, Token, bad};
-use crate::keys::{self, Look};
 use crate::render::{render, too_large};
-use crate::rescued::{Misfit, Rescued};
+use crate::rescued::Rescued;
 use crate::routes::{Route, Routes};
 use crate::rules::Policy;
 use crate::time;
 use place::Place;
-
-/// Entries up to which comparing every pair of a map's keys is cheaper than hashing them.
-const SMALL_MAP_MAX: usize = 16;
 
 pub struct Filler<'a, I> {
     input: I,
@@ -74,6 +68,18 @@ impl<'a, I: Input> Filler<'a, I> {
         Ok(self.filled)
     }
 
+    /// Fills the columns that one member of an object leads to, and gives the input back.
+    pub fn lone_member(
+        mut self,
+        node: I::Node,
+        route: &mut Route,
+        columns: &mut [Column],
+        row: usize,
+    ) -> Result<(I, Filled), Stop> {
+        self.member(node, route, columns, row, &Place::Top, false)?;
+        Ok((self.input, self.filled))
+    }
+
     /// With `kept`, another column holds this whole object, so none of its keys is new.
     fn object(
         &mut self,
@@ -119,14 +125,25 @@ impl<'a, I: Input> Filler<'a, I> {
             if std::mem::replace(&mut route.visit, visit) == visit {
                 route.clear(columns, row);
             }
-            match (route.columns.as_slice(), &route.inner) {
-                ([only], None) => {
-                    self.value(node, &mut columns[*only], row, &Place::Member(place, route.key.text()))?
-                }
-                ([], None) => self.unknown(node, route.key.text(), place, kept || route.kept)?,
-                _ => self.shared(node, route, columns, row, place, kept)?,
-            }
+            self.member(node, route, columns, row, place, kept)?;
             (previous, index) = (Some(index), route.next);
+        }
+    }
+
+    #[inline(always)]
+    fn member(
+        &mut self,
+        node: I::Node,
+        route: &mut Route,
+        columns: &mut [Column],
+        row: usize,
+        parent: &Place,
+        kept: bool,
+    ) -> Result<(), Stop> {
+        match (route.columns.as_slice(), &route.inner) {
+            ([only], None) => self.value(node, &mut columns[*only], row, &Place::Member(parent, route.key.text())),
+            ([], None) => self.unknown(node, route.key.text(), parent, kept || route.kept),
+            _ => self.shared(node, route, columns, row, parent, kept),
         }
     }
 
@@ -242,47 +259,6 @@ impl<'a, I: Input> Filler<'a, I> {
         Ok(())
     }
 
-    /// Appends a map's entries from `start` on, and returns where they end.
-    fn entries(
-        &mut self,
-        mut object: I::Cursor,
-        node: I::Node,
-        keys: &mut Strings,
-        values: &mut Column,
-        start: usize,
-        place: &Place,
-    ) -> Result<usize, Stop> {
-        let rescued = self.rescued.as_ref().map_or(0, |rescued| rescued.len());
-        let mut end = start;
-        while let Some((key, member)) = self.input.member(&mut object)? {
-            keys.push(key.as_bytes());
-            self.grow(values.width + keys.get(end).len())?;
-            self.value(member, values, end, &Place::Entry(place, keys.get(end)))?;
-            end += 1;
-        }
-        if !has_repeats(keys, start..end) {
-            return Ok(end);
-        }
-        // Readers refuse a map with a repeated key, so it is read again, with only the last of each.
-        let last: HashMap<_, _> = (start..end).map(|entry| (keys.get(entry), entry)).collect();
-        let wanted: Vec<_> = (start..end).map(|entry| last[keys.get(entry)] == entry).collect();
-        keys.resize(start);
-        values.truncate(start);
-        self.rescued.iter_mut().for_each(|open| open.truncate(rescued));
-        let mut object = self.reopen(node)?;
-        let (mut wanted, mut end) = (wanted.into_iter(), start);
-        while let Some((key, member)) = self.input.member(&mut object)? {
-            if wanted.next() == Some(true) {
-                keys.push(key.as_bytes());
-                self.value(member, values, end, &Place::Entry(place, keys.get(end)))?;
-                end += 1;
-            } else {
-                self.input.skip(member)?;
-            }
-        }
-        Ok(end)
-    }
-
     /// A value that is not of its column's type. The column has reached `row`.
     #[inline(never)]
     fn other(&mut self, node: I::Node, column: &mut Column, row: usize, place: &Place) -> Result<(), Stop> {
@@ -301,59 +277,6 @@ impl<'a, I: Input> Filler<'a, I> {
         strings.ends.push(strings.bytes.len());
         column.len = row + 1;
         Ok(())
-    }
-
-    /// A member that no column takes.
-    #[inline(never)]
-    fn unknown(&mut self, node: I::Node, key: &str, parent: &Place, kept: bool) -> Result<(), Stop> {
-        if kept || self.policy.on_new_field == OnNewField::Ignore {
-            return self.input.skip(node);
-        }
-        if matches!(self.input.read(node)?, Token::Null) {
-            return Ok(());
-        }
-        if self.policy.on_new_field == OnNewField::Halt {
-            let path = match key.len() <= NAME_BYTES_MAX && keys::may_be_logged(key) {
-                true => Place::Member(parent, key).spell(false),
-                false => format!("{}[?]", parent.spell(false)),
-            };
-            return Err(Cause::UnknownField(path).into());
-        }
-        if !self.filled.novel && key.len() <= NAME_BYTES_MAX && keys::look(key) != Look::Data {
-            self.filled.novel = self.has_type(node, 0)?;
-        }
-        self.rescue(node, &Place::Member(parent, key), None)
-    }
-
-    /// Whether a value is more than nulls and empty containers. It may be left half read.
-    fn has_type(&mut self, node: I::Node, depth: usize) -> Result<bool, Stop> {
-        let (mut cursor, is_object) = match self.input.read(node)? {
-            Token::Null => return Ok(false),
-            Token::Object(object) if depth < NESTING_MAX => (object, true),
-            Token::Array(array) if depth < NESTING_MAX => (array, false),
-            _ => return Ok(true),
-        };
-        while let Some(inner) = match is_object {
-            true => self.input.member(&mut cursor)?.map(|(_, member)| member),
-            false => self.input.element(&mut cursor)?,
-        } {
-            if self.has_type(inner, depth + 1)? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    #[inline(never)]
-    fn rescue(&mut self, node: I::Node, place: &Place, misfit: Misfit) -> Result<(), Stop> {
-        let Some(rescued) = &mut self.rescued else {
-            return Err(bad("a value fits no column, and the table has no `_rescued`"));
-        };
-        let start = rescued.len();
-        let text = rescued.begin(&place.spell(true), misfit);
-        render(&mut self.input, node, text, self.room - self.filled.growth)?;
-        let added = rescued.len() - start;
-        self.grow(added)
     }
 
     /// Goes back to the start of an object.
@@ -394,13 +317,4 @@ impl<'a, I: Input> Filler<'a, I> {
             Err(stop) => stop,
         }
     }
-}
-
-fn has_repeats(keys: &Strings, mut entries: Range<usize>) -> bool {
-    if entries.len() <= SMALL_MAP_MAX {
-        let start = entries.start;
-        return entries.any(|entry| (start..entry).any(|earlier| keys.get(earlier) == keys.get(entry)));
-    }
-    let mut seen = HashSet::with_capacity(entries.len());
-    !entries.all(|entry| seen.insert(keys.get(entry)))
 }

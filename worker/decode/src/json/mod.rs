@@ -1,12 +1,15 @@
 //! JSON as an `Input`. Punctuation, predicted keys, plain strings and small numbers are recognised in place,
 //! since they are nearly all of a record. jiter reads everything else.
 
+mod columnwise;
+mod cursor;
 mod numbers;
 
 use std::ops::Range;
 
 use jiter::{Jiter, JiterError, Peek};
 
+pub use self::columnwise::fill_run;
 use self::numbers::small_number;
 use crate::input::{Input, Key, Plain, Scalar, Stop, Token, bad};
 use crate::text::{Text, unescaped_length};
@@ -167,6 +170,25 @@ fn boolean(bytes: &[u8]) -> Option<(Plain<'_>, &[u8])> {
     (*word == [*b"true", *b"alse"][usize::from(is_false)]).then_some((Plain::Boolean(!is_false), rest))
 }
 
+/// A string with no escapes, and what follows it.
+#[inline(always)]
+fn plain_text(bytes: &[u8]) -> Option<(Plain<'_>, &[u8])> {
+    let onwards = bytes.strip_prefix(b"\"")?;
+    let length = unescaped_length(onwards);
+    Some((Plain::Text(Text { onwards, length }), onwards.get(length..)?.strip_prefix(b"\"")?))
+}
+
+/// The value that `bytes` start with, and what follows it. Text is UTF-8 only if they are.
+#[inline(always)]
+fn plain_value(bytes: &[u8]) -> Option<(Plain<'_>, &[u8])> {
+    match bytes {
+        [b'"', ..] => plain_text(bytes),
+        [..=b'9', ..] => small_number(bytes),
+        [b'n', ..] => Some((Plain::Null, bytes.strip_prefix(b"null")?)),
+        _ => boolean(bytes),
+    }
+}
+
 impl Input for Json<'_> {
     type Node = usize;
     type Cursor = Started;
@@ -176,15 +198,7 @@ impl Input for Json<'_> {
 
     #[inline(always)]
     fn plain(&mut self, node: usize) -> Option<Plain<'_>> {
-        let (plain, rest) = match unspaced(self.text.as_bytes().get(node..)?) {
-            [b'"', onwards @ ..] => {
-                let length = unescaped_length(onwards);
-                (Plain::Text(Text { onwards, length }), onwards.get(length..)?.strip_prefix(b"\"")?)
-            }
-            rest @ [..=b'9', ..] => small_number(rest)?,
-            rest @ [b'n', ..] => (Plain::Null, rest.strip_prefix(b"null")?),
-            rest => boolean(rest)?,
-        };
+        let (plain, rest) = plain_value(unspaced(self.text.as_bytes().get(node..)?))?;
         self.at = self.text.len() - rest.len();
         Some(plain)
     }

@@ -1,5 +1,6 @@
 //! Protobuf as an `Input`. A record is read by its message's `plan` if it can be, and otherwise into a `tree`.
 
+mod columnwise;
 mod editions;
 pub mod files;
 mod plan;
@@ -19,6 +20,7 @@ use stoplog_model::schema::TimeUnit;
 use crate::Rules;
 use crate::input::{Input, Key, Plain, Scalar, Stop, Token};
 use crate::text::Text;
+pub use columnwise::fill_run;
 pub use plan::Plan;
 use plan::{Field, Message};
 use tree::{Member, Tree};
@@ -80,7 +82,22 @@ impl<'a> Protobuf<'a> {
     }
 }
 
-impl Node<'_> {
+impl<'a> Node<'a> {
+    /// Only for values that take no more room in a column than in the record.
+    #[inline(always)]
+    fn plain(self) -> Option<Plain<'a>> {
+        Some(match self {
+            Self::Text(text) => Plain::Text(text),
+            Self::Instant(count, unit) => Plain::Instant(count, unit),
+            Self::Default(Tree::Text(text)) if text.is_empty() => Plain::Text(Text::new("")),
+            Self::Default(Tree::Null) => Plain::Null,
+            Self::Boolean(boolean) | Self::Default(&Tree::Plain(Scalar::Boolean(boolean))) => Plain::Boolean(boolean),
+            Self::Integer(integer) | Self::Default(&Tree::Plain(Scalar::Integer(integer))) => Plain::Integer(integer),
+            Self::Double(double) | Self::Default(&Tree::Plain(Scalar::Double(double))) => Plain::Double(double),
+            _ => return None,
+        })
+    }
+
     fn integer(&self) -> Option<i64> {
         match self {
             Self::Integer(integer) | Self::Default(Tree::Plain(Scalar::Integer(integer))) => Some(*integer),
@@ -127,19 +144,9 @@ impl<'a> Input for Protobuf<'a> {
         }))
     }
 
-    /// Only for values that take no more room in a column than in the record.
     #[inline(always)]
     fn plain(&mut self, node: Node<'a>) -> Option<Plain<'_>> {
-        Some(match node {
-            Node::Text(text) => Plain::Text(text),
-            Node::Instant(count, unit) => Plain::Instant(count, unit),
-            Node::Default(Tree::Text(text)) if text.is_empty() => Plain::Text(Text::new("")),
-            Node::Default(Tree::Null) => Plain::Null,
-            Node::Boolean(boolean) | Node::Default(&Tree::Plain(Scalar::Boolean(boolean))) => Plain::Boolean(boolean),
-            Node::Integer(integer) | Node::Default(&Tree::Plain(Scalar::Integer(integer))) => Plain::Integer(integer),
-            Node::Double(double) => Plain::Double(double),
-            _ => return None,
-        })
+        node.plain()
     }
 
     fn member(&mut self, object: &mut Cursor<'a>) -> Result<Option<(&str, Node<'a>)>, Stop> {

@@ -21,14 +21,14 @@ const FIXED_32: u64 = 5;
 /// The record's top node, and the nodes that it refers to.
 pub fn read<'a>(plan: &'a Plan, body: &'a [u8], room: usize) -> Option<(Node<'a>, Vec<Node<'a>>)> {
     let top = &plan.messages[0];
-    let mut reading = Reading { plan, nodes: Vec::with_capacity(top.fields.len() + 16), items: Vec::new(), room };
+    let mut reading = Reading::new(plan, room);
     let first = reading.fields(top, body, 0)?;
     Some((Node::Message(top, first), reading.nodes))
 }
 
-struct Reading<'a> {
+pub(super) struct Reading<'a> {
     plan: &'a Plan,
-    nodes: Vec<Node<'a>>,
+    pub nodes: Vec<Node<'a>>,
     /// Of the lists and maps that are being read. They move to `nodes` when theirs ends, so that they lie together.
     items: Vec<Node<'a>>,
     /// It spends at least what the tree would.
@@ -36,6 +36,10 @@ struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
+    pub fn new(plan: &'a Plan, room: usize) -> Self {
+        Self { plan, nodes: Vec::with_capacity(plan.messages[0].fields.len() + 16), items: Vec::new(), room }
+    }
+
     fn spend(&mut self, bytes: usize) -> Option<()> {
         self.room = self.room.checked_sub(bytes)?;
         Some(())
@@ -54,13 +58,19 @@ impl<'a> Reading<'a> {
             if is_set(&at) || field.rivals.iter().any(is_set) {
                 return None;
             }
-            self.nodes[first + at] = match field.shape {
-                Shape::Single => self.value(&field.encoding, key & 7, &mut rest, depth)?,
-                Shape::List | Shape::Map => self.repeated(field, key, &mut rest, depth)?,
-                Shape::Unusual => return None,
-            };
+            self.nodes[first + at] = self.field(field, key, &mut rest, depth)?;
         }
         Some(first)
+    }
+
+    /// Takes what follows the field's key.
+    #[inline(always)]
+    pub fn field(&mut self, field: &'a Field, key: u64, rest: &mut &'a [u8], depth: usize) -> Option<Node<'a>> {
+        match field.shape {
+            Shape::Single => self.value(&field.encoding, key & 7, rest, depth),
+            Shape::List | Shape::Map => self.repeated(field, key, rest, depth),
+            Shape::Unusual => None,
+        }
     }
 
     /// Takes all the values with this key that follow one another.
@@ -119,33 +129,15 @@ impl<'a> Reading<'a> {
 
     #[inline(always)]
     fn value(&mut self, encoding: &'a Encoding, wire_type: u64, rest: &mut &'a [u8], depth: usize) -> Option<Node<'a>> {
-        let unzigzag = |number: u64| (number >> 1).cast_signed() ^ -(number & 1).cast_signed();
-        Some(match (encoding, wire_type) {
-            (Encoding::Bool, VARINT) => Node::Boolean(varint(rest)? != 0),
-            (Encoding::Int32, VARINT) => Node::Integer((varint(rest)? as i32).into()),
-            (Encoding::Int64, VARINT) => Node::Integer(varint(rest)?.cast_signed()),
-            (Encoding::Uint32, VARINT) => Node::Integer((varint(rest)? as u32).into()),
-            (Encoding::Uint64, VARINT) => Node::Unsigned(varint(rest)?),
-            (Encoding::Sint32, VARINT) => Node::Integer(unzigzag((varint(rest)? as u32).into())),
-            (Encoding::Sint64, VARINT) => Node::Integer(unzigzag(varint(rest)?)),
-            (Encoding::Fixed32, FIXED_32) => Node::Integer(u32::from_le_bytes(fixed(rest)?).into()),
-            (Encoding::Sfixed32, FIXED_32) => Node::Integer(i32::from_le_bytes(fixed(rest)?).into()),
-            (Encoding::Float, FIXED_32) => Node::Float(f32::from_le_bytes(fixed(rest)?)),
-            (Encoding::Fixed64, FIXED_64) => Node::Unsigned(u64::from_le_bytes(fixed(rest)?)),
-            (Encoding::Sfixed64, FIXED_64) => Node::Integer(i64::from_le_bytes(fixed(rest)?)),
-            (Encoding::Double, FIXED_64) => Node::Double(f64::from_le_bytes(fixed(rest)?)),
-            (Encoding::String, DELIMITED) => Node::Text(text(rest)?),
-            (Encoding::Bytes, DELIMITED) => Node::Bytes(delimited(rest)?),
+        match (encoding, wire_type) {
             (Encoding::Enum(names), VARINT) => {
                 let name = names.get(&(varint(rest)? as i32))?;
                 self.spend(name.len())?;
-                Node::Symbol(name)
+                Some(Node::Symbol(name))
             }
-            (Encoding::Message(place), DELIMITED) => {
-                self.message(&self.plan.messages[*place], delimited(rest)?, depth)?
-            }
-            _ => return None,
-        })
+            (Encoding::Message(place), DELIMITED) => self.message(&self.plan.messages[*place], delimited(rest)?, depth),
+            _ => scalar(encoding, wire_type, rest),
+        }
     }
 
     #[inline(never)]
@@ -169,6 +161,30 @@ impl<'a> Reading<'a> {
     }
 }
 
+/// A value that takes none of the record's room.
+#[inline(always)]
+pub(super) fn scalar<'a>(encoding: &Encoding, wire_type: u64, rest: &mut &'a [u8]) -> Option<Node<'a>> {
+    let unzigzag = |number: u64| (number >> 1).cast_signed() ^ -(number & 1).cast_signed();
+    Some(match (encoding, wire_type) {
+        (Encoding::Bool, VARINT) => Node::Boolean(varint(rest)? != 0),
+        (Encoding::Int32, VARINT) => Node::Integer((varint(rest)? as i32).into()),
+        (Encoding::Int64, VARINT) => Node::Integer(varint(rest)?.cast_signed()),
+        (Encoding::Uint32, VARINT) => Node::Integer((varint(rest)? as u32).into()),
+        (Encoding::Uint64, VARINT) => Node::Unsigned(varint(rest)?),
+        (Encoding::Sint32, VARINT) => Node::Integer(unzigzag((varint(rest)? as u32).into())),
+        (Encoding::Sint64, VARINT) => Node::Integer(unzigzag(varint(rest)?)),
+        (Encoding::Fixed32, FIXED_32) => Node::Integer(u32::from_le_bytes(fixed(rest)?).into()),
+        (Encoding::Sfixed32, FIXED_32) => Node::Integer(i32::from_le_bytes(fixed(rest)?).into()),
+        (Encoding::Float, FIXED_32) => Node::Float(f32::from_le_bytes(fixed(rest)?)),
+        (Encoding::Fixed64, FIXED_64) => Node::Unsigned(u64::from_le_bytes(fixed(rest)?)),
+        (Encoding::Sfixed64, FIXED_64) => Node::Integer(i64::from_le_bytes(fixed(rest)?)),
+        (Encoding::Double, FIXED_64) => Node::Double(f64::from_le_bytes(fixed(rest)?)),
+        (Encoding::String, DELIMITED) => Node::Text(text(rest)?),
+        (Encoding::Bytes, DELIMITED) => Node::Bytes(delimited(rest)?),
+        _ => return None,
+    })
+}
+
 /// A schema may bring a `Timestamp` of its own.
 fn is_time(seconds: &Field, nanos: &Field) -> bool {
     matches!(
@@ -186,6 +202,15 @@ fn wire_type_of(encoding: &Encoding) -> u64 {
     }
 }
 
+/// Takes the next key, if it has this field number.
+#[inline(always)]
+pub(super) fn take_key(rest: &mut &[u8], number: u32) -> Option<u64> {
+    let mut ahead = Some(*rest).filter(|rest| !rest.is_empty())?;
+    let key = varint(&mut ahead).filter(|key| key >> 3 == u64::from(number))?;
+    *rest = ahead;
+    Some(key)
+}
+
 #[inline(always)]
 fn text<'a>(rest: &mut &'a [u8]) -> Option<Text<'a>> {
     let length = usize::try_from(varint(rest)?).ok()?;
@@ -199,10 +224,16 @@ fn varint(rest: &mut &[u8]) -> Option<u64> {
     let (number, after) = match **rest {
         [low @ ..0x80, ref after @ ..] => (low.into(), after),
         [low, high @ ..0x80, ref after @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, after),
-        _ => return decode_varint(rest).ok(),
+        _ => long_varint(rest)?,
     };
     *rest = after;
     Some(number)
+}
+
+/// It takes the bytes by value, so that its caller's can stay in registers.
+#[inline(never)]
+fn long_varint(mut bytes: &[u8]) -> Option<(u64, &[u8])> {
+    Some((decode_varint(&mut bytes).ok()?, bytes))
 }
 
 #[inline(always)]

@@ -11,7 +11,7 @@ use super::Shaper;
 use super::stage::Staged;
 use crate::column::Values;
 use crate::debezium::is_placeholder_text;
-use crate::plain::Fill;
+use crate::plain::fill_value;
 use crate::table::Table;
 use crate::unpack::Unpacker;
 use crate::{Pushed, Rules};
@@ -93,7 +93,7 @@ fn fill_row(
 ) -> Result<usize, Option<Pushed>> {
     let value = message.value.ok_or(None)?;
     table.admit(message)?;
-    let filled = unpacker.reader.visit(value, &message.headers, Fill { table, record_bytes: value.len(), may_ask })?;
+    let filled = fill_value(table, &mut unpacker.reader, (value, &message.headers), may_ask)?;
     let beside = table.rows.fill_envelope(message, &table.topic).map_err(|_| None)?;
     let may_grow = filled.novel && may_ask && !table.growth.is_full();
     let is_whole = table.rows.check_key(message).is_ok() && table.rows.check_required(message, &[]).is_ok();

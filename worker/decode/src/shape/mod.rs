@@ -27,6 +27,7 @@ use self::expressions::{Expressions, Parsed};
 use self::keyed::Keyed;
 use self::stage::{Run, Staged};
 use self::verdicts::Verdicts;
+use crate::columnwise::fill_ahead;
 use crate::reader::Reader;
 use crate::table::{Candidate, Table};
 use crate::unpack::Unpacker;
@@ -125,12 +126,13 @@ impl Shaper {
     ) {
         let direct = (messages.len() > 1).then(|| Direct::of(self, table, unpacker)).flatten();
         self.run.records.reserve(messages.len());
-        for message in messages {
+        for (at, message) in messages.iter().enumerate() {
             let is_answered = table.growth.was_answered(message);
-            if !direct
-                .as_ref()
-                .is_some_and(|direct| self.stage_directly(direct, (table, unpacker), message, is_answered))
-            {
+            let is_staged = direct.as_ref().is_some_and(|direct| {
+                fill_ahead(table, &mut unpacker.reader, &messages[at..], bytes_max);
+                self.stage_directly(direct, (table, unpacker), message, is_answered)
+            });
+            if !is_staged {
                 self.stage(table, unpacker, message, is_answered);
             }
             let settled = self.run.records.last().and_then(|staged| staged.settled.as_ref());
@@ -138,6 +140,7 @@ impl Shaper {
                 break;
             }
         }
+        table.rows.forget_ahead();
         let run = std::mem::take(&mut self.run);
         let Some(first) = run.records.first() else { return };
         match Verdicts::of(&run, &mut self.expressions, table) {

@@ -126,7 +126,7 @@ impl Operands {
         twins: &[(usize, usize)],
         (columns, open): (&mut [Column], usize),
     ) -> usize {
-        let filled = twins.iter().filter(|(_, twin)| !columns[*twin].is_null_at_end(open));
+        let filled = twins.iter().filter(|(_, twin)| !columns[*twin].is_null(open));
         filled.map(|(at, twin)| self.operands[*at].column.copy(row, &columns[*twin], open)).sum()
     }
 

@@ -18,6 +18,7 @@ mod protobuf;
 mod records;
 mod registry;
 mod rescued;
+mod runs;
 mod shaping;
 mod task;
 mod unions;

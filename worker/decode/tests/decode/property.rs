@@ -22,12 +22,12 @@ fn random_type(random: &mut StdRng, depth: usize) -> Type {
     }
 }
 
-fn random_fields(random: &mut StdRng, depth: usize) -> Vec<Field> {
+pub fn random_fields(random: &mut StdRng, depth: usize) -> Vec<Field> {
     let count = random.random_range(1..=KEYS.len());
     KEYS.choose_multiple(random, count).map(|key| Field::declared(key, random_type(random, depth))).collect()
 }
 
-fn random_text(random: &mut StdRng) -> String {
+pub fn random_text(random: &mut StdRng) -> String {
     let pieces = ["x", "plain text ", "é", "😀", "\"", "\\", "\n", "\u{0}", "\u{7f}", "/"];
     (0..random.random_range(0..6)).map(|_| *pieces.choose(random).unwrap()).collect()
 }
@@ -41,7 +41,7 @@ fn random_decimal(random: &mut StdRng) -> String {
 }
 
 /// JSON text of this type, with nulls, repeated and missing keys, and white space.
-fn random_json(random: &mut StdRng, ty: &Type) -> String {
+pub fn random_json(random: &mut StdRng, ty: &Type) -> String {
     let mut space = || *["", "", "", " ", "\r\n\t"].choose(random).unwrap();
     let (before, after, count) = (space(), space(), random.random_range(0..7));
     let join = |parts: Vec<String>| parts.join(",");
@@ -92,7 +92,7 @@ fn without_surrogates(json: &str) -> String {
     json.replace("\\ud", "\\u0").replace("\\uD", "\\u0")
 }
 
-fn seeds() -> impl Iterator<Item = (u64, StdRng)> {
+pub fn seeds() -> impl Iterator<Item = (u64, StdRng)> {
     let first = setting("STOPLOG_SEED", 0);
     (first..first + 100).map(|seed| (seed, StdRng::seed_from_u64(seed)))
 }

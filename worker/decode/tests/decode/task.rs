@@ -78,7 +78,7 @@ impl Task {
         (0..messages.len()).map(|index| self.push_first(&messages[index..])).collect()
     }
 
-    fn push_first(&mut self, messages: &[Message]) -> Pushed {
+    pub fn push_first(&mut self, messages: &[Message]) -> Pushed {
         let buffered = self.decoder.buffered_records();
         let pushed = self.decoder.push(&messages[0]);
         assert!(self.is_shaped || self.decoder.buffered_records() == buffered + pushed.rows());
