@@ -1,11 +1,12 @@
 //! The least and the greatest value of a column chunk, by Parquet's rules.
 
+use arrow_array::BinaryArray;
 use parquet::basic::{LogicalType, Type as Physical};
 use parquet::data_type::{ByteArray, FixedLenByteArray};
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::schema::types::ColumnDescriptor;
 
-use super::values::{Values, each_of};
+use super::values::{Values, each_onwards};
 use crate::segment::footer::BOUND_BYTES_MAX;
 
 pub enum Bounds {
@@ -42,7 +43,7 @@ impl Bounds {
 
     pub fn include(&mut self, values: &Values) {
         match (self, values) {
-            (Self::Bytes { extremes, .. }, Values::Varying(array)) => widen_bytes(extremes, each_of(array)),
+            (Self::Bytes { extremes, .. }, Values::Varying(array)) => widen_bytes(extremes, array),
             (Self::Bytes { .. }, _) | (_, Values::Varying(_)) => unreachable!("a leaf's values have its type"),
             (Self::Booleans(extremes), Values::Fixed { bytes, .. }) => {
                 widen(extremes, bytes.iter().map(|byte| *byte != 0))
@@ -116,18 +117,33 @@ fn widen<T: Copy + PartialOrd>(extremes: &mut Extremes<T>, mut values: impl Iter
     *extremes = extremes.or_else(first).map(|known| values.fold(known, widened));
 }
 
-fn widen_bytes<'a>(extremes: &mut Extremes<Vec<u8>>, values: impl Iterator<Item = &'a [u8]>) {
-    // Most comparisons are settled by the first eight bytes.
-    let head = |value: &[u8]| match value.first_chunk() {
-        Some(head) => u64::from_be_bytes(*head),
-        None => value.iter().zip((0..8).rev()).map(|(byte, place)| u64::from(*byte) << (8 * place)).sum(),
+fn widen_bytes(extremes: &mut Extremes<Vec<u8>>, array: &BinaryArray) {
+    let mut values = each_onwards(array);
+    let known = extremes.as_ref().map(|[least, greatest]| [least.as_slice(), greatest]);
+    let Some(mut found) = known.or_else(|| values.next().map(|(onwards, length)| [&onwards[..length]; 2])) else {
+        return;
     };
-    let known = extremes.as_ref().map(|both| both.each_ref().map(|value| (head(value), value.as_slice())));
-    let mut found = known;
-    widen(&mut found, values.map(|value| (head(value), value)));
-    if found != known {
-        *extremes = found.map(|both| both.map(|(_, value)| value.to_vec()));
+    let mut heads = found.map(|value| head(value, value.len()));
+    for (onwards, length) in values {
+        // Most comparisons are settled by the first eight bytes.
+        let own = head(onwards, length);
+        if own <= heads[0] && onwards[..length] < *found[0] {
+            (found[0], heads[0]) = (&onwards[..length], own);
+        } else if own >= heads[1] && onwards[..length] > *found[1] {
+            (found[1], heads[1]) = (&onwards[..length], own);
+        }
     }
+    if Some(found) != known {
+        *extremes = Some(found.map(<[u8]>::to_vec));
+    }
+}
+
+/// The first eight of a value's `length` bytes, filled up with zeros.
+#[inline(always)]
+fn head(onwards: &[u8], length: usize) -> u64 {
+    let filled_up = || std::array::from_fn(|at| onwards.get(at).copied().unwrap_or(0));
+    let bytes = onwards.first_chunk().copied().unwrap_or_else(filled_up);
+    u64::from_be_bytes(bytes) & !u64::MAX.unbounded_shr(8 * length.min(bytes.len()) as u32)
 }
 
 /// The zeros are equal, so a bound that is one must cover both.

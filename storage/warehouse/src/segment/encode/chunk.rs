@@ -14,7 +14,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::bounds::Bounds;
 use super::choice::Choice;
-use super::compress::{ZSTD_LEVEL, compress};
+use super::compress::{Content, ZSTD_LEVEL, compress};
 use super::dictionary::Dictionary;
 use super::leaves::Leaf;
 use super::values::Values;
@@ -44,6 +44,7 @@ struct OpenPage {
     definitions: Vec<u8>,
     indexes: Vec<u32>,
     plain: Vec<u8>,
+    plain_values: usize,
 }
 
 #[derive(Default)]
@@ -58,7 +59,10 @@ impl Chunk {
     pub fn new(leaf: &ColumnDescPtr, choice: Choice) -> Self {
         Self {
             leaf: leaf.clone(),
-            dictionary: (choice == Choice::Dictionary).then(Dictionary::default),
+            dictionary: match choice {
+                Choice::Plain => None,
+                Choice::Dictionary { values } => Some(Dictionary::with_capacity(values)),
+            },
             open: OpenPage::default(),
             pages: Vec::new(),
             compressed_bytes: 0,
@@ -80,6 +84,7 @@ impl Chunk {
             None => {
                 self.bounds.include(&values);
                 values.put_plain(&mut self.open.plain);
+                self.open.plain_values += leaf.values.len();
             }
         }
         if self.dictionary.as_ref().is_some_and(|dictionary| dictionary.page_bytes() >= DICTIONARY_BYTES) {
@@ -92,7 +97,7 @@ impl Chunk {
     }
 
     pub fn memory(&self) -> usize {
-        let OpenPage { repetitions, definitions, indexes, plain } = &self.open;
+        let OpenPage { repetitions, definitions, indexes, plain, .. } = &self.open;
         let open = repetitions.capacity() + definitions.capacity() + indexes.capacity() * size_of::<u32>();
         open + plain.capacity() + self.dictionary.as_ref().map_or(0, Dictionary::memory) + self.compressed_bytes
     }
@@ -103,8 +108,13 @@ impl Chunk {
         self.compressed_bytes + (self.open.plain.len() + self.open.indexes.len() + dictionary) / COMPRESSION_GUESS
     }
 
+    /// How many values its dictionary has, while it has one.
+    pub fn distinct_values(&self) -> Option<usize> {
+        self.dictionary.as_ref().map(Dictionary::len)
+    }
+
     fn end_page(&mut self) -> Result<()> {
-        let OpenPage { repetitions, definitions, indexes, plain } = &mut self.open;
+        let OpenPage { repetitions, definitions, indexes, plain, plain_values } = &mut self.open;
         if definitions.is_empty() {
             return Ok(());
         }
@@ -121,11 +131,12 @@ impl Chunk {
         } else {
             body.extend_from_slice(plain);
         }
-        let num_values = definitions.len() as u32;
+        let (num_values, content) =
+            (definitions.len() as u32, content_of(&self.leaf, plain, std::mem::take(plain_values)));
         [repetitions, definitions, plain].into_iter().for_each(Vec::clear);
         indexes.clear();
         let page = Page::DataPage {
-            buf: self.compress(&body)?,
+            buf: self.compress(&body, content)?,
             num_values,
             encoding: if self.dictionary.is_some() { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN },
             def_level_encoding: Encoding::RLE,
@@ -142,15 +153,15 @@ impl Chunk {
         let (num_values, values, mut body) = (dictionary.len() as u32, dictionary.into_values(), Vec::new());
         self.bounds.include(&values);
         values.put_plain(&mut body);
-        let buf = self.compress(&body)?;
+        let buf = self.compress(&body, content_of(&self.leaf, &body, num_values as usize))?;
         let page = Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
         self.pages.insert(0, CompressedPage::new(page, body.len()));
         self.open.indexes = Vec::new();
         Ok(())
     }
 
-    fn compress(&mut self, body: &[u8]) -> Result<Bytes> {
-        let compressed = compress(body, self.leaf.physical_type())?;
+    fn compress(&mut self, body: &[u8], content: Content) -> Result<Bytes> {
+        let compressed = compress(body, content)?;
         self.compressed_bytes += compressed.len();
         Ok(compressed)
     }
@@ -188,6 +199,19 @@ impl Chunk {
             offset_index: None,
         };
         group.append_column(&bytes, closed)
+    }
+}
+
+/// Of a page that ends with this many plain values.
+fn content_of(leaf: &ColumnDescPtr, plain: &[u8], values: usize) -> Content {
+    match (leaf.physical_type(), plain.first_chunk()) {
+        (Physical::INT64, Some(_)) => Content::Longs,
+        (Physical::BYTE_ARRAY, Some(length)) if leaf.logical_type_ref().is_some() => {
+            let stride = length.len() + u32::from_le_bytes(*length) as usize;
+            Content::Text { stride: (stride * values == plain.len()).then_some(stride) }
+        }
+        (Physical::BYTE_ARRAY, _) => Content::Binary,
+        _ => Content::Other,
     }
 }
 

@@ -1,6 +1,6 @@
 //! The distinct values of a column chunk, numbered in the order in which they came.
 
-use std::hash::{BuildHasher, Hasher};
+use std::hash::BuildHasher;
 
 use arrow_array::{Array, BinaryArray};
 use arrow_buffer::OffsetBuffer;
@@ -9,7 +9,6 @@ use foldhash::fast::FixedState;
 use super::slots::Slots;
 use super::values::{Values, each_of, each_onwards};
 
-#[derive(Default)]
 pub struct Dictionary {
     indexes: Slots,
     bytes: Vec<u8>,
@@ -17,36 +16,37 @@ pub struct Dictionary {
     width: Option<usize>,
     /// A zero, and then where each value ends.
     ends: Vec<i32>,
+    /// One for each value that `ends` has.
+    marks: Vec<Mark>,
 }
 
-/// A value of up to this many bytes is hashed and compared as one number, with no branch on its length.
-const SHORT_BYTES_MAX: usize = 16;
+/// Stands for a value as one number. A short value's has its bytes and its length, and a long one's has its hash.
+#[derive(Clone, Copy, PartialEq)]
+struct Mark(u128);
 
-/// The first `length` of the bytes, which are at most [`SHORT_BYTES_MAX`].
-#[inline(always)]
-fn as_number(onwards: &[u8], length: usize) -> u128 {
-    const MASKS: [[u8; SHORT_BYTES_MAX]; 2] = [[u8::MAX; SHORT_BYTES_MAX], [0; SHORT_BYTES_MAX]];
-    match (onwards.first_chunk(), MASKS.as_flattened()[SHORT_BYTES_MAX - length..].first_chunk()) {
-        (Some(bytes), Some(mask)) => u128::from_le_bytes(*bytes) & u128::from_le_bytes(*mask),
-        _ => onwards[..length].iter().rfold(0, |number, byte| number << 8 | u128::from(*byte)),
+const MARK_BYTES: usize = size_of::<Mark>();
+const LENGTH_SHIFT: usize = 8 * (MARK_BYTES - 1);
+
+impl Mark {
+    /// Of the first `length` bytes, which are fewer than [`MARK_BYTES`]. It does not branch on the length.
+    #[inline(always)]
+    fn of_short(onwards: &[u8], length: usize) -> Self {
+        const MASKS: [[u8; MARK_BYTES]; 2] = [[u8::MAX; MARK_BYTES], [0; MARK_BYTES]];
+        let bytes = match (onwards.first_chunk(), MASKS.as_flattened()[MARK_BYTES - length..].first_chunk()) {
+            (Some(bytes), Some(mask)) => u128::from_le_bytes(*bytes) & u128::from_le_bytes(*mask),
+            _ => onwards[..length].iter().rfold(0, |number, byte| number << 8 | u128::from(*byte)),
+        };
+        Self(bytes | (length as u128) << LENGTH_SHIFT)
     }
-}
 
-#[inline(always)]
-fn hash_of(onwards: &[u8], length: usize) -> u64 {
-    if length <= SHORT_BYTES_MAX {
-        return FixedState::default().hash_one(as_number(onwards, length));
+    fn of_long(value: &[u8]) -> Self {
+        Self(u128::from(FixedState::default().hash_one(value)) | (MARK_BYTES as u128) << LENGTH_SHIFT)
     }
-    let mut hasher = FixedState::default().build_hasher();
-    hasher.write(&onwards[..length]);
-    hasher.finish()
-}
 
-/// The bytes from the start of a known value on, and its length.
-#[inline(always)]
-fn value_at<'a>(bytes: &'a [u8], ends: &[i32], index: u32) -> (&'a [u8], usize) {
-    let (start, end) = (ends[index as usize], ends[index as usize + 1]);
-    (&bytes[start as usize..], (end - start) as usize)
+    #[inline(always)]
+    fn hash(self) -> u64 {
+        FixedState::default().hash_one(self.0)
+    }
 }
 
 /// As the path in a file of position deletes is, or a fan-in's topic. It gives up at the first value that differs.
@@ -56,6 +56,11 @@ fn is_constant(array: &BinaryArray) -> bool {
 }
 
 impl Dictionary {
+    /// It need not grow before it has about this many values.
+    pub fn with_capacity(values: usize) -> Self {
+        Self { indexes: Slots::with_capacity(values), bytes: Vec::new(), width: None, ends: vec![0], marks: Vec::new() }
+    }
+
     /// Appends the index of each value to `indexes`.
     pub fn add(&mut self, values: &Values, indexes: &mut Vec<u32>) {
         match values {
@@ -106,34 +111,28 @@ impl Dictionary {
     /// Of the first `length` bytes.
     #[inline(always)]
     fn index_of(&mut self, onwards: &[u8], length: usize) -> u32 {
-        let hash = hash_of(onwards, length);
-        let found = if length <= SHORT_BYTES_MAX {
-            let wanted = as_number(onwards, length);
-            self.indexes.find(hash, |index| {
-                let (known, known_length) = value_at(&self.bytes, &self.ends, index);
-                known_length == length && as_number(known, length) == wanted
-            })
-        } else {
-            self.indexes.find(hash, |index| {
-                let (known, known_length) = value_at(&self.bytes, &self.ends, index);
-                known[..known_length] == onwards[..length]
-            })
-        };
-        found.unwrap_or_else(|| self.insert(hash, &onwards[..length]))
+        if length >= MARK_BYTES {
+            return self.index_of_long(&onwards[..length]);
+        }
+        let mark = Mark::of_short(onwards, length);
+        let found = self.indexes.find(mark.hash(), |index| self.marks[index as usize] == mark);
+        found.unwrap_or_else(|| self.insert(mark, &onwards[..length]))
     }
 
     #[inline(never)]
-    fn insert(&mut self, hash: u64, value: &[u8]) -> u32 {
-        let index = self.indexes.add(hash, |index| {
-            let (known, length) = value_at(&self.bytes, &self.ends, index);
-            hash_of(known, length)
-        });
-        self.ends.resize(index as usize + 1, 0);
-        self.ends.push(self.ends[index as usize] + value.len() as i32);
-        self.bytes.truncate(self.ends[index as usize] as usize);
+    fn index_of_long(&mut self, value: &[u8]) -> u32 {
+        let mark = Mark::of_long(value);
+        let known = |index: usize| &self.bytes[self.ends[index] as usize..self.ends[index + 1] as usize];
+        let is_it = |index| self.marks[index as usize] == mark && known(index as usize) == value;
+        self.indexes.find(mark.hash(), is_it).unwrap_or_else(|| self.insert(mark, value))
+    }
+
+    #[inline(never)]
+    fn insert(&mut self, mark: Mark, value: &[u8]) -> u32 {
+        let index = self.indexes.add(mark.hash(), |index| self.marks[index as usize].hash());
+        self.marks.push(mark);
         self.bytes.extend_from_slice(value);
-        // So that even the last value can be read as a number.
-        self.bytes.extend_from_slice(&[0; SHORT_BYTES_MAX]);
+        self.ends.push(self.bytes.len() as i32);
         index
     }
 
@@ -147,17 +146,14 @@ impl Dictionary {
     }
 
     pub fn memory(&self) -> usize {
-        self.indexes.memory() + self.bytes.capacity() + self.ends.capacity() * size_of::<i32>()
+        let places = self.ends.capacity() * size_of::<i32>() + self.marks.capacity() * MARK_BYTES;
+        self.indexes.memory() + self.bytes.capacity() + places
     }
 
-    pub fn into_values(mut self) -> Values {
-        if let Some(end) = self.ends.last() {
-            self.bytes.truncate(*end as usize);
-        }
+    pub fn into_values(self) -> Values {
         let bytes = self.bytes.into();
         match self.width {
             Some(width) => Values::Fixed { bytes, width },
-            None if self.ends.is_empty() => Values::Varying(BinaryArray::new_null(0)),
             None => Values::Varying(BinaryArray::new(OffsetBuffer::new(self.ends.into()), bytes, None)),
         }
     }

@@ -111,6 +111,9 @@ impl Column {
         if self.chunks.is_empty() {
             self.start_chunks(ty)?;
         }
+        for (choice, chunk) in self.choices.iter_mut().zip(&self.chunks) {
+            *choice = chunk.distinct_values().map_or(*choice, |values| Choice::Dictionary { values });
+        }
         std::mem::take(&mut self.chunks).into_iter().try_for_each(|chunk| chunk.append_to(group))
     }
 }

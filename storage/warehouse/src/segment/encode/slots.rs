@@ -1,23 +1,29 @@
 //! A hash table of a dictionary's indexes. Unlike a library's, it is small enough to become part of the loop over values.
 
-const SLOTS_MIN: usize = 16;
 const EMPTY: u32 = u32::MAX;
+
+/// A small table is kept emptier, so that nearly every value is found at the first try.
+const SMALL_SLOTS_MAX: usize = 2_048;
+const SMALL_SLOTS_PER_VALUE: usize = 16;
+const SLOTS_PER_VALUE: usize = 2;
 
 /// An index is in the slot that its value's hash names, or in the first free one after it. The common values of a column
 /// tend to come first, and so are found at the first try.
 pub struct Slots {
-    /// Their number is a power of two, and at most half are taken.
+    /// Their number is a power of two.
     slots: Vec<u32>,
     len: usize,
 }
 
-impl Default for Slots {
-    fn default() -> Self {
-        Self { slots: vec![EMPTY; SLOTS_MIN], len: 0 }
-    }
+fn slots_for(values: usize) -> usize {
+    (values.max(1) * SMALL_SLOTS_PER_VALUE).min(SMALL_SLOTS_MAX).max(values * SLOTS_PER_VALUE).next_power_of_two()
 }
 
 impl Slots {
+    pub fn with_capacity(values: usize) -> Self {
+        Self { slots: vec![EMPTY; slots_for(values)], len: 0 }
+    }
+
     pub fn len(&self) -> usize {
         self.len
     }
@@ -42,8 +48,8 @@ impl Slots {
     pub fn add(&mut self, hash: u64, hash_of: impl Fn(u32) -> u64) -> u32 {
         let next = self.len as u32;
         self.len += 1;
-        if 2 * self.len > self.slots.len() {
-            self.slots = vec![EMPTY; 2 * self.slots.len()];
+        if slots_for(self.len) > self.slots.len() {
+            self.slots = vec![EMPTY; slots_for(self.len)];
             (0..next).for_each(|index| self.place(hash_of(index), index));
         }
         self.place(hash, next);

@@ -9,7 +9,7 @@ use parquet::basic::Type as Physical;
 use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::ColumnDescriptor;
 
-/// A copy of one size is quicker than a copy of a value's own, so a short value is copied with what follows it.
+/// Most text is no longer than this.
 const COPY_BYTES: usize = 64;
 
 pub enum Values {
@@ -47,12 +47,7 @@ impl Values {
                 page.reserve(self.varying_bytes() + array.len() * size_of::<u32>() + COPY_BYTES);
                 for (onwards, length) in each_onwards(array) {
                     page.extend_from_slice(&(length as u32).to_le_bytes());
-                    let end = page.len() + length;
-                    match onwards.first_chunk::<COPY_BYTES>() {
-                        Some(more) if length <= COPY_BYTES => page.extend_from_slice(more),
-                        _ => page.extend_from_slice(&onwards[..length]),
-                    }
-                    page.truncate(end);
+                    append_first::<COPY_BYTES>(onwards, length, page);
                 }
             }
         }
@@ -64,6 +59,22 @@ impl Values {
             Self::Varying(array) => (array.offsets()[array.len()] - array.offsets()[0]) as usize,
         }
     }
+}
+
+/// Appends the first `length` bytes. A copy of one size is quicker than a copy of just those, so it takes along what follows.
+#[inline(always)]
+pub fn append_first<const BYTES: usize>(onwards: &[u8], length: usize, buffer: &mut Vec<u8>) {
+    /// Beside the other copy, the compiler would make both one call.
+    #[inline(never)]
+    fn append_long(bytes: &[u8], buffer: &mut Vec<u8>) {
+        buffer.extend_from_slice(bytes);
+    }
+    let Some(more) = onwards.first_chunk::<BYTES>().filter(|_| length <= BYTES) else {
+        return append_long(&onwards[..length], buffer);
+    };
+    let end = buffer.len() + length;
+    buffer.extend_from_slice(more);
+    buffer.truncate(end);
 }
 
 pub fn each_of(array: &BinaryArray) -> impl Iterator<Item = &[u8]> {

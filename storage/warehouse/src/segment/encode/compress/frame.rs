@@ -1,0 +1,92 @@
+//! Has zstd encode repeats that it has not found itself. The `zstd` crate has no call for that, and zstd calls its own
+//! experimental, so the workspace pins the release.
+#![allow(unsafe_code, reason = "zstd offers this only in C")]
+
+use std::ffi::c_int;
+use std::ptr::NonNull;
+
+use zstd_sys::ZSTD_ResetDirective::ZSTD_reset_session_only;
+use zstd_sys::ZSTD_cParameter::{
+    ZSTD_c_compressionLevel, ZSTD_c_experimentalParam11 as ZSTD_c_blockDelimiters,
+    ZSTD_c_experimentalParam19 as ZSTD_c_repcodeResolution, ZSTD_c_minMatch, ZSTD_c_windowLog,
+};
+use zstd_sys::{ZSTD_CCtx, ZSTD_CCtx_reset, ZSTD_CCtx_setParameter, ZSTD_createCCtx, ZSTD_freeCCtx, ZSTD_isError};
+
+use super::ZSTD_LEVEL;
+use super::repeats::{LENGTH_MIN, Repeats, Sequence};
+
+/// A repeat may be of any earlier bytes of its page, so the frame's window has to hold all of that.
+pub const PAGE_BYTES_MAX: usize = 2 << 20;
+
+const ON: c_int = 1;
+
+unsafe extern "C" {
+    fn ZSTD_compressSequencesAndLiterals(
+        context: *mut ZSTD_CCtx,
+        output: *mut u8,
+        output_capacity: usize,
+        sequences: *const Sequence,
+        sequence_count: usize,
+        literals: *const u8,
+        literal_count: usize,
+        literal_capacity: usize,
+        page_bytes: usize,
+    ) -> usize;
+}
+
+pub struct FrameWriter(NonNull<ZSTD_CCtx>);
+
+impl Default for FrameWriter {
+    fn default() -> Self {
+        // SAFETY: it has no conditions.
+        let context = NonNull::new(unsafe { ZSTD_createCCtx() }).expect("there is memory for a compressor");
+        for (parameter, value) in [
+            (ZSTD_c_compressionLevel, ZSTD_LEVEL),
+            (ZSTD_c_windowLog, PAGE_BYTES_MAX.ilog2() as c_int),
+            // It makes room for one sequence fewer than a block of such repeats has.
+            (ZSTD_c_minMatch, LENGTH_MIN as c_int - 1),
+            (ZSTD_c_blockDelimiters, ON),
+            // A distance that is the same as the last one takes no room.
+            (ZSTD_c_repcodeResolution, ON),
+        ] {
+            // SAFETY: the context is valid.
+            let failed = unsafe { ZSTD_isError(ZSTD_CCtx_setParameter(context.as_ptr(), parameter, value)) };
+            assert_eq!(failed, 0, "the pinned zstd takes {parameter:?}");
+        }
+        Self(context)
+    }
+}
+
+impl FrameWriter {
+    /// Writes a frame into the room of the empty `output`. Returns false if some block would not get smaller.
+    pub fn write(&mut self, repeats: &Repeats, output: &mut Vec<u8>) -> bool {
+        let (sequences, literals) = (repeats.sequences(), repeats.literals());
+        assert!(output.is_empty() && repeats.covered() <= PAGE_BYTES_MAX);
+        // SAFETY: each pointer comes with its size, and zstd checks the sequences against those. It never follows a
+        // distance, since it is not given the page. Without an error, it has written as many bytes as it says.
+        unsafe {
+            ZSTD_CCtx_reset(self.0.as_ptr(), ZSTD_reset_session_only);
+            let written = ZSTD_compressSequencesAndLiterals(
+                self.0.as_ptr(),
+                output.as_mut_ptr(),
+                output.capacity(),
+                sequences.as_ptr(),
+                sequences.len(),
+                literals.as_ptr(),
+                literals.len(),
+                literals.capacity(),
+                repeats.covered(),
+            );
+            let has_failed = ZSTD_isError(written) != 0;
+            output.set_len(if has_failed { 0 } else { written });
+            !has_failed
+        }
+    }
+}
+
+impl Drop for FrameWriter {
+    fn drop(&mut self) {
+        // SAFETY: the context is valid, and is not used again.
+        unsafe { ZSTD_freeCCtx(self.0.as_ptr()) };
+    }
+}
