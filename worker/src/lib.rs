@@ -4,6 +4,7 @@
 //! Kafka -> decode into Arrow -> Parquet block on local disk -> upload -> publish
 //! ```
 
+mod backoff;
 mod block;
 mod config;
 mod cores;

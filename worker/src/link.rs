@@ -63,20 +63,3 @@ impl Link {
         self.client.send(call).await?.unframe(calls::decode)
     }
 }
-
-/// Waits that double, for calls that are tried until they work.
-pub(crate) struct Backoff {
-    next: Duration,
-    most: Duration,
-}
-
-impl Backoff {
-    pub fn up_to(most: Duration) -> Self {
-        Self { next: Duration::from_millis(25), most }
-    }
-
-    pub async fn wait(&mut self) {
-        tokio::time::sleep(self.next).await;
-        self.next = self.most.min(self.next * 2);
-    }
-}

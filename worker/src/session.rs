@@ -15,8 +15,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{info, warn};
 
+use crate::backoff::Backoff;
 use crate::health::{Fault, Health};
-use crate::link::{Backoff, Link};
+use crate::link::Link;
 use crate::polls::Polls;
 use crate::scratch::Scratch;
 use crate::shares::Shares;

@@ -9,7 +9,7 @@ use tracing::debug;
 
 use super::lifecycle::Signal;
 use super::{DELAY_SHOWN_AFTER, Task};
-use crate::link::Backoff;
+use crate::backoff::Backoff;
 
 const BACKOFF_MAX: Duration = Duration::from_millis(250);
 

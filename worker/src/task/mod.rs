@@ -26,6 +26,7 @@ mod jobs;
 mod leader;
 mod lifecycle;
 mod look_ahead;
+mod permits;
 mod progress;
 mod publisher;
 mod reader;
@@ -50,11 +51,11 @@ use stoplog_kafka::Topic;
 use stoplog_model::protocol::Assignment;
 use stoplog_model::{ClusterId, TaskId};
 use stoplog_warehouse::Warehouse;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::handle::TaskHandle;
 use self::lifecycle::Lifecycle;
+pub(crate) use self::permits::Permits;
 pub(crate) use self::progress::ChangedTasks;
 use self::status::SharedStatus;
 use crate::block::BlockBuilder;
@@ -66,8 +67,6 @@ use crate::{Config, Engine, Metrics, Parts, Waker};
 
 /// A call or a transfer that takes longer than this shows in the supervisor's status.
 const DELAY_SHOWN_AFTER: Duration = Duration::from_secs(5);
-
-const CALLS_AT_ONCE: usize = 64;
 
 /// What all of a worker's tasks share while it is joined to one cluster.
 pub(crate) struct WorkerContext {
@@ -94,22 +93,6 @@ struct Task {
     lifecycle: Arc<Lifecycle>,
     worker_exiting: CancellationToken,
     next_number: AtomicU64,
-}
-
-/// Bounds on what all of a worker's tasks do at once, however many they are.
-pub(crate) struct Permits {
-    /// One for each small file that is in memory on its way to the warehouse. A large file takes several.
-    uploads: Semaphore,
-    /// One for each call to the leader, which takes a socket.
-    calls: Semaphore,
-}
-
-impl Permits {
-    /// Each slot can upload at full speed, and the small shares together as fast as one slot.
-    pub fn new(config: &Config) -> Self {
-        let uploads = (config.slots as usize + 1) * transfer::UPLOADS_AT_ONCE;
-        Self { uploads: Semaphore::new(uploads), calls: Semaphore::new(CALLS_AT_ONCE) }
-    }
 }
 
 impl Task {

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use stoplog_model::TaskId;
 use stoplog_model::protocol::Progress;
-use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{DELAY_SHOWN_AFTER, Task};
 
@@ -20,15 +19,6 @@ impl ChangedTasks {
 
     pub fn take(&self) -> BTreeSet<TaskId> {
         std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-}
-
-/// Counts a task as queued until it is dropped.
-struct Queued<'a>(&'a Task);
-
-impl Drop for Queued<'_> {
-    fn drop(&mut self) {
-        self.0.status.leave_queue();
     }
 }
 
@@ -51,12 +41,5 @@ impl Task {
             trouble: status.first_obstacle(),
             delay: status.delay.clone().or(for_share),
         }
-    }
-
-    /// Waits for `count` of the permits that all of the worker's tasks share.
-    pub(super) async fn queue_for<'a>(&self, permits: &'a Semaphore, count: u32) -> SemaphorePermit<'a> {
-        self.status.enter_queue();
-        let _queued = Queued(self);
-        permits.acquire_many(count).await.expect("the worker never closes a semaphore")
     }
 }

@@ -6,7 +6,7 @@ use stoplog_model::protocol::Wait;
 use tracing::warn;
 
 use super::Task;
-use crate::link::Backoff;
+use crate::backoff::Backoff;
 
 const BACKOFF_MAX: Duration = Duration::from_secs(5);
 
