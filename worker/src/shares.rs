@@ -35,6 +35,13 @@ pub(crate) struct MemoryBudget {
     pub files: usize,
 }
 
+impl MemoryBudget {
+    /// For work that fetches nothing from Kafka, and so can use all of it for files.
+    pub fn total(self) -> usize {
+        self.prefetch + self.files
+    }
+}
+
 /// The claims on shares of one size.
 struct Queue {
     shares: usize,
@@ -191,7 +198,7 @@ mod tests {
             let shares = shares(slots, &format!("{mib}MiB"));
             let mut claims: Vec<_> = (0..1_000).map(|_| shares.claim_any(counting_waker().0)).collect();
             claims.retain_mut(Claim::take_up);
-            let bytes: usize = claims.iter().map(|claim| claim.budget().prefetch + claim.budget().files).sum();
+            let bytes: usize = claims.iter().map(|claim| claim.budget().total()).sum();
             assert!(claims.len() > slots as usize && bytes <= mib << 20, "{slots} slots, {mib} MiB: {bytes}");
         }
     }

@@ -18,12 +18,12 @@ use super::row_writer::{RowWriter, Size};
 use crate::Runner;
 
 /// Decoded records go to the Parquet writer in batches of this size.
-const BATCH_RECORDS_MAX: usize = 8_192;
+pub(crate) const BATCH_RECORDS_MAX: usize = 8_192;
 const BATCH_BYTES_MAX: usize = 6 << 20;
 
 /// A batch, and the writer of dead letters, may each take the memory of the writer of rows divided by this.
-const BATCH_MEMORY_DIVISOR: usize = 8;
-const DEAD_LETTER_MEMORY_DIVISOR: usize = 8;
+pub(crate) const BATCH_MEMORY_DIVISOR: usize = 8;
+pub(crate) const DEAD_LETTER_MEMORY_DIVISOR: usize = 8;
 
 /// A block that reaches either is sealed short of its boundary. The files of two more batches still fit in a
 /// publish: the next one, and one that a second thread is writing.

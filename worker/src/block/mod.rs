@@ -16,7 +16,9 @@ use stoplog_model::span::Landmarks;
 use stoplog_model::{CountedSpan, Hash, Offsets, Partition};
 use stoplog_warehouse::LocalSegment;
 
-pub(crate) use self::builder::{BlockBuilder, BlockFiles};
+pub(crate) use self::builder::{
+    BATCH_MEMORY_DIVISOR, BATCH_RECORDS_MAX, BlockBuilder, BlockFiles, DEAD_LETTER_MEMORY_DIVISOR,
+};
 pub(crate) use self::sieve::Sieve;
 
 /// A sealed block: its spans and files never change.

@@ -45,6 +45,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use stoplog_catalog::Catalogs;
+use stoplog_config::connection::Registry;
 use stoplog_decode::Setup;
 use stoplog_erase::Erased;
 use stoplog_kafka::Topic;
@@ -132,10 +133,13 @@ impl Task {
         self.next_number.fetch_add(1, Ordering::Relaxed)
     }
 
+    fn decoder_setup<'a>(&'a self, registry: Option<&'a Registry>) -> Setup<'a> {
+        Setup { registry, hash_key: self.worker.config.hash_key.as_ref(), ..Setup::default() }
+    }
+
     fn new_block_builder(&self, erased: Option<Erased>) -> Result<BlockBuilder, String> {
         let registry = self.topic()?.connection.schema_registry;
-        let setup =
-            Setup { registry: registry.as_ref(), hash_key: self.worker.config.hash_key.as_ref(), ..Setup::default() };
+        let setup = self.decoder_setup(registry.as_ref());
         BlockBuilder::new(&self.assignment(), setup, erased, &self.directory, self.memory_budget().files)
     }
 

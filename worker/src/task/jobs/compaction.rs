@@ -10,6 +10,7 @@ use stoplog_model::schema::{Schema, SortKey};
 use stoplog_model::segment::{Segment, TableKind};
 use stoplog_warehouse::{Error, LocalSegment, merge_sorted, read_position_deletes};
 
+use super::discard_copy;
 use crate::task::Task;
 use crate::task::lifecycle::Signal;
 
@@ -60,12 +61,10 @@ impl Task {
             let deleted = deletes.as_deref().map_or(Ok(RoaringBitmap::new()), read_position_deletes)?;
             live.push((rows.clone(), deleted));
         }
-        let (output, budget) = (self.directory.join("merged.parquet"), self.memory_budget());
-        // It fetches nothing from Kafka, so it can use that memory too.
-        let merged = merge_sorted(&live, &output, schema, order, budget.files + budget.prefetch, &mut || self.go_on());
+        let (output, memory) = (self.directory.join("merged.parquet"), self.memory_budget().total());
+        let merged = merge_sorted(&live, &output, schema, order, memory, &mut || self.go_on());
         for copy in inputs.into_iter().flat_map(|(rows, deletes)| [Some(rows), deletes]).flatten() {
-            // What is left goes with the task's directory.
-            let _ = std::fs::remove_file(copy);
+            discard_copy(&copy);
         }
         merged
     }

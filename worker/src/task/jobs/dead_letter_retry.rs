@@ -4,7 +4,6 @@
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use stoplog_decode::{DeadLetter, Pushed};
@@ -14,15 +13,12 @@ use stoplog_model::protocol::{TaskAsk, Wait};
 use stoplog_model::segment::{Segment, TableKind};
 use stoplog_warehouse::read_segment;
 
-use super::{Job, JobStep};
+use super::{FETCH_PAUSE, Job, JobStep};
 use crate::Step;
 use crate::block::{BlockBuilder, BlockFiles};
 use crate::task::Task;
 use crate::task::lifecycle::Signal;
 use crate::task::retry::REGISTRY_BACKOFF;
-
-/// The pause while a record is on its way. The Kafka client does its own waiting.
-const FETCH_PAUSE: Duration = Duration::from_millis(1);
 
 /// Ends the reason of a dead letter whose record is gone.
 const GONE: &str = "; Kafka no longer has the record, so it cannot be retried";
@@ -197,9 +193,7 @@ impl DeadLetterRetry {
         let has_expired = marks.is_some_and(|marks| !(marks.low..marks.high).contains(&offset));
         let sought = if has_expired { Sought::Absent } else { finder.seek((partition, offset), decode)? };
         match finder.trouble() {
-            Some(error) => {
-                task.status.set_obstacle(Wait::Broker, format!("cannot read from the Kafka broker: {error}"))
-            }
+            Some(error) => task.status.set_broker_obstacle(error),
             None => task.status.clear_obstacle(Wait::Broker),
         }
         let reason = match sought {

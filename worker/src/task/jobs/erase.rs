@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Error, Result, ensure};
 use roaring::RoaringBitmap;
-use stoplog_decode::Setup;
 use stoplog_erase::{Cause, Condition, Erased, Found, Letters, Request, Search, Sought, Unjudged, new_salt};
 use stoplog_model::erase::{Findings, LetterFilter, Removal, Target};
 use stoplog_model::protocol::{Searching, TaskAsk, Wait};
@@ -85,12 +84,12 @@ impl Task {
     }
 
     fn seek_rows(&self, request: &Request) -> Result<Sought> {
-        let (assignment, hash_key) = (self.assignment(), self.worker.config.hash_key.as_ref());
-        let key_bytes = hash_key.map(|key| key.reveal().as_bytes());
-        let condition = Condition::new(&request.condition, &assignment.schema, key_bytes)?;
+        let assignment = self.assignment();
+        let hash_key = self.worker.config.hash_key.as_ref().map(|key| key.reveal().as_bytes());
+        let condition = Condition::new(&request.condition, &assignment.schema, hash_key)?;
         let registry = self.topic().map_err(Error::msg)?.connection.schema_registry;
-        let setup = Setup { registry: registry.as_ref(), hash_key, ..Setup::default() };
-        Ok(Sought::Rows(condition, Box::new(Letters::new(&assignment.spec, &assignment.schema, setup)?)))
+        let letters = Letters::new(&assignment.spec, &assignment.schema, self.decoder_setup(registry.as_ref()))?;
+        Ok(Sought::Rows(condition, Box::new(letters)))
     }
 
     fn way_to_cancel(&self, id: Seq) -> String {
@@ -121,10 +120,10 @@ impl Task {
     }
 
     fn write_rest(&self, search: &Search, path: &str, copy: &Path, found: &Found) -> Result<LocalSegment> {
-        let (output, budget) = (self.directory.join("rest.parquet"), self.memory_budget());
+        let (output, memory) = (self.directory.join("rest.parquet"), self.memory_budget().total());
         let input = [(copy.to_owned(), &found.positions | &found.hidden)];
         let schema = search.schema_of(path);
-        Ok(merge_live_rows(&input, &output, &schema, budget.files + budget.prefetch, &mut || self.go_on())?)
+        Ok(merge_live_rows(&input, &output, &schema, memory, &mut || self.go_on())?)
     }
 
     async fn note(&self, input: &Segment, Searched { found, rest }: Searched, to: &mut Findings) -> Result<(), String> {

@@ -7,7 +7,9 @@ mod erase;
 mod reread;
 mod resolver;
 
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use stoplog_model::protocol::TaskAsk;
 use stoplog_model::schema::Schema;
@@ -19,6 +21,9 @@ use super::lifecycle::Signal;
 use super::status::Status;
 use crate::shares::Claim;
 use crate::{Engine, Step};
+
+/// The pause while records are on their way. The Kafka client does its own waiting.
+const FETCH_PAUSE: Duration = Duration::from_millis(1);
 
 /// Blocking work that has an output.
 trait Job: Send + 'static {
@@ -120,4 +125,9 @@ impl Task {
         self.ask_leader(output).await?;
         Ok(Signal::Dismiss)
     }
+}
+
+/// Removes a downloaded file. One that cannot be removed now goes with its task's directory.
+fn discard_copy(copy: &Path) {
+    let _ = std::fs::remove_file(copy);
 }

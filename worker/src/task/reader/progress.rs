@@ -49,7 +49,7 @@ impl ReadProgress {
         if now - self.moved_at <= SILENCE_MAX {
             status.clear_obstacle(Wait::Broker);
         } else if let Some(error) = kafka.trouble() {
-            status.set_obstacle(Wait::Broker, format!("cannot read from the Kafka broker: {error}"));
+            status.set_broker_obstacle(error);
         }
     }
 }

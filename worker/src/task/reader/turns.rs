@@ -62,7 +62,7 @@ impl Reader {
         let wanted = if self.needs_little() { 0 } else { SPARE_SHARES_MAX.min(fields / FIELDS_PER_SPARE_SHARE) };
         let more = std::iter::from_fn(|| self.task.worker.shares.claim_spare(self.task.waker()));
         self.spares.extend(more.take(wanted.saturating_sub(self.spares.len())));
-        let borrowed: usize = self.spares.iter().map(|spare| spare.budget().prefetch + spare.budget().files).sum();
+        let borrowed: usize = self.spares.iter().map(|spare| spare.budget().total()).sum();
         self.open_block.builder.set_memory(claim.budget().files + borrowed);
     }
 

@@ -220,6 +220,10 @@ impl SharedStatus {
         });
     }
 
+    pub fn set_broker_obstacle(&self, error: &str) {
+        self.set_obstacle(Wait::Broker, format!("cannot read from the Kafka broker: {error}"));
+    }
+
     pub fn clear_obstacle(&self, wait: Wait) {
         self.change_quietly(|status| {
             status.obstacles.remove(&wait);

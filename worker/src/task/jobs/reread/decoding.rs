@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use stoplog_decode::{Decoder, Pushed, Setup};
+use stoplog_decode::{Decoder, Pushed};
 use stoplog_erase::Erased;
 use stoplog_kafka::Topic;
 use stoplog_model::CountedSpan;
@@ -18,13 +18,8 @@ use stoplog_warehouse::{LocalSegment, rows_at};
 
 use super::places::{Held, items_of};
 use super::writers::Writer;
-use crate::block::Sieve;
+use crate::block::{BATCH_MEMORY_DIVISOR, BATCH_RECORDS_MAX, DEAD_LETTER_MEMORY_DIVISOR, Sieve};
 use crate::task::Task;
-
-const BATCH_RECORDS_MAX: usize = 8_192;
-
-/// A batch, and the writer of dead letters, may each take the memory of the writer of rows divided by this.
-const MEMORY_DIVISOR: usize = 8;
 
 pub(super) struct Decoding {
     output: Output,
@@ -51,8 +46,7 @@ fn new_decoder(task: &Task, spec: &Spec, schema: &Schema) -> Result<(Decoder, Sc
     // The registry may have moved since an earlier spec named it.
     let former = || Topic::of(&spec.source, &task.worker.config.connections).ok()?.connection.schema_registry;
     let registry = task.topic()?.connection.schema_registry.or_else(former);
-    let setup =
-        Setup { registry: registry.as_ref(), hash_key: task.worker.config.hash_key.as_ref(), ..Setup::default() };
+    let setup = task.decoder_setup(registry.as_ref());
     Ok((Decoder::with(spec, schema, 0, setup)?, schema.clone()))
 }
 
@@ -76,6 +70,7 @@ impl Decoding {
             Output::LostRows { layout } => &duty.layouts[layout as usize],
             Output::LostDeadLetters | Output::Everything => &assignment.layout,
         };
+        let dead_letter_memory = memory / DEAD_LETTER_MEMORY_DIVISOR;
         let mut sieve = Sieve::new(erased, &assignment);
         sieve.keeps_out_discarded = pass.output == Output::LostDeadLetters;
         Ok(Self {
@@ -84,9 +79,9 @@ impl Decoding {
             held,
             decoders,
             halts_on_bad_record: assignment.spec.table.on_bad_record == OnBadRecord::Halt,
-            batch_bytes_max: memory / MEMORY_DIVISOR,
+            batch_bytes_max: memory / BATCH_MEMORY_DIVISOR,
             rows: Writer::new(task, TableKind::Rows, layout.clone(), memory),
-            dead_letters: Writer::new(task, TableKind::DeadLetters, Layout::default(), memory / MEMORY_DIVISOR),
+            dead_letters: Writer::new(task, TableKind::DeadLetters, Layout::default(), dead_letter_memory),
         })
     }
 

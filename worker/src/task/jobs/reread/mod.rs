@@ -20,6 +20,7 @@ use stoplog_model::segment::{Segment, TableKind};
 use self::pass::Harvest;
 use self::places::Held;
 use self::thinning::Thinning;
+use super::discard_copy;
 use crate::task::Task;
 use crate::task::lifecycle::Signal;
 
@@ -81,17 +82,17 @@ impl Task {
     async fn find_held(self: &Arc<Self>, duty: &Rereading) -> Result<Held, String> {
         let mut held = Held::default();
         for segment in &duty.beside {
-            let (kind, copies) = (TableKind::of(&segment.path), self.download(std::slice::from_ref(segment)).await?);
+            let kind = TableKind::of(&segment.path);
+            let copy = self.download(std::slice::from_ref(segment)).await?.remove(0);
             let plan = duty.plan.clone();
             let add = move |task: &Task| {
-                task.visit_rows(&copies[0], kind, |row| {
+                task.visit_rows(&copy, kind, |row| {
                     // Doubles lie in other epochs than the scope.
                     if plan.purpose == Purpose::Deduplicate || plan.position_of(row.lane, row.offset).is_some() {
                         held.insert(kind, row);
                     }
                 })?;
-                // What is left goes with the task's directory.
-                let _ = std::fs::remove_file(&copies[0]);
+                discard_copy(&copy);
                 Ok(held)
             };
             held = self.run_once(add).await;

@@ -1,7 +1,6 @@
 //! Reads the stretches of one pass from Kafka, one after the other, and uploads its files as they fill.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use stoplog_kafka::{Read, Snapshot, SpanReader, Topic};
 use stoplog_model::message::Message;
@@ -19,11 +18,8 @@ use super::places::{Held, Places};
 use crate::Step;
 use crate::block::discard_file;
 use crate::task::Task;
-use crate::task::jobs::{Job, JobStep};
+use crate::task::jobs::{FETCH_PAUSE, Job, JobStep};
 use crate::task::retry::{Failure, REGISTRY_BACKOFF};
-
-/// The pause while records are on their way. The Kafka client does its own waiting.
-const FETCH_PAUSE: Duration = Duration::from_millis(1);
 
 /// What all the passes of a reread have come to.
 #[derive(Default)]
@@ -242,9 +238,7 @@ impl PassReader {
             count
         })?;
         match kafka.trouble() {
-            Some(error) => {
-                task.status.set_obstacle(Wait::Broker, format!("cannot read from the Kafka broker: {error}"))
-            }
+            Some(error) => task.status.set_broker_obstacle(error),
             None => task.status.clear_obstacle(Wait::Broker),
         }
         self.position = kafka.position()[&lane.partition];

@@ -11,6 +11,7 @@ use stoplog_warehouse::{LocalSegment, merge_live_rows};
 
 use super::places::{Held, Places, Row};
 use crate::task::Task;
+use crate::task::jobs::discard_copy;
 
 /// Which records leave, and how many have so far.
 pub(super) struct Thinning {
@@ -76,8 +77,7 @@ impl Thinning {
                 Thinned::To(remnant.map_err(|error| error.to_string())?)
             }
         };
-        // What is left goes with the task's directory.
-        let _ = std::fs::remove_file(copy);
+        discard_copy(copy);
         Ok(thinned)
     }
 }
@@ -91,8 +91,9 @@ impl Task {
         replacement: &mut Replacement,
     ) -> Result<Vec<CountedSpan>, String> {
         for segment in &duty.thinned {
-            let (kind, copies) = (TableKind::of(&segment.path), self.download(std::slice::from_ref(segment)).await?);
-            let thin = move |task: &Task| thinning.thin(task, &copies[0], kind).map(|thinned| (thinning, thinned));
+            let kind = TableKind::of(&segment.path);
+            let copy = self.download(std::slice::from_ref(segment)).await?.remove(0);
+            let thin = move |task: &Task| thinning.thin(task, &copy, kind).map(|thinned| (thinning, thinned));
             let (returned, thinned) = self.run_once(thin).await;
             thinning = returned;
             match thinned {
