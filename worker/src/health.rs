@@ -31,7 +31,7 @@ pub(crate) struct Health {
     data_dir: PathBuf,
     host: Arc<dyn Host>,
     fault: Mutex<Option<Fault>>,
-    doubted: Notify,
+    check_requested: Notify,
 }
 
 #[derive(Clone)]
@@ -51,7 +51,7 @@ impl Fault {
 
 impl Health {
     pub fn new(data_dir: PathBuf, host: Arc<dyn Host>) -> Self {
-        Self { data_dir, host, fault: Mutex::default(), doubted: Notify::new() }
+        Self { data_dir, host, fault: Mutex::default(), check_requested: Notify::new() }
     }
 
     /// Why the worker can take no tasks.
@@ -72,24 +72,24 @@ impl Health {
         }
     }
 
-    /// A task's call to the warehouse has failed.
-    pub fn doubt_warehouse(&self) {
-        self.doubted.notify_one();
+    /// Has [`Self::watch`] check again, since a task's call to the warehouse has failed.
+    pub fn recheck_warehouse(&self) {
+        self.check_requested.notify_one();
     }
 
     /// A task has failed. Call it while the task's files are still there.
-    pub fn doubt_disk(&self) {
+    pub fn recheck_disk(&self) {
         if let Err(fault) = self.check_disk() {
             self.set(Some(fault));
-            self.doubted.notify_one();
+            self.check_requested.notify_one();
         }
     }
 
-    /// Checks whenever there is a doubt, until a check passes. It never returns.
+    /// After a fault or a request to check again, it checks until a check passes. It never returns.
     pub async fn watch(&self, warehouse: &Warehouse, link: &Link) {
         loop {
             if self.current().is_none() {
-                self.doubted.notified().await;
+                self.check_requested.notified().await;
             }
             let began = Instant::now();
             loop {

@@ -25,7 +25,7 @@ use crate::task::{Permits, TaskHandle, WorkerContext};
 use crate::{Config, Metrics, Parts};
 
 const RETRY_MAX: Duration = Duration::from_millis(200);
-const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
+const WARN_EVERY: Duration = Duration::from_secs(10);
 
 /// On exit, after which the lease does the same.
 const LEAVE_TIMEOUT: Duration = Duration::from_millis(500);
@@ -45,7 +45,7 @@ pub struct Worker {
     tasks: BTreeMap<TaskId, TaskHandle>,
     /// Also holds the tasks that have been dismissed and are still cleaning up.
     tracker: TaskTracker,
-    complained: Option<Instant>,
+    warned_at: Option<Instant>,
 }
 
 impl Worker {
@@ -70,7 +70,7 @@ impl Worker {
             parts,
             tasks: BTreeMap::new(),
             tracker: TaskTracker::new(),
-            complained: None,
+            warned_at: None,
         })
     }
 
@@ -136,7 +136,9 @@ impl Worker {
         let warehouse = loop {
             match self.link.hello(None).await {
                 Ok(Answer::Joined { warehouse, .. }) => break (self.parts.open_warehouse)(&warehouse)?,
-                Err(error) if error.is_passing() || error.code() == Some(Code::NotInitialized) => self.complain(&error),
+                Err(error) if error.is_passing() || error.code() == Some(Code::NotInitialized) => {
+                    self.warn_unreachable(&error)
+                }
                 // The leader does not know this call, or the join is about to be refused too.
                 _ => return Ok(()),
             }
@@ -149,10 +151,10 @@ impl Worker {
         Ok(())
     }
 
-    fn complain(&mut self, error: &Error) {
-        if self.complained.is_none_or(|at| at.elapsed() > COMPLAIN_EVERY) {
+    fn warn_unreachable(&mut self, error: &Error) {
+        if self.warned_at.is_none_or(|at| at.elapsed() > WARN_EVERY) {
             warn!(%error, "cannot reach the cluster; trying on");
-            self.complained = Some(Instant::now());
+            self.warned_at = Some(Instant::now());
         }
     }
 
@@ -165,7 +167,7 @@ impl Worker {
             again,
             fault: worker.health.fault(),
         };
-        let answer = self.insist(join).await?;
+        let answer = self.ask_until_answered(join).await?;
         let Ok(Answer::Joined { cluster, warehouse }) = answer else {
             bail!("the coordinator did not understand a join")
         };
@@ -197,7 +199,7 @@ impl Worker {
                 Ask::Poll { seen, running, fault }
             }
         };
-        match self.insist(poll).await? {
+        match self.ask_until_answered(poll).await? {
             Ok(Answer::Tasks { seq, tasks, changed }) if seq >= seen => {
                 let ended: Vec<_> = self.tasks.keys().copied().filter(|id| tasks.binary_search(id).is_err()).collect();
                 self.reconcile(context, &ended, changed);
@@ -218,7 +220,7 @@ impl Worker {
     }
 
     /// Asks until the cluster answers, or says that it does not know this worker.
-    async fn insist(&mut self, ask: impl Fn(&mut Self) -> Ask) -> anyhow::Result<Result<Answer, Error>> {
+    async fn ask_until_answered(&mut self, ask: impl Fn(&mut Self) -> Ask) -> anyhow::Result<Result<Answer, Error>> {
         let mut backoff = Backoff::up_to(RETRY_MAX);
         loop {
             let ask = ask(self);
@@ -233,7 +235,7 @@ impl Worker {
                 {
                     bail!("the coordinator refused this worker: {error}");
                 }
-                Err((_, error)) => self.complain(error),
+                Err((_, error)) => self.warn_unreachable(error),
             }
             backoff.wait().await;
         }

@@ -13,7 +13,7 @@ use stoplog_model::schema::{Field, Layout, Schema};
 use stoplog_model::{Epoch, TaskId};
 use stoplog_warehouse::{Error, LocalSegment, SegmentWriter, WriterLimits};
 
-use super::Sieve;
+use super::ErasedFilter;
 use super::row_writer::{RowWriter, Size};
 use crate::Runner;
 
@@ -32,7 +32,7 @@ const BLOCK_FILES_MAX: usize = SEGMENTS_PER_PUBLISH_MAX - 2 * BATCH_RECORDS_MAX;
 
 pub(crate) struct BlockBuilder {
     decoder: Decoder,
-    sieve: Sieve,
+    erased_filter: ErasedFilter,
     schema: Arc<Schema>,
     layout: Layout,
     /// Then its rows are changes, which the table's resolver parts.
@@ -67,7 +67,7 @@ impl BlockBuilder {
         let Assignment { spec, schema, layout, epoch, task, .. } = assignment;
         Ok(Self {
             decoder: Decoder::with(spec, schema, *epoch, setup)?,
-            sieve: Sieve::new(erased, assignment),
+            erased_filter: ErasedFilter::new(erased, assignment),
             schema: schema.clone(),
             layout: layout.clone(),
             is_keyed: spec.is_keyed(),
@@ -85,7 +85,13 @@ impl BlockBuilder {
     /// Decodes a record. Only its rows are stored.
     pub fn push(&mut self, message: &Message) -> Pushed {
         let mut outcomes = Vec::with_capacity(1);
-        self.sieve.push_many(&mut self.decoder, &self.schema, std::slice::from_ref(message), usize::MAX, &mut outcomes);
+        self.erased_filter.push_many(
+            &mut self.decoder,
+            &self.schema,
+            std::slice::from_ref(message),
+            usize::MAX,
+            &mut outcomes,
+        );
         outcomes.remove(0)
     }
 
@@ -94,7 +100,7 @@ impl BlockBuilder {
     pub fn push_many(&mut self, messages: &[Message], outcomes: &mut Vec<Pushed>) {
         let room = BATCH_RECORDS_MAX.saturating_sub(self.decoder.buffered_records()).min(messages.len());
         let bytes_max = self.batch_bytes();
-        self.sieve.push_many(&mut self.decoder, &self.schema, &messages[..room], bytes_max, outcomes);
+        self.erased_filter.push_many(&mut self.decoder, &self.schema, &messages[..room], bytes_max, outcomes);
     }
 
     /// Whether the spec drops or masks a field, so that its dead letters are bare.
@@ -118,13 +124,13 @@ impl BlockBuilder {
 
     pub fn set_epoch(&mut self, epoch: Epoch) {
         self.decoder.set_epoch(epoch);
-        self.sieve.epoch = epoch;
+        self.erased_filter.epoch = epoch;
     }
 
     /// Goes on with the records of another of its table's topics, whose schemas may be in another registry subject.
     pub fn set_topic(&mut self, topic: &str) {
         self.decoder.set_topic(topic);
-        self.sieve.topic = topic.into();
+        self.erased_filter.topic = topic.into();
     }
 
     /// Goes on under the schema that the leader committed. Rows so far stay in files of the former one.
@@ -143,7 +149,7 @@ impl BlockBuilder {
     #[inline]
     pub fn has_batch(&self) -> bool {
         self.decoder.buffered_records() >= BATCH_RECORDS_MAX
-            || self.decoder.buffered_bytes() + self.sieve.bytes() >= self.batch_bytes()
+            || self.decoder.buffered_bytes() + self.erased_filter.bytes() >= self.batch_bytes()
     }
 
     #[inline]
@@ -160,7 +166,7 @@ impl BlockBuilder {
 
     /// Moves what the decoder holds to the Parquet writers.
     pub fn flush(&mut self) -> Result<(), String> {
-        for batch in self.sieve.take_rows()?.into_iter().chain(self.decoder.take_rows()) {
+        for batch in self.erased_filter.take_rows()?.into_iter().chain(self.decoder.take_rows()) {
             self.write_rows(batch).map_err(|error| error.to_string())?;
         }
         if let Some(batch) = self.decoder.take_dead_letters() {
@@ -189,7 +195,7 @@ impl BlockBuilder {
     }
 
     /// Frees its memory. The block stays open, and goes on in new files.
-    pub fn set_aside(&mut self) -> Result<(), String> {
+    pub fn release_memory(&mut self) -> Result<(), String> {
         self.finish_writers()?;
         self.decoder.release_buffers();
         Ok(())
@@ -214,7 +220,9 @@ impl BlockBuilder {
                 let stem = self.next_file_stem();
                 let of_changes = self.is_keyed.then(|| (self.schema.of_changes(), Layout::default()));
                 let (schema, layout) = of_changes.unwrap_or_else(|| (Schema::clone(&self.schema), self.layout.clone()));
-                RowWriter::Here(SegmentWriter::new(&self.directory, &stem, &schema, &layout, self.limits)?.into())
+                RowWriter::OnTaskThread(
+                    SegmentWriter::new(&self.directory, &stem, &schema, &layout, self.limits)?.into(),
+                )
             }
         };
         self.row_writer = Some(writer.write(batch)?);

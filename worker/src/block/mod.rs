@@ -1,8 +1,8 @@
 //! Blocks: Parquet files on the worker's disk, with the exact spans that they cover.
 
 mod builder;
+mod erased_filter;
 mod row_writer;
-mod sieve;
 mod stored_spans;
 
 use std::collections::BTreeMap;
@@ -19,7 +19,7 @@ use stoplog_warehouse::LocalSegment;
 pub(crate) use self::builder::{
     BATCH_MEMORY_DIVISOR, BATCH_RECORDS_MAX, BlockBuilder, BlockFiles, DEAD_LETTER_MEMORY_DIVISOR,
 };
-pub(crate) use self::sieve::Sieve;
+pub(crate) use self::erased_filter::ErasedFilter;
 
 /// A sealed block: its spans and files never change.
 ///

@@ -17,8 +17,8 @@ use crate::BusyCore;
 const BATCHES_WAITING_MAX: usize = 2;
 
 pub(super) enum RowWriter {
-    Here(Box<SegmentWriter>),
-    Beside(SecondThread),
+    OnTaskThread(Box<SegmentWriter>),
+    OnSecondThread(SecondThread),
 }
 
 /// How much a writer has written.
@@ -38,22 +38,22 @@ impl RowWriter {
     /// Moves to a second thread if there is a core for one, and back if other tasks need that core.
     pub fn follow_load(self, layout: &Layout, idle_core: impl FnOnce() -> Option<BusyCore>) -> Result<Self, Error> {
         Ok(match self {
-            Self::Beside(thread) if thread.core.is_contended() => Self::Here(thread.join()?),
-            Self::Beside(_) => self,
-            Self::Here(writer) => match idle_core() {
+            Self::OnSecondThread(thread) if thread.core.is_contended() => Self::OnTaskThread(thread.join()?),
+            Self::OnSecondThread(_) => self,
+            Self::OnTaskThread(writer) => match idle_core() {
                 Some(core) => SecondThread::start(writer, layout, core),
-                None => Self::Here(writer),
+                None => Self::OnTaskThread(writer),
             },
         })
     }
 
     pub fn write(mut self, batch: RecordBatch) -> Result<Self, Error> {
         match self {
-            Self::Here(ref mut writer) => writer.write(&batch).map(|()| self),
-            Self::Beside(thread) => match thread.send(batch) {
-                Ok(()) => Ok(Self::Beside(thread)),
+            Self::OnTaskThread(ref mut writer) => writer.write(&batch).map(|()| self),
+            Self::OnSecondThread(thread) => match thread.send(batch) {
+                Ok(()) => Ok(Self::OnSecondThread(thread)),
                 // It has stopped at an error, which joining it gives.
-                Err(batch) => Self::Here(thread.join()?).write(batch),
+                Err(batch) => Self::OnTaskThread(thread.join()?).write(batch),
             },
         }
     }
@@ -61,15 +61,15 @@ impl RowWriter {
     /// It leaves out the batches that the second thread has yet to write.
     pub fn size(&self) -> Size {
         match self {
-            Self::Here(writer) => Size::of(writer),
-            Self::Beside(thread) => *thread.size.lock().unwrap_or_else(PoisonError::into_inner),
+            Self::OnTaskThread(writer) => Size::of(writer),
+            Self::OnSecondThread(thread) => *thread.size.lock().unwrap_or_else(PoisonError::into_inner),
         }
     }
 
     pub fn finish(self) -> Result<Vec<LocalSegment>, Error> {
         match self {
-            Self::Here(writer) => writer.finish(),
-            Self::Beside(thread) => thread.join()?.finish(),
+            Self::OnTaskThread(writer) => writer.finish(),
+            Self::OnSecondThread(thread) => thread.join()?.finish(),
         }
     }
 }
@@ -85,7 +85,7 @@ pub(super) struct SecondThread {
 }
 
 impl SecondThread {
-    /// The writer stays here if the system has no thread to give.
+    /// The writer stays on the task's thread if the system has no thread to give.
     fn start(writer: Box<SegmentWriter>, layout: &Layout, core: BusyCore) -> RowWriter {
         // Each row for a partitioned table may open a file. A block has room for the files of only one uncounted batch.
         let (sender, batches) = sync_channel(if layout.fields.is_empty() { BATCHES_WAITING_MAX } else { 0 });
@@ -94,10 +94,10 @@ impl SecondThread {
         let written = size.clone();
         let work = move || handed_over.recv().ok().map(|writer| write_all(writer, &batches, &written));
         let Ok(thread) = std::thread::Builder::new().name("encoder".into()).spawn(work) else {
-            return RowWriter::Here(writer);
+            return RowWriter::OnTaskThread(writer);
         };
         hand_over.send(writer).expect("the thread waits for its writer");
-        RowWriter::Beside(Self { running: Some((sender, thread)), size, core })
+        RowWriter::OnSecondThread(Self { running: Some((sender, thread)), size, core })
     }
 
     /// Gives the batch back if the thread has stopped.
@@ -156,7 +156,8 @@ mod tests {
         let (schema, layout) = (Schema::default().declare(&spec).unwrap(), Layout::default());
         let mut decoder = Decoder::new(&spec, &schema, 1, None).unwrap();
         let limits = WriterLimits { memory: 1 << 20, target_file_size: 1 << 30 };
-        let mut writer = RowWriter::Here(SegmentWriter::new(directory, "rows", &schema, &layout, limits)?.into());
+        let mut writer =
+            RowWriter::OnTaskThread(SegmentWriter::new(directory, "rows", &schema, &layout, limits)?.into());
         let cores = Cores::new(1);
         for batch in 0..12 {
             for offset in batch * 100..(batch + 1) * 100 {
@@ -165,7 +166,7 @@ mod tests {
             }
             let _other_task = (!is_idle(batch)).then(|| cores.occupy());
             writer = writer.follow_load(&layout, || cores.occupy_if_idle())?;
-            assert_eq!(matches!(writer, RowWriter::Beside(_)), is_idle(batch));
+            assert_eq!(matches!(writer, RowWriter::OnSecondThread(_)), is_idle(batch));
             writer = writer.write(decoder.take_rows().unwrap())?;
         }
         writer.finish()

@@ -41,7 +41,7 @@ impl Task {
             self.worker.metrics.retries.with_label_values(&[target.to_string()]).inc();
             self.status.set_obstacle(target, error);
             if target == Wait::Warehouse {
-                self.worker.health.doubt_warehouse();
+                self.worker.health.recheck_warehouse();
             }
             backoff.wait().await;
         };

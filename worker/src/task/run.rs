@@ -89,7 +89,7 @@ impl Task {
     /// Removes the task's files, and tells the leader why it ended unless that no longer matters.
     async fn end_early(&self, ending: Ending) {
         if matches!(ending, Ending::Failed(_)) {
-            self.worker.health.doubt_disk();
+            self.worker.health.recheck_disk();
         }
         scratch::remove_directory(&self.directory);
         warn!(?ending, "ended early");

@@ -33,7 +33,7 @@ impl Task {
             true => self.worker.parts.kafka.look(&topic).await.unwrap_or_default(),
             false => Snapshot::default(),
         };
-        let (output, Repairs { filtered, extra_rows }) =
+        let (output, RetryCounts { filtered, extra_rows }) =
             self.run_on_thread(DeadLetterRetry::new(builder, files, seen)).await;
         let segments = self.upload(TableKind::Rows, &output.rows).await?;
         let dead_letters = self.upload(TableKind::DeadLetters, &output.dead_letters).await?;
@@ -63,20 +63,20 @@ struct OpenBatch {
 
 struct Decoding {
     builder: BlockBuilder,
-    repairs: Repairs,
+    counts: RetryCounts,
     /// It has proposed fields, and has yet to take the schema that the leader answers with.
     expects_schema: bool,
 }
 
-/// What the new files do not show.
+/// What the leader needs, besides the new files' rows, to account for every dead letter.
 #[derive(Clone, Copy, Default)]
-struct Repairs {
+struct RetryCounts {
     filtered: u64,
     extra_rows: u64,
 }
 
 impl Job for DeadLetterRetry {
-    type Output = (BlockFiles, Repairs);
+    type Output = (BlockFiles, RetryCounts);
 
     /// Decodes from one batch, or else opens the next batch or file, or else finishes.
     fn step(&mut self, task: &Task) -> Result<JobStep<Self::Output>, String> {
@@ -99,7 +99,7 @@ impl Job for DeadLetterRetry {
             self.open(task, &file)?;
             return Ok(JobStep::Unfinished(Step::Again));
         }
-        Ok(JobStep::Finished((self.decoding.builder.finish_files()?, self.decoding.repairs)))
+        Ok(JobStep::Finished((self.decoding.builder.finish_files()?, self.decoding.counts)))
     }
 }
 
@@ -122,7 +122,7 @@ impl OpenBatch {
 impl DeadLetterRetry {
     fn new(builder: BlockBuilder, files: Vec<PathBuf>, seen: Snapshot) -> Self {
         Self {
-            decoding: Decoding { builder, repairs: Repairs::default(), expects_schema: false },
+            decoding: Decoding { builder, counts: RetryCounts::default(), expects_schema: false },
             unopened_files: files,
             batches: Box::new(std::iter::empty()),
             open_batch: None,
@@ -218,8 +218,8 @@ impl Decoding {
     ) -> Option<Step> {
         match self.builder.push(record) {
             Pushed::Row => {}
-            Pushed::Split(rows) => self.repairs.extra_rows += rows as u64 - 1,
-            Pushed::Filtered => self.repairs.filtered += 1,
+            Pushed::Split(rows) => self.counts.extra_rows += rows as u64 - 1,
+            Pushed::Filtered => self.counts.filtered += 1,
             Pushed::Tombstone | Pushed::Truncate => self.builder.push_dead_letter(record, former_reason),
             Pushed::Bad(reason) => self.builder.push_dead_letter(record, &reason),
             Pushed::UnknownField(path) => {

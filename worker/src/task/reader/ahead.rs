@@ -10,7 +10,7 @@ use stoplog_model::protocol::Reading;
 use stoplog_model::span::reaches;
 
 use super::open_block::Interruption;
-use super::{EMPTY_READ_PAUSE, Reader, Snapshot};
+use super::{EMPTY_READ_PAUSE, Reader, StatusCopy};
 use crate::Step;
 use crate::shares::Claim;
 use crate::task::status::ReaderState;
@@ -27,23 +27,23 @@ pub(super) enum Ahead {
 
 impl Reader {
     /// None unless the reader is waiting for its next ends, and has read or can read past the present ones.
-    pub(super) fn read_ahead(&mut self, reading: &Reading, snapshot: &Snapshot) -> Result<Option<Step>, String> {
-        if !self.awaits_next_ends(reading, snapshot) {
+    pub(super) fn read_ahead(&mut self, reading: &Reading, status: &StatusCopy) -> Result<Option<Step>, String> {
+        if !self.awaits_next_ends(reading, status) {
             self.end_read_ahead(reading)?;
             return Ok(None);
         }
         let has_share = self.claim.as_ref().is_some_and(Claim::is_taken_up);
-        let may_read = has_share && self.ahead != Ahead::Abandoned && !snapshot.must_wait;
-        let limit = snapshot.ahead.as_ref().filter(|limit| may_read && limit.past == *self.open_block.start());
+        let may_read = has_share && self.ahead != Ahead::Abandoned && !status.must_wait;
+        let limit = status.ahead.as_ref().filter(|limit| may_read && limit.past == *self.open_block.start());
         match limit.filter(|limit| !reaches(&self.kafka.position(), &limit.to)) {
-            Some(limit) => self.read_ahead_to(&limit.to, snapshot).map(Some),
-            None if self.ahead == Ahead::Begun => self.rest().map(Some),
+            Some(limit) => self.read_ahead_to(&limit.to, status).map(Some),
+            None if self.ahead == Ahead::Begun => self.keep_share_while_idle().map(Some),
             None => Ok(None),
         }
     }
 
-    fn awaits_next_ends(&self, reading: &Reading, snapshot: &Snapshot) -> bool {
-        snapshot.state == ReaderState::AllSealed
+    fn awaits_next_ends(&self, reading: &Reading, status: &StatusCopy) -> bool {
+        status.state == ReaderState::AllSealed
             && reading.then == AtEnd::Pause
             && !reading.stop
             && reading.pause.is_none()
@@ -68,9 +68,9 @@ impl Reader {
         Ok(())
     }
 
-    fn read_ahead_to(&mut self, limit: &Offsets, snapshot: &Snapshot) -> Result<Step, String> {
+    fn read_ahead_to(&mut self, limit: &Offsets, status: &StatusCopy) -> Result<Step, String> {
         self.ahead = Ahead::Begun;
-        self.take_expected_schema(snapshot)?;
+        self.take_expected_schema(status)?;
         let (read, appended) = self.append_from_kafka(limit, usize::MAX)?;
         self.task.worker.metrics.records_ahead.inc_by(appended.records as u64);
         let is_full = self.write_batch_if_ready()?;

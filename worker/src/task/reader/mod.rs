@@ -64,7 +64,7 @@ struct Target {
 }
 
 /// What a step needs of the status, copied at one instant.
-struct Snapshot {
+struct StatusCopy {
     assignment: Arc<Assignment>,
     rewinds: Rewinds,
     /// Where to go on from, if there is a rewind that the reader has not carried out.
@@ -77,7 +77,7 @@ struct Snapshot {
     must_wait: bool,
 }
 
-impl Snapshot {
+impl StatusCopy {
     fn of(status: &Status, rewinds_done: Rewinds) -> Self {
         Self {
             assignment: status.assignment.clone(),
@@ -146,20 +146,20 @@ impl Reader {
     }
 
     fn follow_assignment(&mut self) -> Result<Step, String> {
-        let snapshot = Snapshot::of(&self.task.status.borrow(), self.rewinds);
-        let reading = reading_of(&snapshot.assignment).ok_or("the task was not assigned any reading")?;
-        if let Some(floor) = snapshot.rewind_to {
-            self.rewinds = snapshot.rewinds;
+        let status = StatusCopy::of(&self.task.status.borrow(), self.rewinds);
+        let reading = reading_of(&status.assignment).ok_or("the task was not assigned any reading")?;
+        if let Some(floor) = status.rewind_to {
+            self.rewinds = status.rewinds;
             return self.rewind(floor);
         }
-        if snapshot.has_ended {
+        if status.has_ended {
             return Ok(Step::Idle);
         }
-        if let Some(step) = self.read_ahead(reading, &snapshot)? {
+        if let Some(step) = self.read_ahead(reading, &status)? {
             return Ok(step);
         }
         if reading.stop {
-            if !snapshot.has_sealed_last_block {
+            if !status.has_sealed_last_block {
                 self.seal_last()?;
             }
             return self.pause(ReaderState::AllSealed);
@@ -167,16 +167,16 @@ impl Reader {
         if let Some(request) = reading.pause {
             return self.pause(ReaderState::Paused(request));
         }
-        if let Some(target) = self.take_target_chosen_under(&snapshot.assignment) {
-            return self.read_when_ready(target, &snapshot);
+        if let Some(target) = self.take_target_chosen_under(&status.assignment) {
+            return self.read_when_ready(target, &status);
         }
         self.learn_landmarks();
         match next_move(&reading.boundaries, self.open_block.start(), &self.kafka.position()) {
             NextMove::ReadTo(ends) => {
                 self.give_up_outgrown_share()?;
                 self.borrow_spare_shares();
-                let target = Target { ends, chosen_under: snapshot.assignment.clone() };
-                self.read_when_ready(target, &snapshot)
+                let target = Target { ends, chosen_under: status.assignment.clone() };
+                self.read_when_ready(target, &status)
             }
             NextMove::Seal => {
                 self.seal()?;
@@ -203,24 +203,24 @@ impl Reader {
 
 /// Reading.
 impl Reader {
-    fn read_when_ready(&mut self, target: Target, snapshot: &Snapshot) -> Result<Step, String> {
-        if snapshot.state != ReaderState::Reading {
+    fn read_when_ready(&mut self, target: Target, status: &StatusCopy) -> Result<Step, String> {
+        if status.state != ReaderState::Reading {
             self.progress.mark_moved();
             self.task.status.resume_reader();
         }
-        if snapshot.must_wait || !self.claim_share()? {
+        if status.must_wait || !self.claim_share()? {
             return Ok(Step::Idle);
         }
-        self.take_expected_schema(snapshot)?;
+        self.take_expected_schema(status)?;
         match self.rate_limit.allowance() {
             Allowance::Records(records_max) => self.read(target, records_max),
             Allowance::NoneFor(wait) => Ok(Step::Sleep(wait)),
         }
     }
 
-    fn take_expected_schema(&mut self, snapshot: &Snapshot) -> Result<(), String> {
+    fn take_expected_schema(&mut self, status: &StatusCopy) -> Result<(), String> {
         if std::mem::take(&mut self.expects_schema) {
-            self.open_block.builder.switch_schema(&snapshot.assignment)?;
+            self.open_block.builder.switch_schema(&status.assignment)?;
         }
         Ok(())
     }

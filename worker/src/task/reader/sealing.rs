@@ -55,7 +55,7 @@ impl Reader {
     /// Waits for another assignment.
     pub(super) fn pause(&mut self, state: ReaderState) -> Result<Step, String> {
         self.task.status.pause_reader(self.rewinds, state, self.kafka.position());
-        self.rest()
+        self.keep_share_while_idle()
     }
 
     /// What was read before the cause of `ending` is published first.

@@ -72,8 +72,8 @@ impl Reader {
         if is_small && !self.needs_little() { self.give_up_share() } else { Ok(()) }
     }
 
-    /// What a paused reader does next.
-    pub(super) fn rest(&mut self) -> Result<Step, String> {
+    /// A paused reader keeps its share until another task needs it, or it has been idle for too long.
+    pub(super) fn keep_share_while_idle(&mut self) -> Result<Step, String> {
         let Some(claim) = &self.claim else { return Ok(Step::Idle) };
         let publish_every = self.task.assignment().spec.tasks.publish_every.0;
         let idle_max = publish_every.saturating_mul(IDLE_INTERVALS_MAX).max(IDLE_MIN);
@@ -120,7 +120,7 @@ impl Reader {
         self.drop_read_ahead()?;
         self.task.status.set_awaiting_share(false);
         self.task.status.set_position(self.rewinds, self.kafka.position());
-        self.open_block.builder.set_aside()?;
+        self.open_block.builder.release_memory()?;
         self.spares.clear();
         self.reopen_kafka(claim.budget())
     }

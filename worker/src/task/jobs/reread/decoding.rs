@@ -18,7 +18,7 @@ use stoplog_warehouse::{LocalSegment, rows_at};
 
 use super::places::{Held, items_of};
 use super::writers::Writer;
-use crate::block::{BATCH_MEMORY_DIVISOR, BATCH_RECORDS_MAX, DEAD_LETTER_MEMORY_DIVISOR, Sieve};
+use crate::block::{BATCH_MEMORY_DIVISOR, BATCH_RECORDS_MAX, DEAD_LETTER_MEMORY_DIVISOR, ErasedFilter};
 use crate::task::Task;
 
 pub(super) struct Decoding {
@@ -26,8 +26,8 @@ pub(super) struct Decoding {
     held: Arc<Held>,
     /// One for each of the pass's readings, with its schema. A record goes on to the next if it does not decode.
     decoders: Vec<(Decoder, Schema)>,
-    /// Stands before the first of them.
-    sieve: Sieve,
+    /// Records reach the first decoder through this.
+    erased_filter: ErasedFilter,
     halts_on_bad_record: bool,
     batch_bytes_max: usize,
     rows: Writer,
@@ -71,10 +71,10 @@ impl Decoding {
             Output::LostDeadLetters | Output::Everything => &assignment.layout,
         };
         let dead_letter_memory = memory / DEAD_LETTER_MEMORY_DIVISOR;
-        let mut sieve = Sieve::new(erased, &assignment);
-        sieve.keeps_out_discarded = pass.output == Output::LostDeadLetters;
+        let mut erased_filter = ErasedFilter::new(erased, &assignment);
+        erased_filter.keeps_out_discarded = pass.output == Output::LostDeadLetters;
         Ok(Self {
-            sieve,
+            erased_filter,
             output: pass.output,
             held,
             decoders,
@@ -87,7 +87,7 @@ impl Decoding {
 
     /// The records that follow are of this lane. Those before have been flushed.
     pub fn begin_lane(&mut self, lane: &Lane) {
-        (self.sieve.topic, self.sieve.epoch) = (lane.topic.clone(), lane.epoch);
+        (self.erased_filter.topic, self.erased_filter.epoch) = (lane.topic.clone(), lane.epoch);
         for (decoder, _) in &mut self.decoders {
             decoder.set_topic(&lane.topic);
             decoder.set_epoch(lane.epoch);
@@ -106,7 +106,7 @@ impl Decoding {
         while taken < records.len() {
             let batch = &records[taken..records.len().min(taken + BATCH_RECORDS_MAX)];
             let (decoder, schema) = &mut self.decoders[0];
-            self.sieve.push_many(decoder, schema, batch, self.batch_bytes_max, &mut outcomes);
+            self.erased_filter.push_many(decoder, schema, batch, self.batch_bytes_max, &mut outcomes);
             // Only the last outcome can ask for its record to be pushed again.
             for pushed in outcomes.drain(..) {
                 match pushed {
@@ -180,7 +180,7 @@ impl Decoding {
     fn has_batch(&self) -> bool {
         self.decoders.iter().any(|(decoder, _)| {
             decoder.buffered_records() >= BATCH_RECORDS_MAX
-                || decoder.buffered_bytes() + self.sieve.bytes() >= self.batch_bytes_max
+                || decoder.buffered_bytes() + self.erased_filter.bytes() >= self.batch_bytes_max
         })
     }
 
@@ -188,7 +188,7 @@ impl Decoding {
     pub fn flush(&mut self, task: &Task, lane: &Lane) -> Result<(), String> {
         let (output, failed) = (self.output, |error: stoplog_warehouse::Error| error.to_string());
         for (decoder, schema) in &mut self.decoders {
-            let batches = self.sieve.take_rows()?.into_iter().chain(decoder.take_rows());
+            let batches = self.erased_filter.take_rows()?.into_iter().chain(decoder.take_rows());
             for batch in batches.filter(|_| output != Output::LostDeadLetters) {
                 let lacking = without_held_items(batch, schema, lane, &self.held).map_err(failed)?;
                 self.rows.write(task, &lacking).map_err(failed)?;

@@ -1,7 +1,7 @@
 //! Carries out the plan of a repair, a reprocessing or a removal of doubles.
 //!
-//! It learns what the files beside hold, reads the plan's passes from Kafka, and then thins the files whose records it
-//! replaces. The leader swaps all of that in with one event.
+//! It learns which records are in the files that stay as they are, reads the plan's passes from Kafka, and then
+//! rewrites the other files without the records that it replaces. The leader swaps all of that in with one event.
 
 mod decoding;
 mod pass;
@@ -17,20 +17,21 @@ use stoplog_model::protocol::TaskAsk;
 use stoplog_model::reread::{Damage, Purpose, Recount, Replacement, RereadAsk, Rereading};
 use stoplog_model::segment::{Segment, TableKind};
 
-use self::pass::Harvest;
+use self::pass::PassResults;
 use self::places::Held;
 use self::thinning::Thinning;
 use super::discard_copy;
 use crate::task::Task;
 use crate::task::lifecycle::Signal;
 
-enum Setback {
+enum RereadError {
     /// Another task may do better.
     Failed(String),
+    /// No task would, so the leader gives the plan up.
     Impossible(String),
 }
 
-impl From<String> for Setback {
+impl From<String> for RereadError {
     fn from(error: String) -> Self {
         Self::Failed(error)
     }
@@ -40,8 +41,8 @@ impl Task {
     pub(in crate::task) async fn reread(self: &Arc<Self>, duty: &Rereading) -> Result<Signal, String> {
         let ask = match self.make_replacement(&Arc::new(duty.clone())).await {
             Ok(replacement) => RereadAsk::Finished(replacement),
-            Err(Setback::Impossible(error)) => RereadAsk::Impossible(error),
-            Err(Setback::Failed(error)) => return Err(error),
+            Err(RereadError::Impossible(error)) => RereadAsk::Impossible(error),
+            Err(RereadError::Failed(error)) => return Err(error),
         };
         self.submit_output(TaskAsk::Reread(ask)).await
     }
@@ -54,28 +55,28 @@ impl Task {
         Ok(())
     }
 
-    async fn make_replacement(self: &Arc<Self>, duty: &Arc<Rereading>) -> Result<Replacement, Setback> {
+    async fn make_replacement(self: &Arc<Self>, duty: &Arc<Rereading>) -> Result<Replacement, RereadError> {
         let (plan, held) = (&duty.plan, Arc::new(self.find_held(duty).await?));
-        let mut harvest = Harvest::default();
+        let mut results = PassResults::default();
         for pass in 0..plan.passes.len() {
-            harvest = self.run_pass(duty, pass, &held, harvest).await?;
+            results = self.run_pass(duty, pass, &held, results).await?;
         }
         self.check_topic_ids(duty).await?;
         let mut replacement = Replacement::default();
         if plan.purpose == Purpose::Repair {
             let named = |error: String| error.replace("NAME", &self.assignment().spec.name);
-            replacement.gaps = shortfall::gaps(duty, &harvest).map_err(named).map_err(Setback::Impossible)?;
+            replacement.gaps = shortfall::gaps(duty, &results).map_err(named).map_err(RereadError::Impossible)?;
             replacement.removed = plan.lost.clone();
         } else {
-            let thinning = Thinning::new(plan.clone(), held, harvest.read);
+            let thinning = Thinning::new(plan.clone(), held, results.read);
             let removed = self.thin_files(duty, thinning, &mut replacement).await?;
             for (at, (stretch, was)) in plan.scope.iter().zip(removed).enumerate() {
                 let nothing = CountedSpan { end: was.end, ..CountedSpan::empty_at(was.start) };
-                let now = harvest.counts.get(at).copied().unwrap_or(nothing);
+                let now = results.counts.get(at).copied().unwrap_or(nothing);
                 replacement.recounts.push(Recount { lane: stretch.lane.clone(), was, now });
             }
         }
-        Ok(Replacement { segments: harvest.segments, dead_letters: harvest.dead_letters, ..replacement })
+        Ok(Replacement { segments: results.segments, dead_letters: results.dead_letters, ..replacement })
     }
 
     /// One file at a time, which bounds the disk that it needs.
@@ -101,10 +102,10 @@ impl Task {
     }
 
     /// A topic that was made again looks the same to a reader.
-    async fn check_topic_ids(&self, duty: &Rereading) -> Result<(), Setback> {
+    async fn check_topic_ids(&self, duty: &Rereading) -> Result<(), RereadError> {
         for (topic, id) in &duty.plan.topic_ids {
             if self.look_at(topic).await?.topic_id != *id {
-                return Err(Setback::Impossible(format!("the topic {topic} was deleted and made again meanwhile")));
+                return Err(RereadError::Impossible(format!("the topic {topic} was deleted and made again meanwhile")));
             }
         }
         Ok(())

@@ -12,7 +12,7 @@ use stoplog_model::span::Landmarks;
 use stoplog_model::{CountedSpan, Offset, Offsets, Span};
 use stoplog_warehouse::LocalSegment;
 
-use super::Setback;
+use super::RereadError;
 use super::decoding::{Decoding, Interruption};
 use super::places::{Held, Places};
 use crate::Step;
@@ -23,7 +23,7 @@ use crate::task::retry::{Failure, REGISTRY_BACKOFF};
 
 /// What all the passes of a reread have come to.
 #[derive(Default)]
-pub(super) struct Harvest {
+pub(super) struct PassResults {
     pub segments: Vec<Segment>,
     pub dead_letters: Vec<Segment>,
     /// Of a reprocessing: the records that Kafka gave, and what became of them in each stretch.
@@ -48,11 +48,12 @@ struct PassReader {
     held: Arc<Held>,
     decoding: Decoding,
     counts: CountedSpan,
-    harvest: Harvest,
+    results: PassResults,
 }
 
-/// Why the thread hands the reader back.
+/// Why the reader leaves the task's thread.
 enum Pause {
+    /// Its files are to be uploaded before it writes more.
     Full,
     NewFields(Vec<Field>),
     /// Kafka does not have the next offset.
@@ -61,10 +62,10 @@ enum Pause {
     Done,
 }
 
-/// Lends a reader to the task's thread until its next pause.
-struct Lent(Option<PassReader>);
+/// Runs a reader on the task's thread until its next pause, and then hands it back with its finished files.
+struct UntilPause(Option<PassReader>);
 
-impl Job for Lent {
+impl Job for UntilPause {
     type Output = (PassReader, Pause, [Vec<LocalSegment>; 2]);
 
     fn step(&mut self, task: &Task) -> Result<JobStep<Self::Output>, String> {
@@ -83,23 +84,23 @@ impl Job for Lent {
 }
 
 impl Task {
-    /// Adds to `harvest` what the pass at this position of the plan gives.
+    /// Adds to `results` what the pass at this position of the plan gives.
     pub(super) async fn run_pass(
         self: &Arc<Self>,
         duty: &Arc<Rereading>,
         pass: usize,
         held: &Arc<Held>,
-        harvest: Harvest,
-    ) -> Result<Harvest, Setback> {
+        results: PassResults,
+    ) -> Result<PassResults, RereadError> {
         let decoding = Decoding::new(self, duty, &duty.plan.passes[pass], held.clone(), self.download_erased().await?)?;
-        let mut reader = PassReader::new(duty, pass, held, decoding, harvest);
+        let mut reader = PassReader::new(duty, pass, held, decoding, results);
         loop {
-            let (returned, pause, [rows, dead_letters]) = self.run_on_thread(Lent(Some(reader))).await;
+            let (returned, pause, [rows, dead_letters]) = self.run_on_thread(UntilPause(Some(reader))).await;
             reader = returned;
             let is_repair = duty.plan.passes[pass].output != Output::Everything;
             let lost = is_repair.then_some(duty.lost.as_slice());
-            reader.harvest.segments.extend(self.upload_wanted(TableKind::Rows, rows, lost).await?);
-            reader.harvest.dead_letters.extend(self.upload_wanted(TableKind::DeadLetters, dead_letters, lost).await?);
+            reader.results.segments.extend(self.upload_wanted(TableKind::Rows, rows, lost).await?);
+            reader.results.dead_letters.extend(self.upload_wanted(TableKind::DeadLetters, dead_letters, lost).await?);
             match pause {
                 Pause::Full => {}
                 Pause::NewFields(fields) => {
@@ -112,11 +113,11 @@ impl Task {
                     let look = self.look_at(&lane.topic).await?;
                     // The next read waits for a partition that does not answer.
                     if !look.unavailable.contains_key(&lane.partition) {
-                        reader.pass_expired(look.partitions.get(&lane.partition).map(|marks| marks.low))?;
+                        reader.skip_expired(look.partitions.get(&lane.partition).map(|marks| marks.low))?;
                     }
                 }
-                Pause::Impossible(error) => return Err(Setback::Impossible(error)),
-                Pause::Done => return Ok(reader.harvest),
+                Pause::Impossible(error) => return Err(RereadError::Impossible(error)),
+                Pause::Done => return Ok(reader.results),
             }
         }
     }
@@ -155,7 +156,7 @@ impl Task {
 }
 
 impl PassReader {
-    fn new(duty: &Arc<Rereading>, pass: usize, held: &Arc<Held>, decoding: Decoding, harvest: Harvest) -> Self {
+    fn new(duty: &Arc<Rereading>, pass: usize, held: &Arc<Held>, decoding: Decoding, results: PassResults) -> Self {
         let mut reader = Self {
             duty: duty.clone(),
             pass,
@@ -165,7 +166,7 @@ impl PassReader {
             held: held.clone(),
             decoding,
             counts: CountedSpan::default(),
-            harvest,
+            results,
         };
         reader.begin_stretch(0);
         reader
@@ -181,14 +182,14 @@ impl PassReader {
         self.decoding.begin_lane(&lane);
         self.position = span.start;
         self.counts = CountedSpan { start: span.start, end: span.end, ..CountedSpan::default() };
-        self.harvest.offsets += span.len();
+        self.results.offsets += span.len();
     }
 
     fn step(&mut self, task: &Task) -> Result<JobStep<Pause>, String> {
         let Some(stretch) = self.current() else { return Ok(JobStep::Finished(Pause::Done)) };
         if self.position >= stretch.span.end {
             self.decoding.flush(task, &stretch.lane)?;
-            self.harvest.counts.push(self.counts);
+            self.results.counts.push(self.counts);
             self.begin_stretch(self.stretch + 1);
             return Ok(JobStep::Unfinished(Step::Again));
         }
@@ -257,23 +258,23 @@ impl PassReader {
         let wanted: Vec<_> = messages.iter().filter(|message| !is_held(message.offset)).cloned().collect();
         let (decoded, interruption) = self.decoding.take(task, lane, &wanted, &mut self.counts)?;
         if self.duty.plan.passes[self.pass].output == Output::Everything {
-            wanted[..decoded].iter().for_each(|message| _ = self.harvest.read.insert(lane, message.offset));
+            wanted[..decoded].iter().for_each(|message| _ = self.results.read.insert(lane, message.offset));
         }
         let next = wanted.get(decoded).map_or(Offset::MAX, |message| message.offset);
         let taken = messages.partition_point(|message| message.offset < next);
-        self.harvest.records += taken as u64;
+        self.results.records += taken as u64;
         Ok((taken, interruption))
     }
 
     /// Goes on from `low`, the first offset that the partition still has.
-    fn pass_expired(&mut self, low: Option<Offset>) -> Result<(), String> {
+    fn skip_expired(&mut self, low: Option<Offset>) -> Result<(), String> {
         let Some(Stretch { lane, span }) = self.current() else { return Ok(()) };
         let Some(low) = low.filter(|low| *low > self.position) else {
             return Err(format!("Kafka does not give offset {} of partition {}", self.position, lane.partition));
         };
         let expired = Span { start: self.position, end: low.min(span.end) };
         self.position = expired.end;
-        self.harvest.expired.push(Stretch { lane, span: expired });
+        self.results.expired.push(Stretch { lane, span: expired });
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use stoplog_model::reread::{Rereading, Stretch, offsets_in};
 use stoplog_model::segment::{Segment, TableKind, TablePartition};
 use stoplog_model::wording::counted;
 
-use super::pass::Harvest;
+use super::pass::PassResults;
 
 const GIVE_UP: &str = "Put the files back; or take them out with `stoplog repair NAME --give-up --yes`, and read their \
                        gaps again with `stoplog reprocess`";
@@ -20,10 +20,10 @@ fn by_partition<'a>(files: impl Iterator<Item = &'a Segment>) -> BTreeMap<(Table
 }
 
 /// Where the records lie that it lacks. An error says why its files must not take the place of the lost ones.
-pub(super) fn gaps(duty: &Rereading, harvest: &Harvest) -> Result<Vec<Stretch>, String> {
+pub(super) fn gaps(duty: &Rereading, results: &PassResults) -> Result<Vec<Stretch>, String> {
     let plan = &duty.plan;
     let (lost, found) =
-        (by_partition(duty.lost.iter()), by_partition(harvest.segments.iter().chain(&harvest.dead_letters)));
+        (by_partition(duty.lost.iter()), by_partition(results.segments.iter().chain(&results.dead_letters)));
     if found.iter().any(|(partition, records)| lost.get(partition).is_none_or(|held| records > held)) {
         return Err(format!("Kafka's records now give more than the damaged files held. {GIVE_UP}"));
     }
@@ -31,8 +31,8 @@ pub(super) fn gaps(duty: &Rereading, harvest: &Harvest) -> Result<Vec<Stretch>, 
     if shortfall == 0 {
         return Ok(Vec::new());
     }
-    let (lacking, gone) = (counted(shortfall, "record"), [plan.gone.as_slice(), &harvest.expired].concat());
-    let kafka_has_all = gone.is_empty() && !plan.passes.is_empty() && harvest.records == harvest.offsets;
+    let (lacking, gone) = (counted(shortfall, "record"), [plan.gone.as_slice(), &results.expired].concat());
+    let kafka_has_all = gone.is_empty() && !plan.passes.is_empty() && results.records == results.offsets;
     if kafka_has_all {
         return Err(format!("{lacking} of the damaged files no longer decode as they did. {GIVE_UP}"));
     }

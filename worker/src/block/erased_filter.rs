@@ -15,7 +15,7 @@ use stoplog_warehouse::rows_at;
 /// A decoder may take only the first of the records that it is given, so no more than this are judged ahead.
 const JUDGED_AT_ONCE: usize = 1_024;
 
-pub(crate) struct Sieve {
+pub(crate) struct ErasedFilter {
     erased: Option<Arc<Erased>>,
     pub topic: String,
     pub epoch: Epoch,
@@ -28,7 +28,7 @@ pub(crate) struct Sieve {
     failure: Option<String>,
 }
 
-impl Sieve {
+impl ErasedFilter {
     pub fn new(erased: Option<Erased>, assignment: &Assignment) -> Self {
         Self {
             erased: erased.map(Arc::new),
@@ -80,7 +80,7 @@ impl Sieve {
                 let before = outcomes.len();
                 decoder.push_many(&messages[..alike], bytes_max, outcomes);
                 let outcomes = &mut outcomes[before..];
-                if let Err(error) = self.sift(&erased, decoder.take_rows(), schema, outcomes) {
+                if let Err(error) = self.keep_unerased(&erased, decoder.take_rows(), schema, outcomes) {
                     self.failure = Some(format!("cannot leave out what is erased: {error}"));
                 }
                 // A dead letter would hold the erased rows too.
@@ -91,7 +91,7 @@ impl Sieve {
     }
 
     /// `rows` are those that `outcomes` count.
-    fn sift(
+    fn keep_unerased(
         &mut self,
         erased: &Erased,
         rows: Option<RecordBatch>,
