@@ -14,15 +14,19 @@ const CALL_TIMEOUT: Duration = Duration::from_millis(1_500);
 
 #[derive(Clone)]
 pub(crate) struct Link {
-    pub client: Client,
-    pub worker: String,
-    pub incarnation: Incarnation,
+    client: Client,
+    worker: String,
+    incarnation: Incarnation,
     pub cluster: Option<ClusterId>,
     /// The version of its calls. It is 1, which every release reads, until the leader asks for a later one.
-    pub version: Arc<AtomicU8>,
+    version: Arc<AtomicU8>,
 }
 
 impl Link {
+    pub fn new(client: Client, worker: String, incarnation: Incarnation) -> Self {
+        Self { client, worker, incarnation, cluster: None, version: Arc::new(AtomicU8::new(1)) }
+    }
+
     /// Forgets what it has learnt of the cluster, which may have been replaced by another.
     pub fn forget_cluster(&mut self) {
         self.cluster = None;

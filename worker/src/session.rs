@@ -27,7 +27,7 @@ use crate::{Config, Metrics, Parts};
 const RETRY_MAX: Duration = Duration::from_millis(200);
 const WARN_EVERY: Duration = Duration::from_secs(10);
 
-/// On exit, after which the lease does the same.
+/// How long an exiting worker tries to tell the leader. If it is not heard, its lease runs out instead.
 const LEAVE_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// A restarted worker that is not given its partitions back by then will not be.
@@ -54,13 +54,7 @@ impl Worker {
         let client = Client::new(parts.transport.clone(), parts.host.clone(), config.coordinators.clone(), token);
         let metrics = Metrics::new(config.slots)?;
         Ok(Self {
-            link: Link {
-                client,
-                worker: config.name.clone(),
-                incarnation: Incarnation(parts.host.random()),
-                cluster: None,
-                version: Arc::new(1.into()),
-            },
+            link: Link::new(client, config.name.clone(), Incarnation(parts.host.random())),
             polls: Polls::new(),
             shares: Arc::new(Shares::new(&config, &metrics.waiting_tasks)),
             metrics,
@@ -88,17 +82,21 @@ impl Worker {
         self.tasks.values().for_each(TaskHandle::suspend);
         self.tracker.wait().await;
         if outcome.is_ok() && self.link.cluster.is_some() {
-            let leave = async {
-                let mut backoff = Backoff::up_to(RETRY_MAX);
-                while self.link.ask(Ask::Leave).await.is_err_and(|error| error.is_passing()) {
-                    backoff.wait().await;
-                }
-            };
-            if timeout(LEAVE_TIMEOUT, leave).await.is_err() {
-                warn!("no coordinator heard that this worker is leaving; its lease will run out");
-            }
+            self.leave().await;
         }
         outcome
+    }
+
+    async fn leave(&mut self) {
+        let ask_until_heard = async {
+            let mut backoff = Backoff::up_to(RETRY_MAX);
+            while self.link.ask(Ask::Leave).await.is_err_and(|error| error.is_passing()) {
+                backoff.wait().await;
+            }
+        };
+        if timeout(LEAVE_TIMEOUT, ask_until_heard).await.is_err() {
+            warn!("no coordinator heard that this worker is leaving; its lease will run out");
+        }
     }
 
     async fn serve(&mut self) -> anyhow::Result<()> {
@@ -192,7 +190,8 @@ impl Worker {
     /// The sequence number that the tasks are now as of, or why the worker has to join again.
     async fn poll(&mut self, context: &Arc<WorkerContext>, seen: Seq) -> anyhow::Result<Result<Seq, Error>> {
         let poll = |worker: &mut Self| {
-            let ((running, receipt), fault) = (worker.polls.next(&worker.tasks), worker.health.fault());
+            let (running, receipt) = worker.polls.next(&worker.tasks);
+            let fault = worker.health.fault();
             if worker.link.has_format_2() {
                 Ask::PollChanges { seen, running, fault, receipt }
             } else {

@@ -35,7 +35,7 @@ pub(crate) struct BlockBuilder {
     erased_filter: ErasedFilter,
     schema: Arc<Schema>,
     layout: Layout,
-    /// Then its rows are changes, which the table's resolver parts.
+    /// Then its rows are changes. They have no table partition until the resolver writes them to the table.
     is_keyed: bool,
     limits: WriterLimits,
     directory: PathBuf,
@@ -82,7 +82,7 @@ impl BlockBuilder {
         })
     }
 
-    /// Decodes a record. Only its rows are stored.
+    /// Decodes a record, and stores any rows that it gives. Storing a dead letter is up to the caller.
     pub fn push(&mut self, message: &Message) -> Pushed {
         let mut outcomes = Vec::with_capacity(1);
         self.erased_filter.push_many(
@@ -95,7 +95,7 @@ impl BlockBuilder {
         outcomes.remove(0)
     }
 
-    /// Decodes records from the front, until they make a batch at the latest. See [`Decoder::push_many`].
+    /// Decodes records from the front, and stops once it holds a batch. See [`Decoder::push_many`].
     #[inline]
     pub fn push_many(&mut self, messages: &[Message], outcomes: &mut Vec<Pushed>) {
         let room = BATCH_RECORDS_MAX.saturating_sub(self.decoder.buffered_records()).min(messages.len());
@@ -209,7 +209,8 @@ impl BlockBuilder {
     fn finish_writers(&mut self) -> Result<(), String> {
         self.flush()?;
         self.finish_row_writer()?;
-        self.finished_dead_letters.extend(files_or_none(self.dead_letter_writer.take().map(SegmentWriter::finish))?);
+        let files = files_or_none(self.dead_letter_writer.take().map(SegmentWriter::finish))?;
+        self.finished_dead_letters.extend(files);
         Ok(())
     }
 

@@ -24,7 +24,7 @@ pub(crate) struct ErasedFilter {
     /// The rows that it has taken out of the decoder and kept, which come before those that are still there.
     kept: Vec<RecordBatch>,
     kept_bytes: usize,
-    /// The block can no longer be trusted.
+    /// Why it could not tell which rows are erased. Once set, [`Self::take_rows`] always fails.
     failure: Option<String>,
 }
 
@@ -47,7 +47,10 @@ impl ErasedFilter {
 
     pub fn take_rows(&mut self) -> Result<Vec<RecordBatch>, String> {
         self.kept_bytes = 0;
-        self.failure.clone().map_or_else(|| Ok(std::mem::take(&mut self.kept)), Err)
+        if let Some(error) = &self.failure {
+            return Err(error.clone());
+        }
+        Ok(std::mem::take(&mut self.kept))
     }
 
     /// As [`Decoder::push_many`].
@@ -84,13 +87,15 @@ impl ErasedFilter {
                     self.failure = Some(format!("cannot leave out what is erased: {error}"));
                 }
                 // A dead letter would hold the erased rows too.
-                let bad = outcomes.iter_mut().filter(|pushed| matches!(pushed, Pushed::Bad(_)));
-                bad.filter(|_| verdict == Verdict::PartlyErased).for_each(|pushed| *pushed = Pushed::Filtered);
+                if verdict == Verdict::PartlyErased {
+                    let bad = outcomes.iter_mut().filter(|pushed| matches!(pushed, Pushed::Bad(_)));
+                    bad.for_each(|pushed| *pushed = Pushed::Filtered);
+                }
             }
         }
     }
 
-    /// `rows` are those that `outcomes` count.
+    /// Keeps the rows that are not erased, and corrects `outcomes`, which count `rows`, to match.
     fn keep_unerased(
         &mut self,
         erased: &Erased,

@@ -39,7 +39,7 @@ pub(crate) struct Block {
 /// What the log records of a block from format 2 on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct BlockNotes {
-    /// Of its end.
+    /// The landmarks at the end of its spans.
     pub landmarks: Landmarks,
     pub rescued: Rescued,
 }

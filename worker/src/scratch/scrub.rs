@@ -20,7 +20,7 @@ impl Scratch {
             match name.strip_prefix(&format!("{cluster}-")).map(str::parse::<TaskId>) {
                 Some(Ok(task)) => task <= scrub.last_task && !is_running(task),
                 Some(Err(_)) => directory == index && !is_resolving,
-                // It is from before a restore.
+                // It has another cluster's id, as after a restore.
                 None => true,
             }
         };

@@ -17,7 +17,8 @@
 //!
 //! Start reading at [`run`], which starts those stages and ends the task. [`lifecycle`] decides how it ends, and
 //! [`suspend`] keeps its blocks over a restart of the worker. [`leader`] and [`transfer`] hold its calls to the leader
-//! and the warehouse, and [`retry`] repeats a call that fails. [`look_ahead`] gives a busy reader a start on its next block.
+//! and the warehouse, [`permits`] bounds how many are under way, and [`retry`] repeats one that fails. [`look_ahead`]
+//! gives a busy reader a start on its next block.
 
 mod erased;
 mod handle;

@@ -56,7 +56,7 @@ impl Task {
     }
 
     async fn read_and_publish(self: &Arc<Self>, assignment: &Assignment, reading: &Reading) -> Result<Signal, String> {
-        // They may hold records that have been erased since.
+        // Suspended blocks may hold records that have been erased since.
         if assignment.erased.is_none() {
             self.adopt_suspended_blocks(assignment, reading);
         }

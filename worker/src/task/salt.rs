@@ -9,8 +9,8 @@ use super::Task;
 use super::retry::Failure;
 
 impl Task {
-    /// For a file of today's layout. One that is made from another takes that one's partition instead, which may be of an
-    /// earlier layout, or from before the salt.
+    /// The partition to record for a file of today's layout. A file that replaces another takes that one's partition
+    /// instead, which may be of an earlier layout, or from before the salt.
     pub(super) async fn salted(&self, partition: TablePartition) -> Result<TablePartition, String> {
         // The log has a partition's time anyway, and a cluster in format 1 may have workers that know no salt.
         let has_values = self.assignment().layout.fields.iter().any(|field| !field.transform.is_time());

@@ -114,10 +114,12 @@ impl Task {
     }
 
     async fn download_one(&self, segment: &Segment, file: PathBuf) -> Result<PathBuf, String> {
-        let (transfer, copy) = (&self.follow_transfer("downloading", segment.bytes), &file);
+        let transfer = &self.follow_transfer("downloading", segment.bytes);
+        let copy = &file;
         let attempt = |store: Warehouse, path: String| async move {
             match store.download_with(&path, copy, transfer).await {
-                Ok(checksum) => Ok(((checksum != segment.checksum).then_some(Damage::Altered), store.location(&path))),
+                Ok(checksum) if checksum == segment.checksum => Ok((None, store.location(&path))),
+                Ok(_) => Ok((Some(Damage::Altered), store.location(&path))),
                 Err(error) if error.is_not_found() => Ok((Some(Damage::Missing), store.location(&path))),
                 Err(error) if error.is_disk_full() => Err(Failure::Permanent(error.to_string())),
                 Err(error) => Err(Failure::Transient(error.to_string())),

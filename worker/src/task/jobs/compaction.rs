@@ -32,8 +32,8 @@ impl Task {
         };
         let mut outputs = Vec::new();
         for segments in merges {
-            let (inputs, schema, order) =
-                (self.download_inputs(segments, deletes).await?, schema.clone(), order.clone());
+            let inputs = self.download_inputs(segments, deletes).await?;
+            let (schema, order) = (schema.clone(), order.clone());
             let merge = move |task: &Task| task.merge(inputs, &schema, &order).map_err(|error| error.to_string());
             let merged = self.run_once(merge).await;
             outputs.push(self.upload_in_place_of(&segments[0], &merged).await?);

@@ -1,4 +1,4 @@
-//! Searches some of a table's files for what an erase or a discard removes, and compacts each that has any without it.
+//! Searches some of a table's files for what an erase or a discard removes, and rewrites each file that has a match.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -39,7 +39,7 @@ impl Task {
                 };
                 let searched;
                 (search, searched) = self.run_once(work).await;
-                self.note(input, searched, &mut findings).await?;
+                self.record_findings(input, searched, &mut findings).await?;
             }
         }
         if !findings.removals.is_empty() {
@@ -65,8 +65,8 @@ impl Task {
                 Sought::DeadLetters(LetterFilter { before: Some(*before), ..LetterFilter::default() }, cause)
             }
         };
-        let first = || Erased::new(new_salt(&*self.worker.parts.host), duty.rereads.clone());
-        let erased = self.download_erased().await?.unwrap_or_else(first);
+        let nothing_erased = || Erased::new(new_salt(&*self.worker.parts.host), duty.rereads.clone());
+        let erased = self.download_erased().await?.unwrap_or_else(nothing_erased);
         let (schema, topic) = (assignment.schema.clone(), assignment.spec.source.topic.clone());
         Ok(Search { id, sought, covers: duty.covers.clone(), schema, topic, erased })
     }
@@ -126,7 +126,9 @@ impl Task {
         Ok(merge_live_rows(&input, &output, &schema, memory, &mut || self.go_on())?)
     }
 
-    async fn note(&self, input: &Segment, Searched { found, rest }: Searched, to: &mut Findings) -> Result<(), String> {
+    /// Uploads the rest of `input`'s rows if it had a match, and adds what became of it to `to`.
+    async fn record_findings(&self, input: &Segment, searched: Searched, to: &mut Findings) -> Result<(), String> {
+        let Searched { found, rest } = searched;
         to.has_new_keys |= found.has_new_keys;
         if found.positions.is_empty() {
             to.undecoded.extend((found.undecoded > 0).then(|| (input.path.clone(), found.undecoded)));

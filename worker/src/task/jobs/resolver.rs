@@ -137,40 +137,59 @@ impl Resolver {
             if positions.len() == segment.rows {
                 emptied.push(segment.path.clone());
             } else {
-                thinned.push((*file, segment.path.clone(), self.task.location_of(&segment.path)));
+                thinned.push(*file);
             }
         }
-        let (chosen, targets) = (choice.clone(), thinned.clone());
+        let written = self.write_deletes(choice, &thinned).await;
+        let uploaded = self.task.upload_as(TableKind::Rows, FileKind::PositionDeletes, &written).await?;
+        written.iter().for_each(discard_file);
+        self.index_deletes(choice, &thinned, &uploaded).await;
+
+        let mut by_path = BTreeMap::new();
+        for (file, deletes) in thinned.into_iter().zip(uploaded) {
+            let (segment, _) = &self.duty.rows[file];
+            by_path.insert(segment.path.clone(), Segment { partition: segment.partition, ..deletes });
+        }
+        Ok((by_path, emptied))
+    }
+
+    /// Writes the position deletes of each of `files`, which are places in the duty's rows.
+    async fn write_deletes(&self, choice: &Arc<Choice>, files: &[usize]) -> Vec<LocalSegment> {
+        let mut targets = Vec::new();
+        for &file in files {
+            let (segment, _) = &self.duty.rows[file];
+            targets.push((file, segment.path.clone(), self.task.location_of(&segment.path)));
+        }
+        let choice = choice.clone();
         let version = self.task.assignment().spec.iceberg_version(TableKind::Rows);
         let write = move |resolver: &Self, output: &Output| {
             let mut written = Vec::new();
             for (file, path, location) in targets {
-                let (copy, partition) =
-                    (output.directory.join(format!("deletes-{file}")), resolver.index.partition(&path)?);
-                let positions = &chosen.deleted_positions[&file];
+                let local = output.directory.join(format!("deletes-{file}"));
+                let partition = resolver.index.partition(&path)?;
+                let positions = &choice.deleted_positions[&file];
                 written.push(match version {
                     IcebergVersion::V2 => {
-                        write_position_deletes(&copy, &location, &partition, positions, output.limits.memory)?
+                        write_position_deletes(&local, &location, &partition, positions, output.limits.memory)?
                     }
-                    IcebergVersion::V3 => write_deletion_vector(&copy, &location, &partition, positions)?,
+                    IcebergVersion::V3 => write_deletion_vector(&local, &location, &partition, positions)?,
                 });
                 (output.progress)()?;
             }
             Ok(written)
         };
-        let written = self.blocking(write).await;
-        let uploaded = self.task.upload_as(TableKind::Rows, FileKind::PositionDeletes, &written).await?;
-        written.iter().for_each(discard_file);
-        let (chosen, files) = (choice.clone(), thinned.iter().map(|(file, ..)| *file));
-        let known: Vec<_> = files.zip(uploaded.iter().map(|segment| segment.path.clone())).collect();
+        self.blocking(write).await
+    }
+
+    /// Saves the next resolution from downloading `uploaded`, which are the position deletes of `files`.
+    async fn index_deletes(&self, choice: &Arc<Choice>, files: &[usize], uploaded: &[Segment]) {
+        let choice = choice.clone();
+        let paths = uploaded.iter().map(|segment| segment.path.clone());
+        let known: Vec<(usize, String)> = files.iter().copied().zip(paths).collect();
         self.blocking(move |Self { index, .. }, _| {
-            known.iter().try_for_each(|(file, path)| index.add_positions(path, &chosen.deleted_positions[file]))
+            known.iter().try_for_each(|(file, path)| index.add_positions(path, &choice.deleted_positions[file]))
         })
         .await;
-        let beside_its_file = |((file, path, _), deletes): ((usize, _, _), Segment)| {
-            (path, Segment { partition: self.duty.rows[file].0.partition, ..deletes })
-        };
-        Ok((thinned.into_iter().zip(uploaded).map(beside_its_file).collect(), emptied))
     }
 
     async fn add_rows(&self, choice: &Arc<Choice>, changes: &[PathBuf]) -> Result<Vec<Segment>, String> {

@@ -2,8 +2,10 @@
 
 use stoplog_model::message::Message;
 
-/// The ratio is judged on at least the first and about the second many of a task's latest records.
+/// The ratio is not judged on fewer records than this.
 const RECORDS_MIN: u64 = 100;
+
+/// It is judged on up to about this many of a task's latest records.
 const RECORDS_MAX: u64 = 10_000;
 
 pub(super) struct BadRatio {

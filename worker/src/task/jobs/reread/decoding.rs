@@ -130,13 +130,14 @@ impl Decoding {
 
     /// Counts what became of a record, and keeps its dead letter. Returns the error if the spec says to halt at it.
     fn settle(&mut self, record: &Message, first: Pushed, counts: &mut CountedSpan) -> Result<Option<String>, String> {
-        let (pushed, is_todays) = (self.retry(record, first)?, self.output == Output::Everything);
+        let pushed = self.retry(record, first)?;
+        let is_reprocessing = self.output == Output::Everything;
         let place = || format!("the record at partition {}, offset {}", record.partition, record.offset);
         let reason = match pushed {
-            Pushed::Bad(reason) if is_todays && self.halts_on_bad_record => {
+            Pushed::Bad(reason) if is_reprocessing && self.halts_on_bad_record => {
                 return Ok(Some(format!("{} does not decode: {reason}; fix the spec", place())));
             }
-            Pushed::UnknownField(path) if is_todays => {
+            Pushed::UnknownField(path) if is_reprocessing => {
                 return Ok(Some(format!(
                     "{} has the new field `{path}`; declare it, or change `on_new_field`",
                     place()
@@ -186,7 +187,8 @@ impl Decoding {
 
     /// Moves what the decoders hold to the writers. All of it is of `lane`.
     pub fn flush(&mut self, task: &Task, lane: &Lane) -> Result<(), String> {
-        let (output, failed) = (self.output, |error: stoplog_warehouse::Error| error.to_string());
+        let output = self.output;
+        let failed = |error: stoplog_warehouse::Error| error.to_string();
         for (decoder, schema) in &mut self.decoders {
             let batches = self.erased_filter.take_rows()?.into_iter().chain(decoder.take_rows());
             for batch in batches.filter(|_| output != Output::LostDeadLetters) {

@@ -56,7 +56,8 @@ impl Task {
     }
 
     async fn make_replacement(self: &Arc<Self>, duty: &Arc<Rereading>) -> Result<Replacement, RereadError> {
-        let (plan, held) = (&duty.plan, Arc::new(self.find_held(duty).await?));
+        let plan = &duty.plan;
+        let held = Arc::new(self.find_held(duty).await?);
         let mut results = PassResults::default();
         for pass in 0..plan.passes.len() {
             results = self.run_pass(duty, pass, &held, results).await?;
@@ -64,8 +65,8 @@ impl Task {
         self.check_topic_ids(duty).await?;
         let mut replacement = Replacement::default();
         if plan.purpose == Purpose::Repair {
-            let named = |error: String| error.replace("NAME", &self.assignment().spec.name);
-            replacement.gaps = shortfall::gaps(duty, &results).map_err(named).map_err(RereadError::Impossible)?;
+            let gaps = shortfall::gaps(duty, &results, &self.assignment().spec.name);
+            replacement.gaps = gaps.map_err(RereadError::Impossible)?;
             replacement.removed = plan.lost.clone();
         } else {
             let thinning = Thinning::new(plan.clone(), held, results.read);
@@ -79,7 +80,7 @@ impl Task {
         Ok(Replacement { segments: results.segments, dead_letters: results.dead_letters, ..replacement })
     }
 
-    /// One file at a time, which bounds the disk that it needs.
+    /// Reads the files that stay as they are, one at a time, which bounds the disk that it needs.
     async fn find_held(self: &Arc<Self>, duty: &Rereading) -> Result<Held, String> {
         let mut held = Held::default();
         for segment in &duty.beside {

@@ -122,7 +122,7 @@ impl Task {
         }
     }
 
-    /// With `lost`, only the files in the table partitions of those. It removes all the local files.
+    /// Uploads `files`, or with `lost`, only those in the table partition of a lost file. It removes all local files.
     async fn upload_wanted(
         &self,
         kind: TableKind,

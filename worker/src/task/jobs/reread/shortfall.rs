@@ -8,10 +8,7 @@ use stoplog_model::wording::counted;
 
 use super::pass::PassResults;
 
-const GIVE_UP: &str = "Put the files back; or take them out with `stoplog repair NAME --give-up --yes`, and read their \
-                       gaps again with `stoplog reprocess`";
-
-fn by_partition<'a>(files: impl Iterator<Item = &'a Segment>) -> BTreeMap<(TableKind, TablePartition), u64> {
+fn records_by_partition<'a>(files: impl Iterator<Item = &'a Segment>) -> BTreeMap<(TableKind, TablePartition), u64> {
     let mut records = BTreeMap::new();
     for file in files {
         *records.entry((TableKind::of(&file.path), file.partition)).or_default() += file.rows;
@@ -19,22 +16,28 @@ fn by_partition<'a>(files: impl Iterator<Item = &'a Segment>) -> BTreeMap<(Table
     records
 }
 
-/// Where the records lie that it lacks. An error says why its files must not take the place of the lost ones.
-pub(super) fn gaps(duty: &Rereading, results: &PassResults) -> Result<Vec<Stretch>, String> {
+/// The stretches that hold the records which the repair could not read again. An error says why its files must not
+/// take the place of the lost ones.
+pub(super) fn gaps(duty: &Rereading, results: &PassResults, supervisor: &str) -> Result<Vec<Stretch>, String> {
     let plan = &duty.plan;
-    let (lost, found) =
-        (by_partition(duty.lost.iter()), by_partition(results.segments.iter().chain(&results.dead_letters)));
+    let help = format!(
+        "Put the files back; or take them out with `stoplog repair {supervisor} --give-up --yes`, and read their gaps \
+         again with `stoplog reprocess`"
+    );
+    let lost = records_by_partition(duty.lost.iter());
+    let found = records_by_partition(results.segments.iter().chain(&results.dead_letters));
     if found.iter().any(|(partition, records)| lost.get(partition).is_none_or(|held| records > held)) {
-        return Err(format!("Kafka's records now give more than the damaged files held. {GIVE_UP}"));
+        return Err(format!("Kafka's records now give more than the damaged files held. {help}"));
     }
     let shortfall = lost.values().sum::<u64>() - found.values().sum::<u64>();
     if shortfall == 0 {
         return Ok(Vec::new());
     }
-    let (lacking, gone) = (counted(shortfall, "record"), [plan.gone.as_slice(), &results.expired].concat());
+    let lacking = counted(shortfall, "record");
+    let gone = [plan.gone.as_slice(), &results.expired].concat();
     let kafka_has_all = gone.is_empty() && !plan.passes.is_empty() && results.records == results.offsets;
     if kafka_has_all {
-        return Err(format!("{lacking} of the damaged files no longer decode as they did. {GIVE_UP}"));
+        return Err(format!("{lacking} of the damaged files no longer decode as they did. {help}"));
     }
     if !plan.accepts_loss {
         return Err(format!(
