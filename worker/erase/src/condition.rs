@@ -60,12 +60,12 @@ impl Condition {
         Ok(Self { program: Arc::new(expression.check(&scope, &DataType::Boolean).map_err(unjudged)?) })
     }
 
-    /// The names of those that it reads.
+    /// The names of the columns that it reads.
     pub fn columns(&self) -> impl Iterator<Item = &str> {
         self.program.inputs().iter().map(|input| input.path[0].as_str())
     }
 
-    /// Whether it is true of each row. Only the rows that `counts` accepts have to be judged.
+    /// Whether it is true of each row. A row that cannot be evaluated is an error only if `counts` accepts it.
     pub(crate) fn matches(
         &self,
         batch: &RecordBatch,

@@ -57,7 +57,7 @@ struct Lane {
 
 #[derive(Default)]
 pub struct Erased {
-    /// Of the keys' digests.
+    /// The secret in the keys' digests.
     salt: Hash,
     lanes: BTreeMap<String, BTreeMap<(Partition, Epoch), Lane>>,
     /// For each key, the erases that matched it.
@@ -136,7 +136,8 @@ impl Erased {
 
     pub(crate) fn add(&mut self, place: Place, item: Option<i32>, cause: Cause) {
         let lanes = self.lanes.entry(place.topic.into()).or_default();
-        let (lane, offset) = (lanes.entry((place.partition, place.epoch)).or_default(), place.offset.cast_unsigned());
+        let lane = lanes.entry((place.partition, place.epoch)).or_default();
+        let offset = place.offset.cast_unsigned();
         lane.marks.entry((cause, item)).or_default().insert(offset);
         lane.all.insert(offset);
     }
@@ -180,18 +181,20 @@ impl Erased {
     pub fn verdict(&self, place: Place) -> Verdict {
         let mut marks = self.marks(place);
         marks.retain(|(cause, _)| cause.is_final());
-        match () {
-            () if marks.iter().any(|(_, item)| item.is_none()) => Verdict::Erased,
-            () if !marks.is_empty() => Verdict::PartlyErased,
-            // Later erases mostly cover more.
-            () if self.covers.values().rev().any(|covers| covers.includes(place, &self.rereads)) => {
-                Verdict::DependsOnKey
-            }
-            () => Verdict::Kept,
+        // Later erases mostly cover more, so they are tried first.
+        let is_covered = || self.covers.values().rev().any(|covers| covers.includes(place, &self.rereads));
+        if marks.iter().any(|(_, item)| item.is_none()) {
+            Verdict::Erased
+        } else if !marks.is_empty() {
+            Verdict::PartlyErased
+        } else if is_covered() {
+            Verdict::DependsOnKey
+        } else {
+            Verdict::Kept
         }
     }
 
-    /// For each row or change, why it may not be in the table, if it may not. `topic` is for a table of one topic.
+    /// For each row or change, the cause that keeps it out of the table, if any. `topic` is for a table of one topic.
     pub fn causes(&self, batch: &RecordBatch, schema: &Schema, topic: &str) -> Result<Vec<Option<Cause>>> {
         let places = Places::of(batch, schema, topic);
         let keys = (!self.keys.is_empty() && !schema.key.is_empty()).then(|| Keys::of(batch, schema, self.salt));

@@ -7,7 +7,7 @@ use stoplog_model::spec::Spec;
 
 use crate::Condition;
 
-/// By default it can judge none.
+/// The default has no decoder, and so cannot tell whether any dead letter matches.
 #[derive(Default)]
 pub struct Letters {
     decoder: Option<Decoder>,
@@ -23,8 +23,8 @@ impl Letters {
         Ok(Self { decoder: Some(decoder), schema: schema.clone() })
     }
 
-    /// None if that cannot be told, or if only some of its rows match. One that holds no record is never told, since a
-    /// retry would fetch the record from Kafka.
+    /// Whether the condition matches the letter's record. None if that cannot be told, or if only some of its rows
+    /// match. It is also None for a letter that does not hold its whole record, which may still be in Kafka.
     pub(crate) fn matches(&mut self, letter: &DeadLetter, condition: &Condition) -> Result<Option<bool>> {
         let Some(decoder) = self.decoder.as_mut().filter(|_| !letter.is_bare && !letter.is_cut) else {
             return Ok(None);

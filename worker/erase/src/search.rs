@@ -20,7 +20,7 @@ pub enum Sought {
 }
 
 pub struct Search {
-    /// Of the erase.
+    /// The id of the erase or the discard.
     pub id: Seq,
     pub sought: Sought,
     pub covers: Covers,
@@ -38,6 +38,7 @@ pub struct Found {
     pub hidden: RoaringBitmap,
     /// The rows to remove, hidden or not.
     pub positions: RoaringBitmap,
+    /// The dead letters of which it could not tell whether they match.
     pub undecoded: u64,
     pub has_new_keys: bool,
     /// The rows that have been searched.
@@ -65,7 +66,7 @@ impl Search {
         matches!(self.sought, Sought::Rows(..))
     }
 
-    /// That of the file at `path`.
+    /// The schema of the file at `path`.
     pub fn schema_of(&self, path: &str) -> Schema {
         match (TableKind::of(path), FileKind::of(path)) {
             (TableKind::DeadLetters, _) => self.schema.of_dead_letters(),
@@ -74,7 +75,7 @@ impl Search {
         }
     }
 
-    /// What it has to read of that file.
+    /// The columns that it has to read of the file at `path`.
     pub fn columns(&self, path: &str) -> Schema {
         let mut schema = self.schema_of(path);
         if let (Sought::Rows(condition, _), TableKind::Rows) = (&self.sought, TableKind::of(path)) {
@@ -139,8 +140,8 @@ impl Search {
 
     fn add_letters(&mut self, batch: &RecordBatch, found: &mut Found) -> Result<()> {
         let topic = self.topic.clone();
-        for (letter, position) in stoplog_decode::dead_letters(batch).map_err(Error::msg)?.iter().zip(found.searched..)
-        {
+        let letters = stoplog_decode::dead_letters(batch).map_err(Error::msg)?;
+        for (letter, position) in letters.iter().zip(found.searched..) {
             let (partition, offset) = (letter.message.partition, letter.message.offset);
             let place = Place { topic: letter.topic.unwrap_or(&topic), epoch: letter.epoch, partition, offset };
             if let Some(cause) = self.judge(letter, place, found)? {

@@ -21,7 +21,7 @@ pub(crate) struct RowAt {
     pub row: u32,
 }
 
-/// Where a value is that a change leaves out.
+/// The row that holds a value which a change leaves out as unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Donor {
     Change(RowAt),
@@ -65,9 +65,9 @@ struct Current {
     row: Option<RowAt>,
 }
 
-/// The changes that become rows, and the table's rows that go, in no order.
+/// The changes that become rows, and the table's rows that they replace or delete, in no order.
 #[derive(Default)]
-struct Fates {
+struct Effects {
     kept: Vec<RowAt>,
     replaced: Vec<RowAt>,
 }
@@ -91,12 +91,12 @@ impl Choice {
         let currents = find_currents(duty, &sought, index, progress)?;
 
         let mut choice = Self { kept: vec![RoaringBitmap::new(); copies.len()], ..Self::default() };
-        let mut fates = Fates::default();
+        let mut effects = Effects::default();
         for (changes, current) in by_key().zip(currents) {
-            choice.fold(changes, current, &left_out, &mut fates);
+            choice.fold(changes, current, &left_out, &mut effects);
         }
-        by_file(fates.kept).for_each(|(file, rows)| choice.kept[file] = rows);
-        choice.deleted_positions = by_file(fates.replaced).collect();
+        by_file(effects.kept).for_each(|(file, rows)| choice.kept[file] = rows);
+        choice.deleted_positions = by_file(effects.replaced).collect();
         for (file, positions) in &mut choice.deleted_positions {
             *positions |= deleted_so_far(duty, *file, index)?;
         }
@@ -104,7 +104,7 @@ impl Choice {
     }
 
     /// `changes` are of one key, in the order of the log.
-    fn fold(&mut self, changes: &[Change], current: Option<Current>, left_out: &LeftOut, fates: &mut Fates) {
+    fn fold(&mut self, changes: &[Change], current: Option<Current>, left_out: &LeftOut, effects: &mut Effects) {
         let table_row = current.and_then(|current| current.row);
         let (mut version, mut row) = (current.map(|current| current.version), table_row.map(Donor::Table));
         let (mut last, mut donors) = (None, Donors::new());
@@ -119,11 +119,11 @@ impl Choice {
             (version, last) = (Some(own), Some((change, own)));
         }
         let Some((last, version)) = last else { return };
-        fates.replaced.extend(table_row);
+        effects.replaced.extend(table_row);
         if last.is_delete {
             self.deletes.insert(last.at, version.order);
         } else {
-            fates.kept.push(last.at);
+            effects.kept.push(last.at);
             self.note_donors(last, donors);
         }
     }
@@ -144,7 +144,7 @@ impl Choice {
     }
 }
 
-/// A bitmap is much quicker to fill in order.
+/// Groups rows by their file's place. It sorts them first, since a bitmap is much quicker to fill in order.
 fn by_file(mut rows: Vec<RowAt>) -> impl Iterator<Item = (usize, RoaringBitmap)> {
     rows.sort_unstable_by_key(|at| u64::from(at.file) << 32 | u64::from(at.row));
     let of_file = |same: &[RowAt]| (same[0].file as usize, same.iter().map(|at| at.row).collect());
@@ -152,7 +152,8 @@ fn by_file(mut rows: Vec<RowAt>) -> impl Iterator<Item = (usize, RoaringBitmap)>
 }
 
 fn read_changes(copies: &[PathBuf], versions: &Versions, progress: Progress) -> Result<(Vec<Change>, LeftOut)> {
-    let (columns, mut changes, mut left_out) = (versions.columns().of_changes(), Vec::new(), LeftOut::new());
+    let columns = versions.columns().of_changes();
+    let (mut changes, mut left_out) = (Vec::new(), LeftOut::new());
     for (copy, file) in copies.iter().zip(0..) {
         let mut rows = 0..;
         for batch in read_segment(copy, &columns, None)? {

@@ -60,7 +60,7 @@ impl Index {
         self.file(segment, "").exists()
     }
 
-    /// Removes what it has of any other segments.
+    /// Removes the index files of all segments but these.
     pub fn keep_only<'a>(&self, segments: impl Iterator<Item = &'a str>) -> Result<()> {
         let names: BTreeSet<_> = segments.map(file_name).collect();
         for entry in fs::read_dir(&self.directory)? {
@@ -73,7 +73,7 @@ impl Index {
         Ok(())
     }
 
-    /// Takes in a file of rows, of deleted keys or of position deletes, of which `copy` is a local one.
+    /// Indexes a file of rows, of deleted keys or of position deletes. `copy` is a local copy of it.
     pub fn add(&self, segment: &str, copy: &Path, versions: &Versions, progress: Progress) -> Result<()> {
         match FileKind::of(segment) {
             FileKind::PositionDeletes => self.add_positions(segment, &read_position_deletes(copy)?),
@@ -100,7 +100,7 @@ impl Index {
         Ok(())
     }
 
-    /// Those of a file of position deletes.
+    /// The positions in a file of position deletes.
     pub fn positions(&self, segment: &str) -> Result<RoaringBitmap> {
         Ok(RoaringBitmap::deserialize_from(BufReader::new(File::open(self.file(segment, ""))?))?)
     }

@@ -1,8 +1,8 @@
-//! The keys that a resolution looks for. Every row of the table is held against them, so saying no must be quick.
+//! The keys that a resolution looks for. Every row of the table is looked up in them, so a miss must be quick.
 
 use crate::KeyHash;
 
-/// So a few rows in a thousand pass the filter by chance.
+/// With this many, a few rows in a thousand pass the filter by chance.
 const FILTER_BITS_PER_KEY: usize = 32;
 
 /// The first 32 bits of a key's hash.
@@ -15,8 +15,8 @@ pub fn tag_of(key: KeyHash) -> Tag {
 pub struct Sought {
     /// Sorted. Hashes are spread evenly, so a key lies near the place that its tag suggests.
     keys: Vec<KeyHash>,
-    /// The range of tags is cut into as many buckets as there are keys. This has where each one's keys start, and then
-    /// their number.
+    /// The range of tags is cut into as many buckets as there are keys. This has the place of each bucket's first key,
+    /// and ends with the number of keys.
     starts: Vec<u32>,
     /// Has two bits set in one word for each tag. Its length is a power of two.
     filter: Vec<u64>,

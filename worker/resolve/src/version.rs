@@ -30,10 +30,12 @@ impl Version {
 
     /// Whether it takes the place of `current`, which arrived before it. A record that is read again replaces itself.
     pub fn supersedes(&self, current: &Self) -> bool {
-        match () {
-            () if self.order != current.order => self.order > current.order,
-            () if self.log == current.log => self.offset >= current.offset,
-            () => self.timestamp >= current.timestamp,
+        if self.order != current.order {
+            self.order > current.order
+        } else if self.log == current.log {
+            self.offset >= current.offset
+        } else {
+            self.timestamp >= current.timestamp
         }
     }
 
@@ -146,7 +148,7 @@ fn longs(column: &ArrayRef) -> Result<Int64Array> {
     Ok(arrow_cast::cast(column, &DataType::Int64)?.as_primitive().clone())
 }
 
-/// Of a batch with the last two columns of [`Schema::of_changes`].
+/// Which changes are deletes. `changes` ends with the last two columns of [`Schema::of_changes`].
 pub fn deleted_flags(changes: &RecordBatch) -> &BooleanArray {
     changes.column(changes.num_columns() - 2).as_boolean()
 }
