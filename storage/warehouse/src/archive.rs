@@ -60,7 +60,8 @@ impl Archive {
         }
         let Some(start) = last else { return Ok(Head::default()) };
         let event = self.chunk(start).await?.pop();
-        Ok(self.open(Vec::from_iter(event)).await?.pop().map(|record| record.head()).unwrap_or_default())
+        let record = self.open(Vec::from_iter(event)).await?.pop();
+        Ok(record.map(|record| record.head()).unwrap_or_default())
     }
 
     /// Some of the archived events after `after`, and none past `through`. Empty at the end of the archive.
@@ -95,7 +96,7 @@ impl Archive {
     pub async fn append(&self, records: &[Record]) -> Result<bool, Error> {
         let Some(first) = records.first() else { return Ok(true) };
         let path = path(first.seq);
-        let sealed = seal(records).map_err(|cause| Error::new("write", self.warehouse.location(&path), cause))?;
+        let sealed = seal(records).map_err(|cause| self.warehouse.error("write", &path, cause))?;
         self.warehouse.create(&path, sealed.into()).await
     }
 
@@ -167,9 +168,8 @@ impl Archive {
 
     async fn chunk(&self, start: Seq) -> Result<Vec<StoredEvent>, Error> {
         let path = path(start);
-        let open = |sealed: &[u8]| Ok::<_, Cause>(decode_events(&zstd::decode_all(sealed)?)?);
-        open(&self.warehouse.get(&path).await?)
-            .map_err(|cause| Error::new("read", self.warehouse.location(&path), cause))
+        let sealed = self.warehouse.get(&path).await?;
+        unseal(&sealed).map_err(|cause| self.warehouse.error("read", &path, cause))
     }
 }
 
@@ -178,4 +178,8 @@ fn seal(records: &[Record]) -> std::io::Result<Vec<u8>> {
     compressor.include_checksum(true)?;
     let events: Vec<_> = records.iter().map(|record| record.stored().clone()).collect();
     compressor.compress(&encode_events(&events))
+}
+
+fn unseal(sealed: &[u8]) -> Result<Vec<StoredEvent>, Cause> {
+    Ok(decode_events(&zstd::decode_all(sealed)?)?)
 }

@@ -5,6 +5,7 @@ mod archive;
 mod cloud;
 mod error;
 mod patience;
+mod probe;
 mod purge;
 mod salt;
 mod segment;

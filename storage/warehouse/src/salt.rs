@@ -7,7 +7,7 @@ use crate::{Error, Warehouse};
 const PATH: &str = "salt";
 
 impl Warehouse {
-    /// `fresh` becomes the salt if there is none yet. It is read once.
+    /// `fresh` becomes the salt if there is none yet. The file is read once, and then remembered.
     pub async fn salt(&self, fresh: Hash) -> Result<Hash, Error> {
         let read = || async {
             self.create(PATH, fresh.to_string().into()).await?;

@@ -17,7 +17,7 @@ use crate::error::Cause;
 
 type Members = BTreeMap<String, Box<RawValue>>;
 
-/// Applies, in order, those whose former column the batch has.
+/// Applies, in order, the conversions whose former column the batch has.
 pub fn convert(mut batch: RecordBatch, conversions: &[Conversion]) -> Result<RecordBatch, Cause> {
     for conversion in conversions {
         if let Some(former) = column_of(&batch, &conversion.from) {
@@ -40,11 +40,11 @@ fn replaced(
     values: ArrayRef,
     rescued: ArrayRef,
 ) -> Result<RecordBatch, Cause> {
-    let new =
-        Schema { fields: vec![conversion.to.clone(), conversion.rescued.clone()], ..Schema::default() }.to_arrow();
+    let new_fields = vec![conversion.to.clone(), conversion.rescued.clone()];
+    let new = Schema { fields: new_fields, ..Schema::default() }.to_arrow();
+    let replaced_ids = [Some(conversion.from.id), Some(conversion.rescued.id)];
     let old = batch.schema_ref().fields().iter().cloned().zip(batch.columns().iter().cloned());
-    let others =
-        old.filter(|(field, _)| ![conversion.from.id, conversion.rescued.id].map(Some).contains(&field_id(field)));
+    let others = old.filter(|(field, _)| !replaced_ids.contains(&field_id(field)));
     let (fields, columns): (Vec<_>, Vec<_>) = others.chain(new.fields().iter().cloned().zip([values, rescued])).unzip();
     Ok(RecordBatch::try_new(Arc::new(arrow_schema::Schema::new(fields)), columns)?)
 }

@@ -55,7 +55,7 @@ pub fn write_position_deletes(
 /// The positions in a file of position deletes, or in a deletion vector, that Stoplog wrote.
 pub fn read_position_deletes(file: &Path) -> Result<RoaringBitmap, Error> {
     let failed = |cause| Error::new("read", file.display(), cause);
-    if deletion_vector::is_one(file).map_err(failed)? {
+    if deletion_vector::has_puffin_magic(file).map_err(failed)? {
         return deletion_vector::read_positions(file).map_err(failed);
     }
     let mut positions = RoaringBitmap::new();
@@ -71,7 +71,7 @@ pub fn rows_at(batch: &RecordBatch, first: u32, is_kept: impl Fn(u32) -> bool) -
     arrow_select::filter::filter_record_batch(batch, &mask).map_err(|cause| Error::new("choose", "rows", cause))
 }
 
-/// The same for all but the `deleted` positions. It costs by their number, and not by that of the rows.
+/// The rows of `batch` that are not at `deleted` positions. It looks at each of those, and not at each row.
 pub(super) fn rows_except(batch: &RecordBatch, first: u32, deleted: &RoaringBitmap) -> Result<RecordBatch, Cause> {
     let mut mask = BooleanBufferBuilder::new(batch.num_rows());
     mask.append_n(batch.num_rows(), true);

@@ -1,4 +1,4 @@
-//! Iceberg v3's form of position deletes: a bitmap in a Puffin file. Stoplog writes one to a file.
+//! Iceberg v3's form of position deletes: a bitmap in a Puffin file. Each of Stoplog's files holds one.
 //!
 //! ```text
 //! file:   magic, blob, magic, footer, footer's length, flags, magic
@@ -72,7 +72,7 @@ pub fn write_deletion_vector(
             rows: positions.len(),
             bytes: bytes.len() as u64,
             checksum: Hash::of(&[&bytes]),
-            partition: own.partition.concealed()?,
+            partition: own.partition.without_values()?,
         })
     };
     write().map_err(|cause| Error::new("write", output.display(), cause))
@@ -89,7 +89,7 @@ fn crc(vector: &[u8]) -> [u8; 4] {
     (checksum(CrcAlgorithm::Crc32IsoHdlc, vector) as u32).to_be_bytes()
 }
 
-pub(super) fn is_one(file: &Path) -> Result<bool, Cause> {
+pub(super) fn has_puffin_magic(file: &Path) -> Result<bool, Cause> {
     let mut magic = [0; PUFFIN_MAGIC.len()];
     File::open(file)?.read_exact(&mut magic)?;
     Ok(magic == *PUFFIN_MAGIC)

@@ -134,7 +134,7 @@ impl SegmentFile {
             output.append_key_value_metadata(footer.to_key_value()?);
             let Hashed { mut file, hasher, bytes } = output.into_inner()?;
             file.flush()?;
-            let (checksum, partition) = (hasher.finish(), footer.partition.concealed()?);
+            let (checksum, partition) = (hasher.finish(), footer.partition.without_values()?);
             Ok(LocalSegment { file: path.clone(), rows, bytes, checksum, partition })
         };
         close().map_err(|cause| Error::new("write", path.display(), cause))

@@ -30,7 +30,7 @@ pub fn merge_segments(
     merge_live_rows(&whole, output, schema, memory, progress)
 }
 
-/// The same, less the rows at the positions that come with each input.
+/// As [`merge_segments`], less the rows at the positions that come with each input.
 pub fn merge_live_rows(
     inputs: &[(PathBuf, RoaringBitmap)],
     output: &Path,
@@ -41,7 +41,7 @@ pub fn merge_live_rows(
     merge_sorted(inputs, output, schema, &[], memory, progress)
 }
 
-/// The same, with the rows in `order`. What does not fit in memory waits in the output's directory.
+/// As [`merge_live_rows`], with the rows in `order`. What does not fit in memory waits in the output's directory.
 pub fn merge_sorted(
     inputs: &[(PathBuf, RoaringBitmap)],
     output: &Path,
@@ -73,7 +73,7 @@ pub fn merge_sorted(
     };
     merge().map_err(|cause| {
         let _ = std::fs::remove_file(output);
-        cause.downcast().map_or_else(|cause| Error::new("compact into", output.display(), cause), |error| *error)
+        Error::new("compact into", output.display(), cause)
     })
 }
 

@@ -44,8 +44,8 @@ pub struct PartitionValues {
 }
 
 impl PartitionValues {
-    /// What the event log may know of it.
-    pub fn concealed(&self) -> Result<TablePartition, Cause> {
+    /// What the event log may know of it: a digest in place of the values, and when its time ends.
+    pub fn without_values(&self) -> Result<TablePartition, Cause> {
         let digest = match self.values.as_slice() {
             [] => 0,
             values => (Hash::of(&[&serde_json::to_vec(values)?]).short() >> 11).max(1),

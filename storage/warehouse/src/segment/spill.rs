@@ -1,7 +1,7 @@
-//! Rows that wait on disk for their table partition's turn.
+//! Rows that wait on disk: a writer's for their table partition's turn, and a sorter's to be merged.
 //!
-//! All partitions share one file, which has no name and so cannot outlive the process. Each chunk points
-//! at its partition's chunk before, so a partition costs the same memory however much it has spilled.
+//! They share one file, which has no name and so cannot outlive the process. A chunk can point at its
+//! partition's chunk before, so a partition costs the same memory however much it has spilled.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;

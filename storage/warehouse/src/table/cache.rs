@@ -109,7 +109,7 @@ impl Warehouse {
         Ok(parsed)
     }
 
-    /// Reads a file without giving it the room of one that commits need.
+    /// Reads a file without caching it, so that it displaces none that commits need.
     pub(super) async fn load_once<T: Parse>(&self, path: &str) -> Result<Arc<T>, Error> {
         match self.cache.get(path) {
             Some(parsed) => Ok(parsed),

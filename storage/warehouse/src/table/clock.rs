@@ -28,11 +28,11 @@ struct Doubt {
 }
 
 impl Clock {
-    pub fn recall(properties: &BTreeMap<String, String>) -> Self {
+    pub fn from_properties(properties: &BTreeMap<String, String>) -> Self {
         Self(properties.get(PROPERTY).and_then(|text| serde_json::from_str(text).ok()))
     }
 
-    pub fn remember(&self, properties: &mut BTreeMap<String, String>) {
+    pub fn store_in(&self, properties: &mut BTreeMap<String, String>) {
         match self.0.and_then(|doubt| serde_json::to_string(&doubt).ok()) {
             Some(text) => properties.insert(PROPERTY.into(), text),
             None => properties.remove(PROPERTY),

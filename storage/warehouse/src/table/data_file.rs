@@ -49,7 +49,7 @@ impl Warehouse {
     }
 }
 
-/// What a manifest says of a file of any kind. `footer` and `rows` are the file's own word.
+/// What a manifest says of a file of any kind. `footer` and `rows` come from the file, and must agree with `segment`.
 fn identify(
     location: String,
     segment: &Segment,
@@ -160,7 +160,7 @@ fn bounds(chunks: &[&ColumnChunkMetaData], ty: &PrimitiveType) -> Option<[Datum;
 }
 
 fn bound(bytes: &[u8], statistics: &Statistics, ty: &PrimitiveType) -> Option<Datum> {
-    // It could not be rounded up.
+    // A bound is left this long only if it could not be cut short and rounded up.
     if bytes.len() > BOUND_BYTES_MAX {
         return None;
     }

@@ -43,7 +43,7 @@ impl<'a> Draft<'a> {
     }
 
     pub async fn add_snapshot(&mut self, step: Step<'_>) -> Result<(), Cause> {
-        let stamp = Stamp::drawn(self.seed, self.metadata.last_sequence_number + 1);
+        let stamp = Stamp::from_seed(self.seed, self.metadata.last_sequence_number + 1);
         let parent = self.metadata.current().map(|parent| (parent.snapshot_id, parent.manifest_list.as_str()));
         let list = self.files.add_manifest_list(parent, &step, stamp).await?;
         self.metadata.push(stamp.snapshot_id, list, self.summary(&step)?);

@@ -42,7 +42,7 @@ pub struct Stamp {
 
 impl Stamp {
     /// The id is below 2^53, so that every JSON reader keeps it exact.
-    pub fn drawn(seed: Hash, sequence_number: i64) -> Self {
+    pub fn from_seed(seed: Hash, sequence_number: i64) -> Self {
         let id = Hash::of(&[&seed.0, &sequence_number.to_le_bytes()]).short() >> 11;
         Self { snapshot_id: id.max(1).cast_signed(), sequence_number }
     }

@@ -184,7 +184,7 @@ impl Metadata {
 
     /// Drops old snapshots and the schemas that only they used. Returns when the next is due to go.
     pub fn expire(&mut self, now: Time, keep: Duration) -> Option<Time> {
-        let mut clock = Clock::recall(&self.properties);
+        let mut clock = Clock::from_properties(&self.properties);
         // The newest snapshot has this version's time, which says nothing about whether the clock has leapt.
         let due = self.next_expiry(keep).map(|due| due.min(self.time_before + keep));
         if let Some(horizon) = clock.expired_through(due, self.time_before, now, keep) {
@@ -193,7 +193,7 @@ impl Metadata {
             self.snapshots.drain(..older.saturating_sub(1));
         }
         expiry::thin(&mut self.snapshots, keep);
-        clock.remember(&mut self.properties);
+        clock.store_in(&mut self.properties);
 
         let entry = |snapshot: &Arc<Snapshot>| SnapshotLog {
             snapshot_id: snapshot.snapshot_id,
@@ -213,11 +213,11 @@ impl Metadata {
 
     /// Moves the table's time on to `now`. It steps back only once it has proved to be ahead.
     fn set_time(&mut self, now: Time, keep: Duration) {
-        let mut clock = Clock::recall(&self.properties);
+        let mut clock = Clock::from_properties(&self.properties);
         if clock.proves_ahead(Time(self.last_updated_ms), now, keep) {
             self.stamp_no_later_than(now);
         }
-        clock.remember(&mut self.properties);
+        clock.store_in(&mut self.properties);
         self.time_before = Time(self.last_updated_ms);
         self.last_updated_ms = self.last_updated_ms.max(now.0);
     }

@@ -16,7 +16,7 @@ use tempfile::NamedTempFile;
 use super::manifest::Stamp;
 use super::new_files::NewFiles;
 use super::snapshot::NewList;
-use super::step::{Step, Summary, net, progress_summary};
+use super::step::{Step, Summary, net_effect, progress_summary};
 use super::table_store::TableStore;
 use super::types::TableTypes;
 use crate::store::REQUESTS_IN_FLIGHT_MAX;
@@ -64,8 +64,8 @@ impl TableStore {
     pub async fn write_snapshot(&self, new: &NewSnapshot<'_>) -> Result<WrittenSnapshot, Error> {
         let write = async {
             let changes: Vec<_> = new.changes.iter().map(|change| at_home(change)).collect();
-            let step = net(&changes.iter().collect::<Vec<_>>()).unwrap_or_else(Step::empty);
-            let stamp = Stamp::drawn(Hash::of(&[&new.nonce.to_le_bytes()]), new.sequence_number);
+            let step = net_effect(&changes.iter().collect::<Vec<_>>()).unwrap_or_else(Step::empty);
+            let stamp = Stamp::from_seed(Hash::of(&[&new.nonce.to_le_bytes()]), new.sequence_number);
             let stem = format!("metadata/{}-{:016x}", Writer::Projection(new.cluster, new.seq), new.nonce);
             let mut files = NewFiles::new(self, TableTypes::outside(new.schema, &new.specs)?, new.next_row_id, stem);
             let parent = new.parent.map(|(id, list, _)| (id, list));

@@ -92,10 +92,10 @@ impl NewFiles<'_> {
         let mut sought: BTreeSet<_> = step.removed.keys().map(|path| file_name(path)).collect();
         let specs = step.removed.values().map(|segment| self.types.manifest_spec(segment.partition.layout));
         let specs = specs.map(|spec| Ok(spec?.spec_id())).collect::<Result<BTreeSet<_>, Cause>>()?;
-        // Large manifests are read last. Compaction removes new files, and `retain` old ones.
-        let age = if step.operation == Operation::Delete { 1 } else { -1 };
+        // Large manifests are read last: oldest first for `retain`, which removes old files, and otherwise newest first.
+        let direction = if step.operation == Operation::Delete { 1 } else { -1 };
         kept.sort_by_key(|manifest| {
-            (live_files(manifest) > SMALL_FILES_MAX).then(|| age * manifest.min_sequence_number)
+            (live_files(manifest) > SMALL_FILES_MAX).then(|| direction * manifest.min_sequence_number)
         });
         let mut entries = Entries::new();
         for manifest in std::mem::take(kept) {
@@ -143,17 +143,17 @@ impl NewFiles<'_> {
             *widths.entry(tier).or_default() += 1;
         }
         let mut merged = Vec::new();
-        for (full, _) in widths.into_iter().filter(|(_, width)| *width >= MERGE_WIDTH) {
+        for ((kind, tier), _) in widths.into_iter().filter(|(_, width)| *width >= MERGE_WIDTH) {
             // A table that has just outgrown its manifests has many large ones to merge, and a commit takes a few.
-            let width = if MERGE_WIDTH.pow(full.1) < SMALL_FILES_MAX { usize::MAX } else { MERGE_WIDTH as usize };
-            let members = kept.extract_if(.., |manifest| self.tier(tiers, manifest) == Some(full));
+            let width = if MERGE_WIDTH.pow(tier) < SMALL_FILES_MAX { usize::MAX } else { MERGE_WIDTH as usize };
+            let members = kept.extract_if(.., |manifest| self.tier(tiers, manifest) == Some((kind, tier)));
             let members: Vec<_> = members.take(width).collect();
             let mut entries = Vec::new();
             for manifest in members.iter().rev() {
                 entries.extend(self.entries_of(manifest).await?);
                 self.supersede(&manifest.manifest_path);
             }
-            merged.push((full.0, entries));
+            merged.push((kind, entries));
         }
         Ok(merged)
     }

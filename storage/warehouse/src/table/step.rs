@@ -46,16 +46,16 @@ pub struct Step<'a> {
 /// A keyed table takes them all in one, since only together they are the last record of each key.
 pub fn steps(changes: &[Arc<TableChange>], is_keyed: bool) -> Vec<Step<'_>> {
     if is_keyed {
-        return Vec::from_iter(net(&changes.iter().map(Arc::as_ref).collect::<Vec<_>>()));
+        return Vec::from_iter(net_effect(&changes.iter().map(Arc::as_ref).collect::<Vec<_>>()));
     }
     let (appends, rewrites): (Vec<&TableChange>, Vec<_>) =
         changes.iter().map(Arc::as_ref).partition(|change| change.removed.is_empty());
     let runs = std::iter::once(&appends[..]).chain(rewrites.chunk_by(|one, other| one.same_rows == other.same_rows));
-    runs.filter_map(net).collect()
+    runs.filter_map(net_effect).collect()
 }
 
-/// A file that comes and goes within the run is left out.
-pub fn net<'a>(run: &[&'a TableChange]) -> Option<Step<'a>> {
+/// What these changes do together, if anything. A file that comes and goes within the run is left out.
+pub fn net_effect<'a>(run: &[&'a TableChange]) -> Option<Step<'a>> {
     let mut added: Vec<_> = run.iter().flat_map(|change| &change.added).collect();
     let mut removed: BTreeMap<_, _> =
         run.iter().flat_map(|change| &change.removed).map(|segment| (segment.path.as_str(), segment)).collect();
