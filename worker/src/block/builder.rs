@@ -85,13 +85,8 @@ impl BlockBuilder {
     /// Decodes a record, and stores any rows that it gives. Storing a dead letter is up to the caller.
     pub fn push(&mut self, message: &Message) -> Pushed {
         let mut outcomes = Vec::with_capacity(1);
-        self.erased_filter.push_many(
-            &mut self.decoder,
-            &self.schema,
-            std::slice::from_ref(message),
-            usize::MAX,
-            &mut outcomes,
-        );
+        let messages = std::slice::from_ref(message);
+        self.erased_filter.push_many(&mut self.decoder, &self.schema, messages, usize::MAX, &mut outcomes);
         outcomes.remove(0)
     }
 
@@ -221,9 +216,8 @@ impl BlockBuilder {
                 let stem = self.next_file_stem();
                 let of_changes = self.is_keyed.then(|| (self.schema.of_changes(), Layout::default()));
                 let (schema, layout) = of_changes.unwrap_or_else(|| (Schema::clone(&self.schema), self.layout.clone()));
-                RowWriter::OnTaskThread(
-                    SegmentWriter::new(&self.directory, &stem, &schema, &layout, self.limits)?.into(),
-                )
+                let writer = SegmentWriter::new(&self.directory, &stem, &schema, &layout, self.limits)?;
+                RowWriter::OnTaskThread(Box::new(writer))
             }
         };
         self.row_writer = Some(writer.write(batch)?);

@@ -92,7 +92,7 @@ impl NewFiles<'_> {
         let mut sought: BTreeSet<_> = step.removed.keys().map(|path| file_name(path)).collect();
         let specs = step.removed.values().map(|segment| self.types.manifest_spec(segment.partition.layout));
         let specs = specs.map(|spec| Ok(spec?.spec_id())).collect::<Result<BTreeSet<_>, Cause>>()?;
-        // Large manifests are read last: oldest first for `retain`, which removes old files, and otherwise newest first.
+        // Large manifests are read last: oldest first for `retain`, and newest first for compaction.
         let direction = if step.operation == Operation::Delete { 1 } else { -1 };
         kept.sort_by_key(|manifest| {
             (live_files(manifest) > SMALL_FILES_MAX).then(|| direction * manifest.min_sequence_number)

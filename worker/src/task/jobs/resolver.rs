@@ -184,7 +184,7 @@ impl Resolver {
     /// Saves the next resolution from downloading `uploaded`, which are the position deletes of `files`.
     async fn index_deletes(&self, choice: &Arc<Choice>, files: &[usize], uploaded: &[Segment]) {
         let choice = choice.clone();
-        let paths = uploaded.iter().map(|segment| segment.path.clone());
+        let paths: Vec<_> = uploaded.iter().map(|segment| segment.path.clone()).collect();
         let known: Vec<(usize, String)> = files.iter().copied().zip(paths).collect();
         self.blocking(move |Self { index, .. }, _| {
             known.iter().try_for_each(|(file, path)| index.add_positions(path, &choice.deleted_positions[file]))
