@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use bytes::{Buf, Bytes};
 
 use super::CODEC;
-use crate::native::Lz4Frames;
+use crate::native::Lz4Frame;
 
 const GZIP: i16 = 1;
 const SNAPPY: i16 = 2;
@@ -32,7 +32,7 @@ pub(super) fn inflate(attributes: i16, mut body: Bytes) -> io::Result<Stream> {
             Box::new(SnappyBlocks { rest: body.split_off(SNAPPY_FRAMING_BYTES), block: Cursor::default() })
         }
         SNAPPY => Box::new(snappy_block(&body)?),
-        LZ4 => Box::new(Lz4Frames::new(body)?),
+        LZ4 => Box::new(Lz4Frame::new(body)?),
         ZSTD => buffered(zstd::Decoder::with_buffer(body.reader())?),
         other => return Err(io::Error::other(format!("its compression is the unknown number {other}"))),
     })

@@ -14,7 +14,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext};
 use rdkafka_sys::{rd_kafka_resp_err_t, rd_kafka_t};
 
-pub(crate) use self::lz4::Lz4Frames;
+pub(crate) use self::lz4::Lz4Frame;
 
 unsafe extern "C" {
     fn stoplog_discover_nothing(client: *mut rd_kafka_t);

@@ -21,6 +21,9 @@ use crate::request::{Answer, Outcome};
 /// A broker gives up on remote storage after half a second by default, and then sends nothing, with no error.
 const PROMPT: Duration = Duration::from_millis(400);
 
+/// Below this, what an answer says of its other partitions may be larger than its records.
+const SHARED_BYTES_MIN: usize = 256 << 10;
+
 /// The lanes that a request was made for.
 type Waiting<'a> = BTreeMap<Partition, &'a mut Lane>;
 
@@ -74,8 +77,7 @@ impl Fetcher {
             }
             let aborted = data.aborted_transactions.iter().flatten();
             let piece = Piece {
-                // A part would keep the whole answer alive.
-                bytes: if bytes.len() > all_bytes / 8 * 7 { bytes } else { Bytes::copy_from_slice(&bytes) },
+                bytes: detached(bytes, all_bytes),
                 aborted: aborted.map(|transaction| (transaction.first_offset, transaction.producer_id.0)).collect(),
                 low: data.log_start_offset.max(0),
                 stable: if data.last_stable_offset >= 0 { data.last_stable_offset } else { data.high_watermark },
@@ -183,4 +185,10 @@ impl Fetcher {
             self.replica_failed_at = Some(Instant::now());
         }
     }
+}
+
+/// A part keeps its whole answer alive, so it is copied unless it is nearly all of that.
+fn detached(part: Bytes, all_bytes: usize) -> Bytes {
+    let is_nearly_all = part.len() >= SHARED_BYTES_MIN.max(all_bytes / 8 * 7);
+    if is_nearly_all { part } else { Bytes::copy_from_slice(&part) }
 }
