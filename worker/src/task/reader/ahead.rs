@@ -1,7 +1,7 @@
 //! Reads ahead of the assigned ends, so that the next block is nearly ready when its ends arrive.
 //!
-//! What is read ahead lies in the open block, and the log and the status know nothing of it. It is sealed only once new
-//! ends cover it. Otherwise it is dropped, and read again when it is due.
+//! What is read ahead lies in the open block, and only its new fields reach the log early. It is sealed once new ends
+//! cover it. Otherwise it is dropped, and read again when it is due.
 
 use stoplog_kafka::Read;
 use stoplog_model::Offsets;

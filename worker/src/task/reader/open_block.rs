@@ -129,6 +129,7 @@ impl OpenBlock {
             spans.insert(partition, CountedSpan { start, end: end[&partition], ..counts });
         }
         self.counts.clear();
+        self.bad_ratio.seal_block();
         self.start = end;
         let notes = BlockNotes { landmarks, rescued: files.rescued };
         Ok(Block { notes, spans, rows: files.rows, dead_letters: files.dead_letters, last: false })
@@ -136,6 +137,7 @@ impl OpenBlock {
 
     /// Throws away what the block holds, and starts an empty one at `start`.
     pub fn discard_and_restart(&mut self, start: Offsets) -> Result<(), String> {
+        self.bad_ratio.discard_block();
         let unwanted = self.seal(self.start.clone(), Landmarks::new())?;
         unwanted.discard();
         self.start = start;
