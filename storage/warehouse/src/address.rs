@@ -164,8 +164,10 @@ fn directory(path: &Path) -> Result<Address, Cause> {
 /// A refused URL is echoed, and may have been given with a password or a signed query.
 fn without_secrets(url: &str) -> String {
     let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
-    let rest = rest.split_once('?').map_or(rest, |(before, _)| before);
+    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
     match rest.rsplit_once('@') {
+        // The question mark may be part of a password.
+        _ if query.contains('@') => format!("{scheme}://…"),
         Some((_, after)) => format!("{scheme}://…@{after}"),
         None => format!("{scheme}://{rest}"),
     }
@@ -174,6 +176,12 @@ fn without_secrets(url: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_part_of_a_secret_is_echoed() {
+        let urls = ["s3://key:secret@bucket/a", "s3://bucket/a?signature=secret", "s3://key:sec?ret@bucket"];
+        assert_eq!(urls.map(without_secrets), ["s3://…@bucket/a", "s3://bucket/a", "s3://…"]);
+    }
 
     #[test]
     fn a_file_is_found_below_a_directory_in_any_spelling_of_its_store() {
