@@ -4,6 +4,9 @@ import gzip
 import hashlib
 import hmac
 import json
+import os
+import threading
+import uuid
 from datetime import date
 from decimal import Decimal
 
@@ -50,6 +53,14 @@ def fate(cluster, supervisor, offset):
     return cluster.api.get(f"{supervisor.path}/explain?partition=0&offset={offset}")["fate"]
 
 
+def piped(file):
+    """A pipe that gives the file's text once, as a shell's `<(...)` does."""
+    pipe = file.with_stem(uuid.uuid4().hex)
+    os.mkfifo(pipe)
+    threading.Thread(target=pipe.write_bytes, args=[file.read_bytes()], daemon=True).start()
+    return pipe
+
+
 def test_dropped_and_hashed_values_are_nowhere_and_a_retry_reads_kafka(cluster, new_topic):
     cluster.standalone({"hash_key": HASH_KEY})
     config = cluster.directory / "standalone.toml"
@@ -78,10 +89,10 @@ def test_dropped_and_hashed_values_are_nowhere_and_a_retry_reads_kafka(cluster, 
         "no-record",
     ]
     spec = cluster.write("orders.toml", supervisor.spec)
-    shown = cluster.cli("preview", spec, "--config", config).stdout
+    shown = cluster.cli("preview", spec, "--config", piped(config)).stdout
     assert "2 rows, 1 filtered, 4 rejected, 1 tombstone" in shown and MARKER not in shown
     assert "hash_key" in cluster.cli("preview", spec, status=1).stderr
-    cluster.cli("verify", "--against-kafka", "--config", config)
+    cluster.cli("verify", "--against-kafka", "--config", piped(config))
 
     topic.delete_records(0, before=1)
     columns[2]["expr"] = "cast(split_part(total, ' ', 1) as long) * 100"
