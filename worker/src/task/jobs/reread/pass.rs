@@ -131,13 +131,17 @@ impl Task {
     ) -> Result<Vec<Segment>, String> {
         let mut segments = Vec::new();
         for local in &files {
-            // Whether a lost file's digest is salted depends on when it was written, and not on today's layout.
-            let digests = [local.partition, local.partition.salted(self.salt().await?)];
-            let is_alike = |file: &&Segment| TableKind::of(&file.path) == kind && digests.contains(&file.partition);
-            match lost.map(|lost| lost.iter().find(is_alike)) {
+            match lost {
                 None => segments.extend(self.upload(kind, std::slice::from_ref(local)).await?),
-                Some(Some(former)) => segments.push(self.upload_in_place_of(former, local).await?),
-                Some(None) => {}
+                Some(lost) => {
+                    // Whether a lost file's digest is salted depends on when it was written, and not on today's layout.
+                    let digests = [local.partition, local.partition.salted(self.salt().await?)];
+                    let is_alike =
+                        |file: &&Segment| TableKind::of(&file.path) == kind && digests.contains(&file.partition);
+                    if let Some(former) = lost.iter().find(is_alike) {
+                        segments.push(self.upload_in_place_of(former, local).await?);
+                    }
+                }
             }
             discard_file(local);
         }

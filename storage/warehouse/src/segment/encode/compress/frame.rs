@@ -43,7 +43,7 @@ impl Default for FrameWriter {
         for (parameter, value) in [
             (ZSTD_c_compressionLevel, ZSTD_LEVEL),
             (ZSTD_c_windowLog, PAGE_BYTES_MAX.ilog2() as c_int),
-            // It makes room for one sequence fewer than a block of such repeats has.
+            // zstd sizes its room for sequences by this. A block of the shortest repeats must fit with its end.
             (ZSTD_c_minMatch, LENGTH_MIN as c_int - 1),
             (ZSTD_c_blockDelimiters, ON),
             // A distance that is the same as the last one takes no room.
@@ -58,7 +58,7 @@ impl Default for FrameWriter {
 }
 
 impl FrameWriter {
-    /// Writes a frame into the room of the empty `output`. Returns false if some block would not get smaller.
+    /// Writes a frame into the room of the empty `output`. Returns false if zstd gives up on a block that does not compress.
     pub fn write(&mut self, repeats: &Repeats, output: &mut Vec<u8>) -> bool {
         let (sequences, literals) = (repeats.sequences(), repeats.literals());
         assert!(output.is_empty() && repeats.covered() <= PAGE_BYTES_MAX);

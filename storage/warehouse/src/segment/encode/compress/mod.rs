@@ -34,6 +34,7 @@ const SEARCHED_BYTES: RangeInclusive<usize> = 16 << 10..=frame::PAGE_BYTES_MAX;
 
 /// More room than this is not kept for the next page.
 const OUTPUT_BYTES_KEPT: usize = 1 << 20;
+const REPEATS_BYTES_KEPT: usize = 2 << 20;
 
 /// The bytes of the length that a plain page has before each value of varying length.
 const LENGTH_BYTES: usize = size_of::<u32>();
@@ -86,6 +87,7 @@ impl PageCompressor {
         let compressed = Bytes::copy_from_slice(&self.output);
         self.output.clear();
         self.output.shrink_to(OUTPUT_BYTES_KEPT);
+        self.repeats.release(REPEATS_BYTES_KEPT);
         Ok(compressed)
     }
 

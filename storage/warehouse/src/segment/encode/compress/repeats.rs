@@ -5,8 +5,9 @@ use super::super::values::append_first;
 /// zstd can encode three bytes, but they would take as much room as their literals.
 pub const LENGTH_MIN: usize = 4;
 
-/// No repeat reaches over the end of one of zstd's blocks.
-const BLOCK_BYTES_MAX: usize = 128 << 10;
+/// No repeat reaches over the end of one of zstd's blocks. One may grow a little, and zstd before 1.5.4 reads only those
+/// that take less than 128 KiB.
+const BLOCK_BYTES_MAX: usize = 127 << 10;
 
 pub const WORD_BYTES: usize = size_of::<u64>();
 
@@ -34,7 +35,7 @@ impl Repeats {
     pub fn begin(&mut self, page: &[u8]) {
         self.sequences.clear();
         self.literals.clear();
-        // The blocks are equal, since a short last one might not compress.
+        // The blocks are equal, since a short last one would not pay for its tables.
         self.block_bytes = page.len().div_ceil(page.len().div_ceil(BLOCK_BYTES_MAX));
         (self.covered, self.block_end) = (0, self.block_bytes);
     }
@@ -79,6 +80,14 @@ impl Repeats {
         let [distance, literals, repeated] = [distance, literals, length].map(|count| count as u32);
         self.sequences.push(Sequence { distance, literals, length: repeated, unused: 0 });
         self.covered = start + length;
+    }
+
+    /// Forgets the page, and keeps about this much room for the next.
+    pub fn release(&mut self, bytes_kept: usize) {
+        self.sequences.clear();
+        self.sequences.shrink_to(bytes_kept / 2 / size_of::<Sequence>());
+        self.literals.clear();
+        self.literals.shrink_to(bytes_kept / 2);
     }
 
     pub fn sequences(&self) -> &[Sequence] {
