@@ -2,21 +2,20 @@
 
 mod plan;
 mod units;
-
-use std::fmt::Write;
+mod wire;
 
 use stoplog_model::schema::Type;
-use uuid::Uuid;
 
 use plan::{Kind, Member};
 pub use plan::{LONE_FIELD, Plan};
 pub use units::connect_counted;
+pub use wire::zigzag;
 
+use crate::DEPTH_MAX;
 use crate::described::spell_decimal;
-use crate::input::{Branches, Input, Key, Plain, Scalar, Stop, Token, bad, too_deep};
+use crate::input::{Branches, Input, Key, Plain, Scalar, Stop, Token, too_deep};
 use crate::json::is_json;
 use crate::text::Text;
-use crate::{DEPTH_MAX, number};
 
 /// Nulls and empty records take no bytes, so a record's length alone does not bound the work of reading it.
 /// It may hold this many values, and `VALUES_PER_BYTE` more for each of its bytes.
@@ -46,120 +45,12 @@ pub enum Cursor<'a> {
     Blocks { item: usize, left: usize },
 }
 
-/// Reads a zigzag varint, and returns it with its length.
-#[inline(always)]
-pub fn zigzag(bytes: &[u8]) -> Option<(i64, usize)> {
-    if let [byte @ ..0x80, ..] = bytes {
-        return Some((i64::from(byte >> 1) ^ -i64::from(byte & 1), 1));
-    }
-    let mut raw = 0_u64;
-    for (index, byte) in bytes.iter().take(10).enumerate() {
-        raw |= u64::from(byte & 0x7f) << (7 * index);
-        if *byte < 0x80 {
-            let value = (raw >> 1).cast_signed() ^ -(raw & 1).cast_signed();
-            return (index < 9 || *byte <= 1).then_some((value, index + 1));
-        }
-    }
-    None
-}
-
 impl<'a> Avro<'a> {
     /// The input, and its top value, which follows `header` bytes.
     pub fn open(plan: &'a Plan, record: &'a [u8], header: usize, text: &'a mut String) -> (Self, Node) {
         let values_left = FREE_VALUES + VALUES_PER_BYTE * record.len();
         let avro = Self { kinds: &plan.kinds, lone: plan.lone, record, at: header, values_left, text };
         (avro, Node { kind: plan.top, at: header })
-    }
-
-    #[cold]
-    fn malformed(&self, what: &str) -> Stop {
-        bad(format!("not Avro of this schema: {what}, near byte {}", self.at))
-    }
-
-    #[inline(always)]
-    fn long(&mut self) -> Result<i64, Stop> {
-        let (value, length) =
-            zigzag(&self.record[self.at..]).ok_or_else(|| self.malformed("an integer is cut short or too long"))?;
-        self.at += length;
-        Ok(value)
-    }
-
-    #[inline(always)]
-    fn int(&mut self) -> Result<i32, Stop> {
-        self.long()?.try_into().map_err(|_| self.malformed("an int is out of range"))
-    }
-
-    /// A negative number becomes one that is out of every range.
-    #[inline(always)]
-    fn size(&mut self) -> Result<usize, Stop> {
-        Ok(self.long()?.try_into().unwrap_or(usize::MAX))
-    }
-
-    /// Bytes of a fixed `size`, or else those that follow a length.
-    #[inline(always)]
-    fn bytes(&mut self, size: Option<usize>) -> Result<&'a [u8], Stop> {
-        let length = size.map_or_else(|| self.size(), Ok)?;
-        let bytes = self.record[self.at..].get(..length).ok_or_else(|| self.malformed("a value runs past the end"))?;
-        self.at += length;
-        Ok(bytes)
-    }
-
-    #[inline(always)]
-    fn array<const N: usize>(&mut self) -> Result<[u8; N], Stop> {
-        let bytes = self.record[self.at..].first_chunk().ok_or_else(|| self.malformed("a value runs past the end"))?;
-        self.at += N;
-        Ok(*bytes)
-    }
-
-    #[inline(always)]
-    fn string(&mut self) -> Result<&'a str, Stop> {
-        simdutf8::basic::from_utf8(self.bytes(None)?).map_err(|_| self.malformed("a string is not UTF-8"))
-    }
-
-    fn count(&mut self, values: usize) -> Result<(), Stop> {
-        let left = self.values_left.checked_sub(values);
-        self.values_left = left.ok_or_else(|| self.malformed("it claims more values than its bytes can hold"))?;
-        Ok(())
-    }
-
-    /// Whether an array or a map has another item.
-    #[inline]
-    fn advance(&mut self, left: &mut usize) -> Result<bool, Stop> {
-        if *left == 0 {
-            let count = self.long()?;
-            if count == 0 {
-                return Ok(false);
-            }
-            if count < 0 {
-                // The block's size in bytes.
-                self.long()?;
-            }
-            *left = count.unsigned_abs().try_into().unwrap_or(usize::MAX);
-            self.count(*left)?;
-        }
-        *left -= 1;
-        Ok(true)
-    }
-
-    #[inline(never)]
-    fn decimal(&mut self, size: Option<usize>, scale: u8) -> Result<Scalar<'_>, Stop> {
-        let unscaled = number::from_twos_complement(self.bytes(size)?)
-            .ok_or_else(|| self.malformed("a decimal is empty or longer than 256 bits"))?;
-        Ok(match unscaled.to_i128() {
-            Some(unscaled) => Scalar::Decimal(unscaled, scale),
-            None => {
-                *self.text = number::with_point(&unscaled.to_string(), scale.into());
-                Scalar::Number(self.text)
-            }
-        })
-    }
-
-    #[inline(never)]
-    fn uuid(&mut self) -> Result<&str, Stop> {
-        let uuid = Uuid::from_bytes(self.array()?);
-        self.text.clear();
-        let _ = write!(self.text, "{uuid}");
-        Ok(self.text)
     }
 
     fn skip_within(&mut self, node: Node, depth: usize) -> Result<(), Stop> {
@@ -264,7 +155,7 @@ impl<'a> Input for Avro<'a> {
             Kind::Array(item) => return Ok(Token::Array(Cursor::Blocks { item: *item, left: 0 })),
             Kind::Map(item) => return Ok(Token::Object(Cursor::Blocks { item: *item, left: 0 })),
             Kind::Record(members) => {
-                self.count(members.len())?;
+                self.count_values(members.len())?;
                 return Ok(Token::Object(Cursor::Members { members, union }));
             }
             Kind::Union { .. } => unreachable!("a plan has no union directly inside another"),
@@ -278,7 +169,7 @@ impl<'a> Input for Avro<'a> {
                 Some(member) => (member.key.text(), member.kind),
                 None => return Ok(None),
             },
-            Cursor::Blocks { item, left } => match self.advance(left)? {
+            Cursor::Blocks { item, left } => match self.has_next_item(left)? {
                 true => (self.string()?, *item),
                 false => return Ok(None),
             },
@@ -297,7 +188,7 @@ impl<'a> Input for Avro<'a> {
     #[inline]
     fn element(&mut self, array: &mut Cursor<'a>) -> Result<Option<Node>, Stop> {
         let Cursor::Blocks { item, left } = array else { return Ok(None) };
-        Ok(self.advance(left)?.then_some(Node { kind: *item, at: self.at }))
+        Ok(self.has_next_item(left)?.then_some(Node { kind: *item, at: self.at }))
     }
 
     fn skip(&mut self, node: Node) -> Result<(), Stop> {

@@ -26,7 +26,7 @@ pub struct Plan {
     is_debezium: bool,
 }
 
-/// A plain tag is quicker to test than one folded into a vector's capacity.
+/// `repr(u8)` gives it a tag of its own, which is quicker to test than one folded into a vector's capacity.
 #[repr(u8)]
 pub enum Kind {
     Null,
@@ -43,7 +43,7 @@ pub enum Kind {
         precision: u8,
         scale: u8,
     },
-    /// A string that Debezium's name for it makes a timestamp, or JSON.
+    /// A string that holds a timestamp or JSON, according to Debezium's name for its type.
     Spelled(Type),
     /// A record of a scale and digits.
     VariableDecimal,

@@ -192,7 +192,7 @@ impl<'a, I: Input> Filler<'a, I> {
             Token::Scalar(mut scalar) => {
                 if self.policy.reads_infinity {
                     scalar = match column.values {
-                        Values::Timestamp(..) => time::infinity(scalar).unwrap_or(scalar),
+                        Values::Timestamp(..) => time::infinite_instant(scalar).unwrap_or(scalar),
                         Values::Date(_) => time::infinite_date(scalar).unwrap_or(scalar),
                         _ => scalar,
                     };

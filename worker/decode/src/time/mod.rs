@@ -1,13 +1,17 @@
 //! Reading dates and instants, from text and from epoch numbers.
 
+mod infinity;
+mod scanner;
 mod spellings;
 
 use std::ops::Range;
 
-use chrono::{DateTime, Datelike, NaiveDate, SecondsFormat};
+use chrono::{DateTime, SecondsFormat};
 use stoplog_model::schema::TimeUnit;
 
-use crate::input::{Counted, Scalar};
+pub use self::infinity::{infinite_date, infinite_instant};
+use self::scanner::Scanner;
+use crate::input::Scalar;
 use crate::{Rules, number};
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
@@ -25,18 +29,6 @@ const EPOCH_DIGITS: [usize; 4] = [10, 13, 16, 19];
 /// Seconds either side of the Unix epoch within which a number without a `unit` more likely counts something else,
 /// such as days. Zero is the same instant in every unit.
 const DOUBTFUL_SECONDS: u128 = 365 * 86_400;
-
-/// What Postgres's Java driver gives for `infinity` and `-infinity`, in any unit. For a column of microseconds, Debezium
-/// sends the greatest and the least long instead.
-const JDBC_INFINITY: i64 = 9_223_372_036_825_200_000;
-const JDBC_MINUS_INFINITY: i64 = -9_223_372_036_832_400_000;
-
-/// What Debezium makes of those in a column of dates, where the count of days overflows.
-const DEBEZIUM_LAST_DAY: i64 = 2_146_033_979;
-const DEBEZIUM_FIRST_DAY: i64 = -2_147_472_691;
-
-/// The first day of the year 1. Many readers cannot show an earlier one.
-const FIRST_COMMON_DAY: i64 = 1 - EPOCH_DAYS_FROM_CE as i64;
 
 #[derive(Clone, Copy)]
 pub struct Instant {
@@ -65,7 +57,7 @@ pub fn exact_text(text: &[u8]) -> Option<i64> {
     exact(parse_bytes(text)?)
 }
 
-/// The same for a count.
+/// A shortcut for [`instant`], where a count gives a column's value as it is.
 #[inline]
 pub fn exact_count(count: i64, unit: TimeUnit) -> Option<i64> {
     exact(from_count(count, unit)?)
@@ -87,38 +79,6 @@ pub fn date(scalar: Scalar, rules: Rules) -> Option<i32> {
         _ => return None,
     };
     DAYS.contains(&days).then_some(days as i32)
-}
-
-/// The last or first instant that a column can hold, if the scalar is one of Postgres's infinities.
-pub fn infinity(scalar: Scalar) -> Option<Scalar<'static>> {
-    let count = match scalar {
-        Scalar::Text("infinity") => JDBC_INFINITY,
-        Scalar::Text("-infinity") => JDBC_MINUS_INFINITY,
-        Scalar::Integer(count) | Scalar::Instant(count, _) | Scalar::Counted(count, Counted::Since1970(_)) => count,
-        Scalar::Number(spelled) => spelled.parse().ok()?,
-        _ => return None,
-    };
-    match count {
-        JDBC_INFINITY | i64::MAX => Some(Scalar::Instant(MICROS.end - 1, TimeUnit::Micros)),
-        JDBC_MINUS_INFINITY | i64::MIN => Some(Scalar::Instant(FIRST_COMMON_DAY * MICROS_PER_DAY, TimeUnit::Micros)),
-        _ => None,
-    }
-}
-
-/// The last or first date that a column can hold, if the scalar is one of Postgres's infinities.
-pub fn infinite_date(scalar: Scalar) -> Option<Scalar<'static>> {
-    let days = match scalar {
-        Scalar::Text("infinity") => DEBEZIUM_LAST_DAY,
-        Scalar::Text("-infinity") => DEBEZIUM_FIRST_DAY,
-        Scalar::Integer(days) | Scalar::Counted(days, Counted::Days) => days,
-        Scalar::Date(days) => days.into(),
-        _ => return None,
-    };
-    match days {
-        DEBEZIUM_LAST_DAY => Some(Scalar::Date(DAYS.end as i32 - 1)),
-        DEBEZIUM_FIRST_DAY => Some(Scalar::Date(FIRST_COMMON_DAY as i32)),
-        _ => None,
-    }
 }
 
 /// A time of day, as that time on 1 January 1970. A number needs a `unit`, and text has no zone but UTC.
@@ -148,7 +108,7 @@ pub fn spell(scalar: Scalar) -> Option<String> {
     Some(time.to_rfc3339_opts(SecondsFormat::AutoSi, true))
 }
 
-/// Right for every instant from March 1973 to the year 5138.
+/// Guesses what an epoch number counts. It is right for every instant from March 1973 to the year 5138.
 fn unit_by_size(count: i128, rules: Rules) -> Option<TimeUnit> {
     Some(match count.unsigned_abs() {
         1..DOUBTFUL_SECONDS if rules == Rules::Current => return None,
@@ -172,7 +132,7 @@ fn from_count(count: i64, unit: TimeUnit) -> Option<Instant> {
 fn from_spelled(scalar: Scalar, unit: Option<TimeUnit>, rules: Rules) -> Option<Instant> {
     let spelled = number::spell(scalar)?;
     let by_size = || match number::scaled(&spelled, 0)? {
-        // A fraction of one is as doubtful as one.
+        // A number between 0 and 1 is as doubtful as 1, though 0 itself is not.
         (0, false) => unit_by_size(1, rules),
         (whole, _) => unit_by_size(whole, rules),
     };
@@ -207,90 +167,4 @@ fn parse_bytes(text: &[u8]) -> Option<Instant> {
     text.one_of(b"Tt ")?;
     let time = text.time()?;
     Some(Instant { micros: midnight + time.micros - text.zone()? * MICROS_PER_SECOND, ..time })
-}
-
-struct Scanner<'a>(&'a [u8]);
-
-impl Scanner<'_> {
-    #[inline(always)]
-    fn one_of<const N: usize>(&mut self, bytes: &[u8; N]) -> Option<u8> {
-        let (first, rest) = self.0.split_first().filter(|(first, _)| bytes.iter().any(|byte| byte == *first))?;
-        self.0 = rest;
-        Some(*first)
-    }
-
-    #[inline(always)]
-    fn digit(&mut self) -> Option<u32> {
-        let (first, rest) = self.0.split_first().filter(|(first, _)| first.is_ascii_digit())?;
-        self.0 = rest;
-        Some(u32::from(first - b'0'))
-    }
-
-    #[inline(always)]
-    fn two_digits(&mut self) -> Option<u32> {
-        Some(self.digit()? * 10 + self.digit()?)
-    }
-
-    #[inline(always)]
-    fn one_or_two_digits(&mut self) -> Option<u32> {
-        let first = self.digit()?;
-        Some(self.digit().map_or(first, |second| first * 10 + second))
-    }
-
-    #[inline(always)]
-    fn date(&mut self) -> Option<i32> {
-        let year = self.two_digits()? * 100 + self.two_digits()?;
-        let separator = self.one_of(b"-/")?;
-        let month = self.one_or_two_digits()?;
-        self.one_of(&[separator])?;
-        let date = NaiveDate::from_ymd_opt(year as i32, month, self.one_or_two_digits()?)?;
-        Some(date.num_days_from_ce() - EPOCH_DAYS_FROM_CE)
-    }
-
-    /// The time since midnight.
-    #[inline(always)]
-    fn time(&mut self) -> Option<Instant> {
-        let hour = self.two_digits().filter(|hour| *hour < 24)?;
-        self.one_of(b":")?;
-        let minute = self.two_digits().filter(|minute| *minute < 60)?;
-        let (mut second, mut fraction) = (0, Instant { micros: 0, exact: true });
-        if self.one_of(b":").is_some() {
-            // A leap second counts as the one after it, as in Unix time.
-            second = self.two_digits().filter(|second| *second <= 60)?;
-            if self.one_of(b".,").is_some() {
-                fraction = self.fraction()?;
-            }
-        }
-        let seconds = i64::from(hour * 3_600 + minute * 60 + second);
-        Some(Instant { micros: seconds * MICROS_PER_SECOND + fraction.micros, ..fraction })
-    }
-
-    #[inline(always)]
-    fn fraction(&mut self) -> Option<Instant> {
-        let mut worth = 100_000;
-        let mut fraction = Instant { micros: i64::from(self.digit()? * worth), exact: true };
-        while let Some(digit) = self.digit() {
-            worth /= 10;
-            fraction.micros += i64::from(digit * worth);
-            fraction.exact &= worth > 0 || digit == 0;
-        }
-        Some(fraction)
-    }
-
-    /// Seconds east of UTC. Nothing may follow.
-    #[inline(always)]
-    fn zone(&mut self) -> Option<i64> {
-        self.one_of(b" ");
-        if matches!(self.0, b"Z" | b"" | b"z" | b"UTC" | b"GMT") {
-            return Some(0);
-        }
-        let sign = if self.one_of(b"+-")? == b'-' { -1 } else { 1 };
-        let hours = self.two_digits().filter(|hours| *hours < 24)?;
-        let mut minutes = 0;
-        if !self.0.is_empty() {
-            self.one_of(b":");
-            minutes = self.two_digits().filter(|minutes| *minutes < 60)?;
-        }
-        self.0.is_empty().then_some(sign * i64::from(hours * 3_600 + minutes * 60))
-    }
 }

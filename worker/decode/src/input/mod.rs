@@ -1,10 +1,13 @@
 //! What every format's record looks like to the rest of the crate: nulls, scalars, objects and arrays.
 
+mod key;
+
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use stoplog_model::schema::TimeUnit;
 
+pub use self::key::Key;
 use crate::DEPTH_MAX;
 use crate::text::Text;
 
@@ -15,6 +18,7 @@ pub type Stop = Box<Cause>;
 pub enum Cause {
     /// The reason never quotes the record.
     Bad(String),
+    /// The path of a field that the table lacks, under `on_new_field = "halt"`.
     UnknownField(String),
 }
 
@@ -42,7 +46,7 @@ pub enum Scalar<'a> {
     /// Days since the Unix epoch.
     Date(i32),
     Instant(i64, TimeUnit),
-    /// An integer to every column but a date, a time or a timestamp, which need not guess what it counts.
+    /// An integer whose schema says what it counts. That matters only to a column of dates, times or timestamps.
     Counted(i64, Counted),
 }
 
@@ -60,7 +64,7 @@ pub enum Counted {
 #[derive(Clone)]
 pub struct Branches {
     pub names: Arc<[String]>,
-    /// It reads as an object with one member, which is named after the branch.
+    /// It has several, so it reads as an object with one member, which is named after the branch.
     pub several: bool,
     /// Equal for unions with equal names.
     pub id: u64,
@@ -172,61 +176,5 @@ pub trait Input {
     /// Refuses anything that follows the record's one value.
     fn finish(&mut self) -> Result<(), Stop> {
         Ok(())
-    }
-}
-
-const HEAD_BYTES: usize = 24;
-
-type Head = [u64; HEAD_BYTES / 8];
-
-#[inline(always)]
-fn words(bytes: &[u8; HEAD_BYTES]) -> Head {
-    std::array::from_fn(|word| u64::from_le_bytes(bytes.as_chunks().0[word]))
-}
-
-/// A member's name, prepared so that most comparisons are of a few integers.
-#[derive(Clone, Debug)]
-pub struct Key {
-    text: Box<str>,
-    /// `"text":`, as JSON usually spells it.
-    spelled: Box<[u8]>,
-    /// The first bytes of `spelled`, and the bits that they occupy.
-    head: Head,
-    mask: Head,
-}
-
-impl Key {
-    pub fn new(text: &str) -> Self {
-        let spelled = format!("{}:", serde_json::Value::from(text)).into_bytes();
-        let head = words(&std::array::from_fn(|index| spelled.get(index).copied().unwrap_or(0)));
-        let mask = words(&std::array::from_fn(|index| if index < spelled.len() { 0xff } else { 0 }));
-        Self { text: text.into(), spelled: spelled.into(), head, mask }
-    }
-
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
-    /// The length of this key and its colon, if `json` starts with them.
-    #[inline(always)]
-    pub fn opens(&self, json: &[u8]) -> Option<usize> {
-        let found = match json.first_chunk().map(words) {
-            Some(head) if self.spelled.len() <= HEAD_BYTES => self.has_head(head),
-            _ => json.starts_with(&self.spelled),
-        };
-        found.then_some(self.spelled.len())
-    }
-
-    #[inline(always)]
-    fn has_head(&self, head: Head) -> bool {
-        (0..head.len()).fold(0, |differing, word| differing | (head[word] & self.mask[word]) ^ self.head[word]) == 0
-    }
-}
-
-impl PartialEq for Key {
-    /// No key's spelling is the start of another's, since its closing quote is the only one unescaped.
-    #[inline(always)]
-    fn eq(&self, other: &Self) -> bool {
-        self.has_head(other.head) && (self.spelled.len() <= HEAD_BYTES || self.text == other.text)
     }
 }
