@@ -162,8 +162,8 @@ impl Decoder {
     }
 
     fn commit_dead_letter(&mut self, kept: &Message, reason: &str) {
-        // A dead letter's only such column is the topic, which always fits.
-        let beside = self.dead_letters.fill_envelope(kept, &self.table.topic).unwrap_or_default();
+        // This fills only a dead letter's topic, which always fits.
+        let beside = self.dead_letters.fill_from_message(kept, &self.table.topic).unwrap_or_default();
         self.dead_letters.commit(kept, self.table.epoch, beside, reason);
     }
 

@@ -66,7 +66,7 @@ fn fill_row(table: &mut Table, unpacker: &mut Unpacker, message: &Message, may_a
     if may_grow && table.wants_fields_in(unpacker, Candidate { message, kept: &[] }) {
         return Err(Pushed::NewFields);
     }
-    let beside = table.rows.fill_envelope(message, &table.topic)?;
+    let beside = table.rows.fill_from_message(message, &table.topic)?;
     table.rows.check_required(message, &[])?;
     Ok(filled.growth + beside)
 }

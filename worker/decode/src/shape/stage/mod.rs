@@ -211,7 +211,7 @@ impl Stager<'_> {
         let mut json_key = None;
         let beside = self.decode_key(row)?.and_then(|key| {
             json_key = key.json;
-            growth += key.growth + self.table.rows.fill_envelope(message, &self.table.topic)?;
+            growth += key.growth + self.table.rows.fill_from_message(message, &self.table.topic)?;
             Ok(self.table.rows.check_key(message)?)
         });
         self.complete_key(row)?;
