@@ -11,11 +11,12 @@ use stoplog_model::schema::{Field, Schema};
 use stoplog_model::spec::Spec;
 
 use crate::dead_letter::{cut, cut_reason, is_too_large};
+use crate::proposals::Candidate;
 use crate::reader::Reader;
 use crate::rows::Rows;
 use crate::rules::Rules;
 use crate::shape::{self, Shaper};
-use crate::table::{Candidate, Table};
+use crate::table::Table;
 use crate::unpack::Unpacker;
 use crate::writers::Writers;
 use crate::{Pushed, plain};
@@ -97,7 +98,7 @@ impl Decoder {
             None => table.lacking_in(unpacker, messages.iter().map(|message| Candidate { message, kept: &[] })),
         };
         if let Some(prompt) = messages.first() {
-            table.growth.propose(prompt, &fields);
+            table.proposals.propose(prompt, &fields);
         }
         fields
     }
@@ -110,7 +111,7 @@ impl Decoder {
     pub fn set_schema(&mut self, schema: &Schema) {
         let table = &mut self.table;
         let changed = *schema != table.schema;
-        table.growth.answer(schema, changed);
+        table.proposals.answer(schema, changed);
         if changed {
             table.change_schema(schema);
         }

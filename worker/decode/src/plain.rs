@@ -6,8 +6,9 @@ use crate::Pushed;
 use crate::columnwise::fill_ahead;
 use crate::fill::Filled;
 use crate::input::Input;
+use crate::proposals::Candidate;
 use crate::reader::{Reader, Typing, Visit};
-use crate::table::{Candidate, Table};
+use crate::table::Table;
 use crate::unpack::Unpacker;
 
 /// See [`crate::Decoder::push_many`].
@@ -62,7 +63,7 @@ fn fill_row(table: &mut Table, unpacker: &mut Unpacker, message: &Message, may_a
             filled => filled?,
         },
     };
-    let may_grow = filled.novel && may_ask && !table.growth.is_full();
+    let may_grow = filled.has_new_field && may_ask && !table.proposals.is_full();
     if may_grow && table.wants_fields_in(unpacker, Candidate { message, kept: &[] }) {
         return Err(Pushed::NewFields);
     }
@@ -122,7 +123,7 @@ impl Visit for Fill<'_> {
             return Err(Pushed::NewFields);
         }
         let filled = self.table.rows.fill(input, top, self.record_bytes)?;
-        Ok(Filled { novel: filled.novel && I::OPEN, ..filled })
+        Ok(Filled { has_new_field: filled.has_new_field && I::OPEN, ..filled })
     }
 
     fn raw(self) -> Result<Filled, Pushed> {

@@ -30,7 +30,7 @@ pub trait Visit {
 /// The type that a writer's schema gives its records.
 pub struct Typing {
     pub ty: Type,
-    /// Whether it was worth asking the leader for its fields, and after how many of the leader's answers.
+    /// A cache for `Table::wants_fields_of`: how often the leader had answered, and the result at that time.
     pub judged: Option<(u64, bool)>,
 }
 

@@ -33,7 +33,7 @@ pub struct Filler<'a, I> {
 #[derive(Default)]
 pub struct Filled {
     /// Something was rescued that a new column could have taken.
-    pub novel: bool,
+    pub has_new_field: bool,
     /// Bytes in elements, entries and JSON text, which the record's own length does not bound.
     pub growth: usize,
 }

@@ -4,8 +4,8 @@ use stoplog_model::schema::{NAME_BYTES_MAX, NESTING_MAX};
 use stoplog_model::spec::OnNewField;
 
 use super::{Filler, Place};
+use crate::field_names::{Look, look, may_be_logged};
 use crate::input::{Cause, Input, Stop, Token, bad};
-use crate::keys::{self, Look};
 use crate::render::render;
 use crate::rescued::Misfit;
 
@@ -20,14 +20,14 @@ impl<I: Input> Filler<'_, I> {
             return Ok(());
         }
         if self.policy.on_new_field == OnNewField::Halt {
-            let path = match key.len() <= NAME_BYTES_MAX && keys::may_be_logged(key) {
+            let path = match key.len() <= NAME_BYTES_MAX && may_be_logged(key) {
                 true => Place::Member(parent, key).spell(false),
                 false => format!("{}[?]", parent.spell(false)),
             };
             return Err(Cause::UnknownField(path).into());
         }
-        if !self.filled.novel && key.len() <= NAME_BYTES_MAX && keys::look(key) != Look::Data {
-            self.filled.novel = self.has_type(node, 0)?;
+        if !self.filled.has_new_field && key.len() <= NAME_BYTES_MAX && look(key) != Look::Data {
+            self.filled.has_new_field = self.has_type(node, 0)?;
         }
         self.rescue(node, &Place::Member(parent, key), None)
     }

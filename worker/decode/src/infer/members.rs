@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use stoplog_model::schema::{FIELDS_MAX, Field, NAME_BYTES_MAX, Type};
 
 use super::Shape;
-use crate::keys::{Look, look};
+use crate::field_names::{Look, look};
 use crate::routes::has_index;
 
 /// A new object with this many keys, few of which come together, is a map whatever they look like. It is also how

@@ -177,7 +177,7 @@ impl Rows {
     /// Opens the next row as `fill` does, if it was filled ahead.
     #[inline]
     pub fn open_filled(&mut self) -> Option<Filled> {
-        self.ahead.pop_front().map(|growth| Filled { growth, novel: false })
+        self.ahead.pop_front().map(|growth| Filled { growth, has_new_field: false })
     }
 
     /// Forgets the rows that were filled ahead, since their records may not be the next to be pushed.

@@ -95,7 +95,7 @@ fn fill_row(
     table.admit(message)?;
     let filled = fill_value(table, &mut unpacker.reader, (value, &message.headers), may_ask)?;
     let beside = table.rows.fill_from_message(message, &table.topic).map_err(|_| None)?;
-    let may_grow = filled.novel && may_ask && !table.growth.is_full();
+    let may_grow = filled.has_new_field && may_ask && !table.proposals.is_full();
     let is_whole = table.rows.check_key(message).is_ok() && table.rows.check_required(message, &[]).is_ok();
     if may_grow || !is_whole || (table.is_keyed && !is_plain_change(direct, table, message)) {
         return Err(None);

@@ -14,8 +14,9 @@ use crate::identity::Within;
 use crate::infer::Survey;
 use crate::input::{Input, Scalar, Token};
 use crate::masks::{CLEAR, Shown, TOP};
+use crate::proposals::Candidate;
 use crate::reader::{Reader, Typing, Visit};
-use crate::table::{Candidate, Table};
+use crate::table::Table;
 use crate::unpack::Unpacker;
 
 pub struct Keyed {

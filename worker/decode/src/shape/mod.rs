@@ -28,8 +28,9 @@ use self::keyed::Keyed;
 use self::stage::{Run, Staged};
 use self::verdicts::Verdicts;
 use crate::columnwise::fill_ahead;
+use crate::proposals::Candidate;
 use crate::reader::Reader;
-use crate::table::{Candidate, Table};
+use crate::table::Table;
 use crate::unpack::Unpacker;
 use crate::{Pushed, Setup};
 
@@ -127,7 +128,7 @@ impl Shaper {
         let direct = (messages.len() > 1).then(|| Direct::of(self, table, unpacker)).flatten();
         self.run.records.reserve(messages.len());
         for (at, message) in messages.iter().enumerate() {
-            let is_answered = table.growth.was_answered(message);
+            let is_answered = table.proposals.was_answered(message);
             let is_staged = direct.as_ref().is_some_and(|direct| {
                 fill_ahead(table, &mut unpacker.reader, &messages[at..], bytes_max);
                 self.stage_directly(direct, (table, unpacker), message, is_answered)
@@ -229,10 +230,10 @@ impl Shaper {
         if let Some(keyed) = self.keyed.as_ref().filter(|_| table.schema.key.is_empty()) {
             return Some(if staged.is_answered { keyed.keyless_reason() } else { Pushed::NewFields });
         }
-        let novel = &run.novel[run.novel.partition_point(|row| *row < staged.rows.start)..];
-        let is_novel = novel.iter().take_while(|row| **row < staged.rows.end).any(|row| verdicts.kept[*row]);
+        let later = &run.with_new_fields[run.with_new_fields.partition_point(|row| *row < staged.rows.start)..];
+        let has_new_field = later.iter().take_while(|row| **row < staged.rows.end).any(|row| verdicts.kept[*row]);
         let kept = &verdicts.kept[staged.rows.clone()];
-        (is_novel && table.wants_fields_in(unpacker, Candidate { message, kept })).then_some(Pushed::NewFields)
+        (has_new_field && table.wants_fields_in(unpacker, Candidate { message, kept })).then_some(Pushed::NewFields)
     }
 
     /// The fields that the rows of these records have and the table lacks. What `where` leaves out adds none.

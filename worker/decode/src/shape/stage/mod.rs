@@ -33,7 +33,7 @@ pub struct Run {
     /// By row, the item's members whose values Debezium left out.
     pub unavailable: BTreeMap<usize, Vec<String>>,
     /// The rows with fields that the table may lack, in order.
-    pub novel: Vec<usize>,
+    pub with_new_fields: Vec<usize>,
     pub rows: usize,
 }
 
@@ -149,7 +149,7 @@ impl Stager<'_> {
         while run.problems.pop_if(|(row, _)| *row >= first_row).is_some() {}
         while run.key_problems.pop_if(|(row, _)| *row >= first_row).is_some() {}
         run.unavailable.split_off(&first_row);
-        while run.novel.pop_if(|row| *row >= first_row).is_some() {}
+        while run.with_new_fields.pop_if(|row| *row >= first_row).is_some() {}
         self.shaper.expressions.operands.truncate(first_row);
         self.table.rows.go_back(self.mark);
     }
@@ -173,8 +173,8 @@ impl Stager<'_> {
             growth += shaper.expressions.operands.fill_from_item(row, (input, item.node), tapped, masks);
         }
         let unavailable = std::mem::take(&mut masks.unavailable);
-        let is_novel = match &filled {
-            Ok(filled) => I::OPEN && (filled.novel || !unavailable.is_empty()),
+        let has_new_field = match &filled {
+            Ok(filled) => I::OPEN && (filled.has_new_field || !unavailable.is_empty()),
             Err(_) if may_be_left_out => {
                 rows.roll_back();
                 identity.fill_from_item(rows, Within { input, node: item.node, masks, policy: *policy }, true);
@@ -191,8 +191,8 @@ impl Stager<'_> {
             true => Hidden::values(masks.hidden_values(input, item.node)?),
             false => Hidden::NOTHING,
         };
-        if self.is_wanted || (self.may_ask && is_novel && !self.table.growth.is_full()) {
-            shaper.run.novel.push(row);
+        if self.is_wanted || (self.may_ask && has_new_field && !self.table.proposals.is_full()) {
+            shaper.run.with_new_fields.push(row);
         }
         let growth = filled.map(|filled| filled.growth + growth + item.bytes).map_err(Pushed::from);
         self.complete(growth, Some(&[]), &hidden)
