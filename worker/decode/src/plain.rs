@@ -98,12 +98,12 @@ fn fill_again(
     may_ask: bool,
     reason: String,
 ) -> Result<Filled, Pushed> {
-    let Some((value, other_headers)) = unpacker.reader.second_try(value, headers) else {
+    let Some(second) = unpacker.reader.second_try(value, headers) else {
         return Err(Pushed::Bad(reason));
     };
     table.rows.roll_back();
-    match fill_value(table, &mut unpacker.reader, (&value, other_headers), may_ask) {
-        Err(Pushed::Bad(_)) if other_headers.len() < headers.len() => Err(Pushed::Bad(reason)),
+    match fill_value(table, &mut unpacker.reader, (&*second.value, second.headers), may_ask) {
+        Err(Pushed::Bad(_)) if !second.is_mended => Err(Pushed::Bad(reason)),
         filled => filled,
     }
 }

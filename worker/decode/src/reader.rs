@@ -34,6 +34,14 @@ pub struct Typing {
     pub judged: Option<(u64, bool)>,
 }
 
+/// A record that was refused, as it is to be read once more.
+pub struct SecondTry<'a> {
+    pub value: Cow<'a, [u8]>,
+    pub headers: &'a [Header<'a>],
+    /// Its value was changed, so the first try's reason no longer holds. Otherwise it has only lost its headers.
+    pub is_mended: bool,
+}
+
 pub enum Reader {
     Raw,
     Json(JsonReader),
@@ -133,14 +141,19 @@ impl Reader {
         if let Self::Json(reader) = self { reader.header(bytes) } else { 0 }
     }
 
-    /// The same record, as it should be read if it was refused: JSON without lone surrogates, or a value that has its
-    /// own schema id without the headers, whose id may have been copied from another topic.
+    /// JSON is tried again without lone surrogates. A binary value that has its own schema id is tried again without
+    /// the headers, whose id may have been copied from another topic. None if neither applies.
     #[cold]
-    pub fn second_try<'a>(&self, bytes: &'a [u8], headers: &'a [Header]) -> Option<(Cow<'a, [u8]>, &'a [Header<'a>])> {
+    pub fn second_try<'a>(&self, bytes: &'a [u8], headers: &'a [Header]) -> Option<SecondTry<'a>> {
         match self {
-            Self::Raw => None,
-            Self::Json(reader) => Some((surrogates::mended(bytes, reader.header(bytes))?.into(), headers)),
-            Self::Binary { .. } => (!headers.is_empty() && bytes.first() == Some(&0)).then_some((bytes.into(), &[])),
+            Self::Json(reader) => {
+                let mended = surrogates::mended(bytes, reader.header(bytes))?;
+                Some(SecondTry { value: mended.into(), headers, is_mended: true })
+            }
+            Self::Binary { .. } if !headers.is_empty() && bytes.first() == Some(&0) => {
+                Some(SecondTry { value: bytes.into(), headers: &[], is_mended: false })
+            }
+            Self::Binary { .. } | Self::Raw => None,
         }
     }
 
@@ -159,7 +172,7 @@ impl JsonReader {
         self.connect.is_none() && self.registered.is_none() && self.declared.is_none()
     }
 
-    /// Confluent's JSON Schema serializer writes its header too. No JSON starts with a zero byte.
+    /// The length of the Confluent header, which the JSON Schema serializer writes. No JSON starts with a zero byte.
     pub fn header(&self, bytes: &[u8]) -> usize {
         if self.may_be_framed && bytes.len() > HEADER_BYTES && bytes[0] == 0 { HEADER_BYTES } else { 0 }
     }

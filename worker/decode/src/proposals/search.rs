@@ -61,8 +61,11 @@ impl Table {
             let Some(value) = message.value.filter(|value| value.len() <= RECORD_BYTES_MAX) else { continue };
             let Ok(value) = inflate(unpacker.compression, value) else { continue };
             let is_json = matches!(unpacker.reader, Reader::Json(_));
-            let mended = is_json.then(|| unpacker.reader.second_try(&value, &message.headers)).flatten();
-            let value: &[u8] = mended.as_ref().map_or(&value, |(mended, _)| mended);
+            let mended = if is_json { unpacker.reader.second_try(&value, &message.headers) } else { None };
+            let value: &[u8] = match &mended {
+                Some(mended) => &mended.value,
+                None => &value,
+            };
             let mut search = Search { table: self, survey: &mut survey, kept: kept.iter(), typed: &mut typed };
             let mut outcome = unpacker.each_item(value, &message.headers, &mut search);
             if !is_json && matches!(outcome, Err(Pushed::Bad(_))) {

@@ -121,14 +121,13 @@ impl Stager<'_> {
         if !has_problem && !matches!(first_try, Err(Pushed::Bad(_))) {
             return first_try;
         }
-        let Some((other_value, other_headers)) = unpacker.reader.second_try(value, headers) else { return first_try };
-        let is_mended = other_headers.len() == headers.len();
-        if !is_mended && first_try.is_ok() {
+        let Some(second) = unpacker.reader.second_try(value, headers) else { return first_try };
+        if !second.is_mended && first_try.is_ok() {
             return first_try;
         }
         self.undo();
-        match self.items(unpacker, &other_value, other_headers) {
-            Err(Pushed::Bad(_)) if !is_mended => first_try,
+        match self.items(unpacker, &second.value, second.headers) {
+            Err(Pushed::Bad(_)) if !second.is_mended => first_try,
             second_try => second_try,
         }
     }
