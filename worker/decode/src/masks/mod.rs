@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use stoplog_model::schema::{Field, Type};
 
-pub use self::shown::{Shown, Tapped};
+pub use self::shown::{Bookmarks, Shown};
 use crate::input::{Branches, Input, Scalar, Stop, Token, too_deep};
 use crate::{DEPTH_MAX, number};
 
@@ -20,18 +20,19 @@ pub const CLEAR: Place = 0;
 const HIDDEN: Place = 1;
 pub const TOP: Place = 2;
 
-/// Members at the top of a record whose whereabouts are noted in passing, for expressions to go back to.
-pub const TAPS_MAX: usize = 12;
+/// A *bookmark* says where a member at the top of an item is. It is set while the item's row is filled, so that an
+/// expression's operand needs no search of its own.
+pub const BOOKMARKS_MAX: usize = 12;
 
 pub struct Masks {
     /// By place.
     objects: Vec<Object>,
     /// The places that stand for two others at once.
     merged: HashMap<(Place, Place), Place>,
-    taps: usize,
+    bookmarks: usize,
     /// Members at the top of the open item that are hidden too, since Debezium has left their values out.
     pub unavailable: Vec<String>,
-    /// The last key that [`Shown`] has lent.
+    /// A copy of the last key that [`Shown`] returned, for its caller to borrow.
     key: String,
 }
 
@@ -47,7 +48,7 @@ struct Object {
 struct Member {
     key: Arc<str>,
     place: Place,
-    tap: Option<usize>,
+    bookmark: Option<usize>,
 }
 
 fn length_bit(key: &str) -> u64 {
@@ -66,7 +67,7 @@ impl Object {
     fn entry(&mut self, key: &str) -> &mut Member {
         let position = self.position(key).unwrap_or_else(|| {
             self.lengths |= length_bit(key);
-            self.members.push(Member { key: key.into(), place: CLEAR, tap: None });
+            self.members.push(Member { key: key.into(), place: CLEAR, bookmark: None });
             self.members.len() - 1
         });
         &mut self.members[position]
@@ -76,7 +77,7 @@ impl Object {
 impl Default for Masks {
     fn default() -> Self {
         let objects = vec![Object::default(); TOP as usize + 1];
-        Self { objects, merged: HashMap::new(), taps: 0, unavailable: Vec::new(), key: String::new() }
+        Self { objects, merged: HashMap::new(), bookmarks: 0, unavailable: Vec::new(), key: String::new() }
     }
 }
 
@@ -95,14 +96,14 @@ impl Masks {
         self.absorb(TOP, places[0]);
     }
 
-    /// Where [`Tapped`] will have the member with this key at a record's top. None if there is no room.
-    pub fn tap(&mut self, key: &str) -> Option<usize> {
+    /// Where [`Bookmarks`] will have the member with this key at a record's top. None if there is no room.
+    pub fn bookmark(&mut self, key: &str) -> Option<usize> {
         let member = self.objects[TOP as usize].entry(key);
-        if member.tap.is_none() && self.taps < TAPS_MAX {
-            member.tap = Some(self.taps);
-            self.taps += 1;
+        if member.bookmark.is_none() && self.bookmarks < BOOKMARKS_MAX {
+            member.bookmark = Some(self.bookmarks);
+            self.bookmarks += 1;
         }
-        member.tap
+        member.bookmark
     }
 
     fn add(&mut self, object: Object) -> Place {
@@ -110,12 +111,13 @@ impl Masks {
         self.objects.len() as Place - 1
     }
 
+    /// Makes `into` hide what `other` does too.
     fn absorb(&mut self, into: Place, other: Place) {
         for theirs in self.objects[other as usize].members.clone() {
             let own = self.objects[into as usize].entry(&theirs.key).place;
             let place = self.merge(own, theirs.place);
             let member = self.objects[into as usize].entry(&theirs.key);
-            (member.place, member.tap) = (place, member.tap.or(theirs.tap));
+            (member.place, member.bookmark) = (place, member.bookmark.or(theirs.bookmark));
         }
     }
 
@@ -134,7 +136,7 @@ impl Masks {
         }
     }
 
-    /// The place of a member of a plain object, and its tap.
+    /// The place of a member of a plain object, and its bookmark.
     #[inline(always)]
     fn member(&self, object: Place, key: &str) -> (Place, Option<usize>) {
         if !self.unavailable.is_empty() && object == TOP && self.unavailable.iter().any(|left_out| left_out == key) {
@@ -142,7 +144,7 @@ impl Masks {
         }
         let members = &self.objects[object as usize];
         match members.position(key) {
-            Some(position) => (members.members[position].place, members.members[position].tap),
+            Some(position) => (members.members[position].place, members.members[position].bookmark),
             None if object == HIDDEN => (HIDDEN, None),
             None => (CLEAR, None),
         }
@@ -150,13 +152,16 @@ impl Masks {
 
     /// The same where the object may stand for an Avro union, whose branch a path may name or leave out.
     fn member_of(&mut self, object: Place, union: Option<&Branches>, key: &str) -> (Place, Option<usize>) {
-        let (place, tap) = self.member(object, key);
+        let (place, bookmark) = self.member(object, key);
         let other = match union {
             Some(union) if union.several => object,
-            Some(union) if let Some(name) = union.names.first() => self.member(self.member(object, name).0, key).0,
+            Some(union) if let Some(name) = union.names.first() => {
+                let (branch, _) = self.member(object, name);
+                self.member(branch, key).0
+            }
             _ => CLEAR,
         };
-        (self.merge(place, other), tap)
+        (self.merge(place, other), bookmark)
     }
 
     /// A writer's fields without the hidden ones.

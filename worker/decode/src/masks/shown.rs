@@ -1,15 +1,15 @@
 //! An input without its hidden members.
 
-use super::{CLEAR, HIDDEN, Masks, Place, TAPS_MAX};
+use super::{BOOKMARKS_MAX, CLEAR, HIDDEN, Masks, Place};
 use crate::input::{Branches, Input, Key, Plain, Scalar, Stop, Token, bad};
 
-/// Where the tapped members of an item are, hidden or not.
-pub type Tapped<Node> = [Option<Node>; TAPS_MAX];
+/// Where the bookmarked members of an item are, hidden or not.
+pub type Bookmarks<Node> = [Option<Node>; BOOKMARKS_MAX];
 
 pub struct Shown<'a, I: Input> {
     input: &'a mut I,
     masks: &'a mut Masks,
-    tapped: Option<&'a mut Tapped<I::Node>>,
+    bookmarks: Option<&'a mut Bookmarks<I::Node>>,
     /// Nothing may follow what is read.
     is_whole: bool,
 }
@@ -17,18 +17,23 @@ pub struct Shown<'a, I: Input> {
 impl<'a, I: Input> Shown<'a, I> {
     /// For a record that is known to be well formed.
     pub fn new(input: &'a mut I, masks: &'a mut Masks) -> Self {
-        Self { input, masks, tapped: None, is_whole: false }
+        Self { input, masks, bookmarks: None, is_whole: false }
     }
 
-    pub fn tapping(input: &'a mut I, masks: &'a mut Masks, tapped: &'a mut Tapped<I::Node>, is_whole: bool) -> Self {
-        Self { input, masks, tapped: Some(tapped), is_whole }
+    pub fn bookmarking(
+        input: &'a mut I,
+        masks: &'a mut Masks,
+        bookmarks: &'a mut Bookmarks<I::Node>,
+        is_whole: bool,
+    ) -> Self {
+        Self { input, masks, bookmarks: Some(bookmarks), is_whole }
     }
 }
 
 #[inline(always)]
-fn note<Node>(tapped: &mut Option<&mut Tapped<Node>>, tap: Option<usize>, node: Node) {
-    if let (Some(tap), Some(tapped)) = (tap, tapped) {
-        tapped[tap] = Some(node);
+fn note<Node>(bookmarks: &mut Option<&mut Bookmarks<Node>>, bookmark: Option<usize>, node: Node) {
+    if let (Some(bookmark), Some(bookmarks)) = (bookmark, bookmarks) {
+        bookmarks[bookmark] = Some(node);
     }
 }
 
@@ -58,8 +63,8 @@ impl<I: Input> Input for Shown<'_, I> {
         }
         let union = self.input.branches(object).cloned();
         while let Some((key, node)) = self.input.member(object)? {
-            let (inner, tap) = self.masks.member_of(*place, union.as_ref(), key);
-            note(&mut self.tapped, tap, node);
+            let (inner, bookmark) = self.masks.member_of(*place, union.as_ref(), key);
+            note(&mut self.bookmarks, bookmark, node);
             if inner != HIDDEN {
                 key.clone_into(&mut self.masks.key);
                 return Ok(Some((&self.masks.key, (node, inner))));
@@ -71,12 +76,12 @@ impl<I: Input> Input for Shown<'_, I> {
 
     #[inline(always)]
     fn member_named(&mut self, (object, place): &mut Self::Cursor, key: &Key) -> Option<Self::Node> {
-        let (inner, tap) = self.masks.member(*place, key.text());
+        let (inner, bookmark) = self.masks.member(*place, key.text());
         if inner == HIDDEN || (*place != CLEAR && self.input.branches(object).is_some()) {
             return None;
         }
         let node = self.input.member_named(object, key)?;
-        note(&mut self.tapped, tap, node);
+        note(&mut self.bookmarks, bookmark, node);
         Some((node, inner))
     }
 

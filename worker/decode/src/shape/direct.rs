@@ -17,8 +17,8 @@ use crate::unpack::Unpacker;
 use crate::{Pushed, Rules};
 
 pub struct Direct {
-    /// The place of each operand that comes from the record's value, and that of the column which holds the same.
-    twins: Vec<(usize, usize)>,
+    /// The place of each operand that comes from the record's value, and that of the column to copy it from.
+    copies: Vec<(usize, usize)>,
     /// In a keyed table, the columns that would take Debezium's placeholder for a value.
     texts: Vec<usize>,
 }
@@ -32,11 +32,12 @@ impl Direct {
             return None;
         }
         let texts = if table.is_keyed { text_columns(table)? } else { Vec::new() };
-        Some(Self { twins: shaper.expressions.operands.twins(&table.schema)?, texts })
+        let copies = shaper.expressions.operands.columns_to_copy(&table.schema)?;
+        Some(Self { copies, texts })
     }
 }
 
-/// None if a placeholder could hide in another kind of column.
+/// The places of the `string` columns. None if Debezium's placeholder could also reach another kind of column.
 fn text_columns(table: &Table) -> Option<Vec<usize>> {
     let mut texts = Vec::new();
     for (at, field) in table.schema.fields.iter().enumerate() {
@@ -62,17 +63,17 @@ impl Shaper {
     ) -> bool {
         let (mark, row) = (table.rows.mark(), self.run.rows);
         let may_ask = !is_answered && table.policy.on_new_field == OnNewField::Add;
-        let settled = match fill_row(direct, table, unpacker, message, may_ask) {
-            Ok(mut growth) => {
+        let settled = match fill_usual_row(direct, table, unpacker, message, may_ask) {
+            Ok(Some(mut growth)) => {
                 let operands = &mut self.expressions.operands;
-                growth += operands.copy_twins(row, &direct.twins, table.rows.open_row());
+                growth += operands.copy_from_row(row, &direct.copies, table.rows.open_row());
                 growth += operands.fill_from_message(row, message, &table.topic, 0, None);
                 table.rows.commit(message, table.epoch, growth, "");
                 self.run.rows += 1;
                 None
             }
-            Err(waiting @ Some(Pushed::Unavailable(_))) => waiting,
-            Err(_) => {
+            Err(waiting @ Pushed::Unavailable(_)) => Some(waiting),
+            Ok(None) | Err(_) => {
                 table.rows.go_back(mark);
                 return false;
             }
@@ -82,28 +83,29 @@ impl Shaper {
     }
 }
 
-/// Opens a row, and returns the bytes that it takes beyond the record's own.
+/// Opens a row, and returns the bytes that it takes beyond the record's own. None if the record needs more than
+/// that, such as a new field. Unlike `plain::fill_row`, it makes no second try.
 #[inline]
-fn fill_row(
+fn fill_usual_row(
     direct: &Direct,
     table: &mut Table,
     unpacker: &mut Unpacker,
     message: &Message,
     may_ask: bool,
-) -> Result<usize, Option<Pushed>> {
-    let value = message.value.ok_or(None)?;
+) -> Result<Option<usize>, Pushed> {
+    let Some(value) = message.value else { return Ok(None) };
     table.admit(message)?;
     let filled = fill_value(table, &mut unpacker.reader, (value, &message.headers), may_ask)?;
-    let beside = table.rows.fill_from_message(message, &table.topic).map_err(|_| None)?;
+    let beside = table.rows.fill_from_message(message, &table.topic)?;
     let may_grow = filled.has_new_field && may_ask && !table.proposals.is_full();
     let is_whole = table.rows.check_key(message).is_ok() && table.rows.check_required(message, &[]).is_ok();
     if may_grow || !is_whole || (table.is_keyed && !is_plain_change(direct, table, message)) {
-        return Err(None);
+        return Ok(None);
     }
-    Ok(filled.growth + beside)
+    Ok(Some(filled.growth + beside))
 }
 
-/// Whether the open row has its key, and every value as it is.
+/// Whether the open row has its key, and no value that was rescued or that Debezium left out.
 fn is_plain_change(direct: &Direct, table: &mut Table, message: &Message) -> bool {
     if table.rows.has_any_rescued() || table.identity.missing(&mut table.rows, message).is_some() {
         return false;

@@ -9,6 +9,7 @@ use stoplog_model::schema::{Field, Origin, Type};
 use stoplog_model::spec::{KeyFormat, Spec};
 
 use super::operands::Operands;
+use super::verdicts::Verdicts;
 use crate::Pushed;
 use crate::identity::Within;
 use crate::infer::Survey;
@@ -25,8 +26,8 @@ pub struct Keyed {
     /// A Kafka key that does not decode is taken for text, since the spec does not say otherwise.
     may_be_text: bool,
     /// For each buffered row, whether it is a delete, and the ids of the columns that it leaves as they are.
-    pub deleted: Vec<bool>,
-    pub unavailable: Vec<Option<String>>,
+    deleted: Vec<bool>,
+    unavailable: Vec<Option<String>>,
 }
 
 /// How a Kafka key's fields compare with the table's key.
@@ -122,13 +123,22 @@ impl Keyed {
         }
     }
 
+    /// Notes what kind of change each of a run's first `rows` rows is, for [`Self::finish`].
+    pub fn keep_changes(&mut self, verdicts: &Verdicts, rows: usize) {
+        let spell = |ids: &Vec<i32>| ids.iter().map(i32::to_string).collect::<Vec<_>>().join(",");
+        self.deleted.extend(verdicts.kept[..rows].iter().map(|is_kept| !is_kept));
+        let unavailable = (0..rows).map(|row| verdicts.unavailable.get(&row).filter(|ids| !ids.is_empty()));
+        self.unavailable.extend(unavailable.map(|ids| ids.map(spell)));
+    }
+
     /// Completes the buffered rows' columns, which have the schema of changes.
     pub fn finish(&mut self, table: &Table, columns: &mut [ArrayRef]) {
         let deleted = BooleanArray::from(std::mem::take(&mut self.deleted));
-        for (position, field) in table.schema.fields.iter().enumerate().filter(|_| deleted.true_count() > 0) {
+        let has_deletes = deleted.true_count() > 0;
+        for (position, field) in table.schema.fields.iter().enumerate() {
             let is_content =
                 matches!(field.origin, Origin::Value { .. } | Origin::Rescued | Origin::Key | Origin::Headers);
-            if is_content && !table.identity.is_of_key(position) && !table.identity.is_order(position) {
+            if has_deletes && is_content && !table.identity.is_of_key(position) && !table.identity.is_order(position) {
                 columns[position] = without(&columns[position], &deleted);
             }
         }
@@ -203,8 +213,9 @@ impl Visit for TypeOfKey<'_> {
                 input.skip(member)?;
             }
         }
+        let fields = survey.fields();
         // A field that is null has no type yet, and a key without it would join different rows.
-        Ok(Type::Struct(Some(survey.fields()).filter(|fields| fields.len() == members).unwrap_or_default()))
+        Ok(Type::Struct(if fields.len() == members { fields } else { Vec::new() }))
     }
 
     fn raw(self) -> Result<Type, Pushed> {

@@ -65,10 +65,11 @@ pub fn check(spec: &Spec, table: &mut Table) -> Result<(), String> {
     secrets::hide(spec, &parsed, &mut table.masks)?;
     let expressions = parsed.check(&table.schema, None, table.policy, &mut table.masks)?;
     let reads_into_key = expressions.operands.reads_into_key() || table.rows.reads_into_key();
+    let decodes_keys = reads_into_key || Keyed::of(spec).is_some_and(|keyed| keyed.is_auto());
+    // Keys that need a registry cannot be checked here if the spec names one, or a connection that may have one.
     let needs_no_registry = matches!(spec.source.format_of_keys(), KeyFormat::String | KeyFormat::Json);
-    if (reads_into_key || Keyed::of(spec).is_some_and(|keyed| keyed.is_auto()))
-        && (needs_no_registry || spec.source.connection.is_none() && spec.source.schema_registry.is_none())
-    {
+    let has_no_registry = spec.source.connection.is_none() && spec.source.schema_registry.is_none();
+    if decodes_keys && (needs_no_registry || has_no_registry) {
         Reader::of_keys(spec, None)?;
     }
     Ok(())
@@ -125,7 +126,7 @@ impl Shaper {
         bytes_max: usize,
         outcomes: &mut Vec<Pushed>,
     ) {
-        let direct = (messages.len() > 1).then(|| Direct::of(self, table, unpacker)).flatten();
+        let direct = if messages.len() > 1 { Direct::of(self, table, unpacker) } else { None };
         self.run.records.reserve(messages.len());
         for (at, message) in messages.iter().enumerate() {
             let is_answered = table.proposals.was_answered(message);
@@ -148,14 +149,14 @@ impl Shaper {
             Ok(verdicts) => self.settle((table, unpacker), messages, &run, verdicts, outcomes),
             Err(error) => {
                 table.rows.go_back(first.mark);
-                self.push_apart((table, unpacker), &messages[..run.records.len()], &error, outcomes);
+                self.push_first_half((table, unpacker), &messages[..run.records.len()], &error, outcomes);
             }
         }
     }
 
-    /// Finds the record that an expression cannot be run on at all, by halving the run.
+    /// For a run that the expressions fail on as a whole. Halving it again and again finds the record at fault.
     #[cold]
-    fn push_apart(
+    fn push_first_half(
         &mut self,
         parts: (&mut Table, &mut Unpacker),
         messages: &[Message],
@@ -190,7 +191,7 @@ impl Shaper {
         for (message, staged) in messages.iter().zip(&run.records) {
             let mut pushed = verdicts.outcome(staged, table);
             if may_have_rows(&pushed, staged, table) {
-                pushed = self.hindrance((table, unpacker), message, run, staged, &verdicts).unwrap_or(pushed);
+                pushed = self.unmet_by_schema((table, unpacker), message, run, staged, &verdicts).unwrap_or(pushed);
             }
             if self.ends_run(&pushed) {
                 table.rows.go_back(staged.mark);
@@ -206,10 +207,7 @@ impl Shaper {
         let first_row = self.stays.len() - rows;
         table.rows.count_rescued(|row| verdicts.kept[row - first_row]);
         if let Some(keyed) = &mut self.keyed {
-            let spell = |ids: &Vec<i32>| ids.iter().map(i32::to_string).collect::<Vec<_>>().join(",");
-            keyed.deleted.extend(verdicts.kept[..rows].iter().map(|is_kept| !is_kept));
-            let unavailable = (0..rows).map(|row| verdicts.unavailable.get(&row).filter(|ids| !ids.is_empty()));
-            keyed.unavailable.extend(unavailable.map(|ids| ids.map(spell)));
+            keyed.keep_changes(&verdicts, rows);
         }
         for (pieces, array) in self.computed.iter_mut().zip(verdicts.computed).filter(|_| rows > 0) {
             table.rows.add_bytes(array.get_array_memory_size());
@@ -219,7 +217,7 @@ impl Shaper {
 
     /// Why a record that has rows cannot be stored under the present schema, if it cannot.
     #[inline]
-    fn hindrance(
+    fn unmet_by_schema(
         &self,
         (table, unpacker): (&mut Table, &mut Unpacker),
         message: &Message,
@@ -258,7 +256,9 @@ impl Shaper {
             .map(|(message, staged)| Candidate { message, kept: &verdicts.kept[staged.rows.clone()] })
             .collect();
         let mut fields = table.lacking_in(unpacker, candidates);
-        if let Some((keyed, prompt)) = self.keyed.as_ref().zip(messages.first()).filter(|_| table.schema.key.is_empty())
+        if let Some(keyed) = &self.keyed
+            && let Some(prompt) = messages.first()
+            && table.schema.key.is_empty()
         {
             keyed.propose_key((table, unpacker, self.keys.as_mut()), prompt, &mut fields);
         }
@@ -295,7 +295,8 @@ impl Shaper {
     }
 }
 
-/// A value that does not fit a key's column is not rescued, but its record's schema may widen the column.
+/// Whether a record has rows, or may have under a wider schema. A value that does not fit a key's column makes its
+/// record bad rather than being rescued, but the record's own schema may yet widen that column.
 fn may_have_rows(outcome: &Pushed, staged: &Staged, table: &Table) -> bool {
     let may_come_to_fit = matches!(outcome, Pushed::Bad(_)) && staged.settled.is_none() && !table.schema.key.is_empty();
     outcome.rows() > 0 || may_come_to_fit

@@ -14,7 +14,7 @@ use crate::debezium::Op;
 use crate::envelope::{Part, path_in_key};
 use crate::fill::Filler;
 use crate::input::{Input, Scalar, Stop};
-use crate::masks::{CLEAR, Masks, Shown, Tapped};
+use crate::masks::{Bookmarks, CLEAR, Masks, Shown};
 use crate::rules::{Policy, Rules};
 use crate::{ENVELOPE, path};
 
@@ -33,7 +33,7 @@ struct Operand {
 }
 
 enum Source {
-    /// The record's value, with the tap of the path's first key.
+    /// The record's value, with the bookmark of the path's first key.
     Value(Option<usize>),
     /// This path in the decoded key.
     Key(Vec<String>),
@@ -61,7 +61,7 @@ impl Operands {
             _ if *path == [ENVELOPE, ITEM_PART] => Source::Item,
             _ if *path == [ENVELOPE, OP_PART] => Source::Op,
             _ if path.get(..2).is_some_and(|start| start == [ENVELOPE, SOURCE_PART]) => Source::Envelope,
-            _ => Source::Value(path.first().and_then(|key| masks.tap(key))),
+            _ => Source::Value(path.first().and_then(|key| masks.bookmark(key))),
         };
         let name = path.join(".");
         let declared = reading.ty.clone().filter(|declared| declared.to_arrow() == *ty);
@@ -76,26 +76,27 @@ impl Operands {
         self.operands.iter().any(|operand| matches!(operand.source, Source::Key(_)))
     }
 
-    /// Reads from a well-formed item, and returns the bytes that this takes beyond the record's own. `tapped` is from a
+    /// Reads from a well-formed item, and returns the bytes that this takes beyond the record's own. `bookmarks` is from a
     /// pass over the whole item, if there was one.
     #[inline]
     pub fn fill_from_item<I: Input>(
         &mut self,
         row: usize,
         (input, item): (&mut I, I::Node),
-        tapped: Option<&Tapped<I::Node>>,
+        bookmarks: Option<&Bookmarks<I::Node>>,
         masks: &mut Masks,
     ) -> usize {
         let mut growth = 0;
         for operand in &mut self.operands {
-            let Source::Value(tap) = operand.source else { continue };
+            let Source::Value(bookmark) = operand.source else { continue };
             let path = &operand.reading.path;
             if masks.unavailable.contains(&path[0]) {
                 operand.unfit.push(row);
                 continue;
             }
-            let found = match tap.zip(tapped).map(|(tap, tapped)| tapped[tap]) {
+            let found = match bookmark.zip(bookmarks).map(|(bookmark, bookmarks)| bookmarks[bookmark]) {
                 Some(Some(member)) => path::find(input, member, &path[1..]),
+                // The pass over the item did not meet it.
                 Some(None) => continue,
                 None => path::find(input, item, path),
             };
@@ -105,29 +106,29 @@ impl Operands {
     }
 
     /// Pairs each operand that comes from the record's value with a declared column that reads it alike, if all have one.
-    pub fn twins(&self, schema: &Schema) -> Option<Vec<(usize, usize)>> {
-        let twin_of = |Operand { reading, ty, column, .. }: &Operand| {
+    pub fn columns_to_copy(&self, schema: &Schema) -> Option<Vec<(usize, usize)>> {
+        let column_of = |Operand { reading, ty, column, .. }: &Operand| {
             let origin = Origin::Value { path: reading.path.clone(), unit: reading.unit, inferred: false };
-            let is_twin = |field: &Field| {
+            let is_alike = |field: &Field| {
                 field.origin == origin && reading.ty.as_ref() == Some(&field.ty) && field.ty.to_arrow() == *ty
             };
-            schema.fields.iter().position(is_twin).filter(|_| reading.path.len() == 1 && column.can_copy())
+            schema.fields.iter().position(is_alike).filter(|_| reading.path.len() == 1 && column.can_copy())
         };
         let of_value =
             self.operands.iter().enumerate().filter(|(_, operand)| matches!(operand.source, Source::Value(_)));
-        of_value.map(|(at, operand)| Some((at, twin_of(operand)?))).collect()
+        of_value.map(|(at, operand)| Some((at, column_of(operand)?))).collect()
     }
 
-    /// Copies them from the table's open row, and returns the bytes that they take.
+    /// Copies the pairs of [`Self::columns_to_copy`] from the table's open row, and returns the bytes that they take.
     #[inline]
-    pub fn copy_twins(
+    pub fn copy_from_row(
         &mut self,
         row: usize,
-        twins: &[(usize, usize)],
+        copies: &[(usize, usize)],
         (columns, open): (&mut [Column], usize),
     ) -> usize {
-        let filled = twins.iter().filter(|(_, twin)| !columns[*twin].is_null(open));
-        filled.map(|(at, twin)| self.operands[*at].column.copy(row, &columns[*twin], open)).sum()
+        let filled = copies.iter().filter(|(_, from)| !columns[*from].is_null(open));
+        filled.map(|(at, from)| self.operands[*at].column.copy(row, &columns[*from], open)).sum()
     }
 
     /// Reads from a well-formed key.

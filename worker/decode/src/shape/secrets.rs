@@ -10,7 +10,7 @@ use crate::masks::Masks;
 use crate::protobuf::UNKNOWN_FIELDS;
 
 /// A value this long is taken to be in any key or header that contains it. A shorter one must be the whole of it.
-const TELLING_BYTES_MIN: usize = 6;
+const DISTINCTIVE_BYTES_MIN: usize = 6;
 
 /// Hides the fields that are dropped, hashed, or replaced by a computed column. True if any of that is secret.
 pub fn hide(spec: &Spec, parsed: &Parsed, masks: &mut Masks) -> Result<bool, String> {
@@ -115,7 +115,7 @@ impl Hidden {
         }
         let bytes = bytes.to_ascii_lowercase();
         let quoted = bytes.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\""));
-        let is_in_it = |value: &Vec<u8>| match value.len() >= TELLING_BYTES_MIN {
+        let is_in_it = |value: &Vec<u8>| match value.len() >= DISTINCTIVE_BYTES_MIN {
             true => memchr::memmem::find(&bytes, value).is_some(),
             false => quoted.unwrap_or(&bytes) == value,
         };

@@ -65,7 +65,8 @@ impl Verdicts {
             return result.array;
         };
         let (id, is_of_key) = (fields[position].id, identity.is_of_key(position));
-        // A delete has the values of `order_by` that are truly its own, and not those of the row before it.
+        // A delete needs its key and `order_by`. But its fields are those of the row before it, so it gets no `order_by`
+        // that is computed from them.
         let mut is_wanted =
             if is_of_key || identity.is_order(position) { vec![true; run.rows] } else { self.kept.clone() };
         for staged in run.records.iter().filter(|staged| staged.is_delete && !is_of_key && !reads.keys.is_empty()) {
@@ -89,10 +90,11 @@ impl Verdicts {
         if !table.is_keyed {
             return result.array;
         }
-        without(&result.array, &is_wanted.iter().map(|is_wanted| Some(!is_wanted)).collect::<BooleanArray>())
+        let unwanted: BooleanArray = is_wanted.iter().map(|is_wanted| Some(!is_wanted)).collect();
+        without(&result.array, &unwanted)
     }
 
-    /// A record is whole: one item that cannot be stored makes it a dead letter, with no rows.
+    /// What becomes of a record. One item that cannot be stored makes all of it a dead letter, with no rows.
     pub fn outcome(&self, staged: &Staged, table: &Table) -> Pushed {
         if let Some(settled) = &staged.settled {
             return settled.clone().shortened();

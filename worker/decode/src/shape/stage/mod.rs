@@ -15,7 +15,7 @@ use crate::debezium::{Op, unavailable_members};
 use crate::identity::Within;
 use crate::inflate::inflate;
 use crate::input::{Input, Token};
-use crate::masks::{Shown, TAPS_MAX, TOP};
+use crate::masks::{BOOKMARKS_MAX, Shown, TOP};
 use crate::reader::Typing;
 use crate::render::too_large;
 use crate::rows::Mark;
@@ -62,7 +62,7 @@ impl Shaper {
             mark,
             first_row,
             bytes_max: 0,
-            is_wanted: false,
+            schema_has_new_fields: false,
             op: None,
             has_item: true,
         };
@@ -85,8 +85,8 @@ struct Stager<'a> {
     first_row: usize,
     /// What all its rows together may take.
     bytes_max: usize,
-    /// The open document's schema has fields that the table should get.
-    is_wanted: bool,
+    /// The open document's own schema has fields that the table should get.
+    schema_has_new_fields: bool,
     /// What Debezium's envelope says.
     op: Option<Op>,
     /// False for a tombstone, and for an envelope with no row.
@@ -158,18 +158,18 @@ impl Stager<'_> {
     fn whole_row<I: Input>(&mut self, input: &mut I, item: Item<I::Node>, mut growth: usize) -> Result<(), Pushed> {
         let (Table { identity, rows, masks, policy, is_keyed, split, .. }, shaper) =
             (&mut *self.table, &mut *self.shaper);
-        let (row, mut tapped) = (shaper.run.rows, [None; TAPS_MAX]);
+        let (row, mut bookmarks) = (shaper.run.rows, [None; BOOKMARKS_MAX]);
         if *is_keyed {
             // Filling it will say what is wrong with a malformed one.
             masks.unavailable = unavailable_members(input, item.node).unwrap_or_default();
         }
-        let shown = Shown::tapping(input, masks, &mut tapped, item.is_whole);
+        let shown = Shown::bookmarking(input, masks, &mut bookmarks, item.is_whole);
         let filled = rows.fill(shown, (item.node, TOP), item.bytes);
         // On a topic of several kinds of record, those that `where` leaves out need not fit the table.
         let may_be_left_out = filled.is_err() && shaper.expressions.has_filter() && is_well_formed(input, item);
         if filled.is_ok() || may_be_left_out {
-            let tapped = filled.is_ok().then_some(&tapped);
-            growth += shaper.expressions.operands.fill_from_item(row, (input, item.node), tapped, masks);
+            let bookmarks = filled.is_ok().then_some(&bookmarks);
+            growth += shaper.expressions.operands.fill_from_item(row, (input, item.node), bookmarks, masks);
         }
         let unavailable = std::mem::take(&mut masks.unavailable);
         let has_new_field = match &filled {
@@ -190,7 +190,7 @@ impl Stager<'_> {
             true => Hidden::values(masks.hidden_values(input, item.node)?),
             false => Hidden::NOTHING,
         };
-        if self.is_wanted || (self.may_ask && has_new_field && !self.table.proposals.is_full()) {
+        if self.schema_has_new_fields || (self.may_ask && has_new_field && !self.table.proposals.is_full()) {
             shaper.run.with_new_fields.push(row);
         }
         let growth = filled.map(|filled| filled.growth + growth + item.bytes).map_err(Pushed::from);
@@ -198,7 +198,8 @@ impl Stager<'_> {
     }
 
     /// Adds what lies beside the item, and closes its row. One that has failed is closed too, so that rows and operands
-    /// stay in step. `filled` has the bytes that the row has taken.
+    /// stay in step. `filled` has the bytes that the row has taken. `value` is None for a tombstone, and otherwise empty
+    /// unless the format is `raw`.
     #[inline]
     fn complete(&mut self, filled: Result<usize, Pushed>, value: Option<&[u8]>, hidden: &Hidden) -> Result<(), Pushed> {
         let (row, item, message) = (self.shaper.run.rows, self.item_number(), self.message);
@@ -214,8 +215,13 @@ impl Stager<'_> {
             Ok(self.table.rows.check_key(message)?)
         });
         self.complete_key(row)?;
-        match filled.and_then(|filled| beside.and_then(|()| self.check_required(row)).map(|()| filled)) {
-            Ok(filled) => growth += filled,
+        let checked = filled.and_then(|bytes| {
+            beside?;
+            self.check_required(row)?;
+            Ok(bytes)
+        });
+        match checked {
+            Ok(bytes) => growth += bytes,
             Err(problem) => self.shaper.run.problems.push((row, problem)),
         }
         if let Some(op) = self.op {
@@ -244,7 +250,7 @@ fn is_well_formed<I: Input>(input: &mut I, item: Item<I::Node>) -> bool {
 impl TakeItems for Stager<'_> {
     #[inline]
     fn begin(&mut self, typing: Option<&mut Typing>) {
-        self.is_wanted = self.may_ask && typing.is_some_and(|typing| self.table.wants_fields_of(typing));
+        self.schema_has_new_fields = self.may_ask && typing.is_some_and(|typing| self.table.wants_fields_of(typing));
     }
 
     fn item<I: Input>(&mut self, input: &mut I, item: Item<I::Node>) -> Result<(), Pushed> {
