@@ -107,7 +107,7 @@ impl Column {
         })
     }
 
-    /// What the schema says replaces a guess, but not a `unit` that the spec declares.
+    /// The unit in the writer's schema is used where the column would guess one. A `unit` in the spec comes first.
     #[inline(never)]
     fn put_counted(&mut self, row: usize, count: i64, counted: Counted, rules: Rules) -> Fit {
         let is_time = matches!(self.values, Values::Time(_, None));
@@ -159,15 +159,25 @@ fn push_text(strings: &mut Strings, scalar: Scalar) -> Option<()> {
 }
 
 fn push_bytes(strings: &mut Strings, scalar: Scalar, base64: bool) -> Option<()> {
-    let (start, out) = (strings.bytes.len(), &mut strings.bytes);
+    let out = &mut strings.bytes;
     match scalar {
         Scalar::Bytes(bytes) => out.extend(bytes),
         Scalar::Text(text) if !base64 => out.extend(text.as_bytes()),
-        Scalar::Text(text) => {
-            BASE64.iter().find_map(|engine| engine.decode_vec(text, out).map_err(|_| out.truncate(start)).ok())?;
-        }
+        Scalar::Text(text) => append_base64(text, out)?,
         _ => return None,
     }
     strings.ends.push(out.len());
     Some(())
+}
+
+/// Decodes text in either alphabet. On None, `out` is as it was.
+fn append_base64(text: &str, out: &mut Vec<u8>) -> Option<()> {
+    let start = out.len();
+    for engine in &BASE64 {
+        if engine.decode_vec(text, out).is_ok() {
+            return Some(());
+        }
+        out.truncate(start);
+    }
+    None
 }

@@ -43,7 +43,9 @@ pub struct Setup<'a> {
 /// Checks what only a decoder can, with no network: an inline schema, and the expressions.
 pub fn check(spec: &Spec) -> Result<(), String> {
     Writers::check(&spec.source)?;
-    shape::check(spec, &mut Table::new(spec, &Schema::default().declare(spec)?, 1, Rules::Current))
+    let schema = Schema::default().declare(spec)?;
+    let mut table = Table::new(spec, &schema, 1, Rules::Current);
+    shape::check(spec, &mut table)
 }
 
 impl Decoder {
@@ -68,7 +70,7 @@ impl Decoder {
         })
     }
 
-    /// Records are much quicker under [`Self::push_many`].
+    /// Decodes one record. For several, [`Self::push_many`] is much quicker.
     pub fn push(&mut self, message: &Message) -> Pushed {
         if self.shaper.is_none() {
             return plain::push(&mut self.table, &mut self.unpacker, message);
@@ -134,8 +136,10 @@ impl Decoder {
     pub fn set_topic(&mut self, topic: &str) {
         if self.table.topic != topic {
             self.table.topic = topic.into();
-            let keys = self.shaper.as_mut().and_then(|shaper| shaper.keys.as_mut());
-            keys.into_iter().chain([&mut self.unpacker.reader]).for_each(|reader| reader.set_topic(topic));
+            self.unpacker.reader.set_topic(topic);
+            if let Some(keys) = self.shaper.as_mut().and_then(|shaper| shaper.keys.as_mut()) {
+                keys.set_topic(topic);
+            }
         }
     }
 

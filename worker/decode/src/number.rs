@@ -43,7 +43,7 @@ pub fn with_point(integer: &str, scale: usize) -> String {
     format!("{sign}{whole}{}{fraction}", if scale == 0 { "" } else { "." })
 }
 
-/// The same for any scale, with an exponent where a point will not do.
+/// As [`with_point`] for any scale, with an exponent where a point will not do.
 pub fn with_scale(integer: &str, scale: i32) -> String {
     match u8::try_from(scale) {
         Ok(scale) => with_point(integer, scale.into()),

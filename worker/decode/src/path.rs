@@ -20,7 +20,9 @@ fn child<I: Input>(input: &mut I, node: I::Node, key: &str) -> Result<Option<I::
             let (mut found, mut last) = (None, None);
             while let Some((name, member)) = input.member(&mut object)? {
                 last = Some(member);
-                found = last.filter(|_| name == key).or(found);
+                if name == key {
+                    found = Some(member);
+                }
                 input.skip(member)?;
             }
             match (input.branches(&object).filter(|_| found.is_none()), last) {

@@ -1,7 +1,7 @@
 //! Text that is scanned and copied a *window* at a time.
 //!
-//! Most strings in a record are short, and no two are as long. A loop or a copy of just their length costs more for the
-//! processor's wrong guess of where it ends than for the bytes. A window has one size, and takes along what follows.
+//! Most strings in a record are short, and their lengths vary. A loop or a copy of the exact length costs more in
+//! mispredicted branches than in bytes. A window has a fixed size, so it includes whatever follows the text.
 
 use wide::u8x16;
 
@@ -44,14 +44,14 @@ impl<'a> Text<'a> {
         buffer.truncate(end);
     }
 
-    /// One that holds all of the text.
+    /// A window that holds all of the text. None if the text is longer, or too few bytes follow it.
     #[inline(always)]
     fn window(self) -> Option<&'a Window> {
         self.onwards.first_chunk().filter(|_| self.length <= WINDOW_BYTES)
     }
 }
 
-/// Beside the copy of a window, the compiler would make both one call.
+/// If this were inlined, the compiler would merge it with the copy of a window into one call of varying length.
 #[inline(never)]
 fn append_long(bytes: &[u8], buffer: &mut Vec<u8>) {
     buffer.extend_from_slice(bytes);

@@ -56,11 +56,8 @@ impl Unpacker {
             if line.trim_ascii().is_empty() {
                 continue;
             }
-            match self.reader.visit(
-                line,
-                headers,
-                Document { bytes: line, array: None, is_debezium: false, taker: &mut *taker },
-            ) {
+            let document = Document { bytes: line, array: None, is_debezium: false, taker: &mut *taker };
+            match self.reader.visit(line, headers, document) {
                 Ok(()) | Err(Pushed::Tombstone) => {}
                 Err(other) => return Err(other),
             }
@@ -93,8 +90,8 @@ impl<T: TakeItems> Visit for Document<'_, T> {
             return self.taker.item(&mut input, Item { node: top, is_whole: true, bytes, change: None });
         };
         for node in items_at(&mut input, top, path)? {
-            self.taker
-                .item(&mut input, Item { node, is_whole: false, bytes: std::mem::take(&mut bytes), change: None })?;
+            let item = Item { node, is_whole: false, bytes: std::mem::take(&mut bytes), change: None };
+            self.taker.item(&mut input, item)?;
         }
         Ok(())
     }

@@ -116,8 +116,10 @@ fn inline(source: &Source) -> Result<Option<Compiled>, String> {
         return Err("source.message: it needs format `protobuf` and a `schema` to name a message of".into());
     }
     let Some(text) = &source.schema else {
-        let needed = || "source.framed: without the Confluent header, records need a `schema` in the spec".into();
-        return (is_framed(source) || source.format == Format::Json).then_some(None).ok_or_else(needed);
+        if is_framed(source) || source.format == Format::Json {
+            return Ok(None);
+        }
+        return Err("source.framed: without the Confluent header, records need a `schema` in the spec".into());
     };
     let compiled = Compiled::new(source.format, text, Vec::new(), source.envelope == Envelope::Debezium)
         .map_err(|cause| format!("source.schema: {cause}"))?;
@@ -176,7 +178,7 @@ impl Writers {
         Ok((self.named_by(&label)?, label.length))
     }
 
-    /// A Kafka header comes first.
+    /// Which schema a record names. An id in a Kafka header counts before one at the start of the record.
     #[inline]
     pub fn label<'a>(&self, record: &'a [u8], headers: &[Header<'a>]) -> Result<Label<'a>, Pushed> {
         let in_header = match self.side {

@@ -29,7 +29,11 @@ fn describe(spec: &Spec, places_of: impl Fn(&[String]) -> Vec<Vec<String>>) -> O
             if let Some(kind) = kind_of(column, spec.source.envelope) {
                 // An array's elements have the array's own kind.
                 let keys = path.iter().filter(|key| index_in(key).is_none());
-                *keys.fold(top.get_or_insert(Kind::Plain(None)), |object, key| member(object, key)) = kind;
+                let mut place = top.get_or_insert(Kind::Plain(None));
+                for key in keys {
+                    place = member(place, key);
+                }
+                *place = kind;
             }
         }
     }
@@ -47,6 +51,7 @@ fn kind_of(column: &Column, envelope: Envelope) -> Option<Kind> {
     }
 }
 
+/// Makes `object` a struct with this member, unless it is one already.
 fn member<'a>(object: &'a mut Kind, key: &str) -> &'a mut Kind {
     if !matches!(object, Kind::Struct(_)) {
         *object = Kind::Struct(Members::default());

@@ -21,7 +21,7 @@ impl<I: Input> Filler<'_, I> {
         start: usize,
         place: &Place,
     ) -> Result<usize, Stop> {
-        let rescued = self.rescued.as_ref().map_or(0, |rescued| rescued.len());
+        let rescued_before = self.rescued.as_ref().map_or(0, |rescued| rescued.len());
         let mut end = start;
         while let Some((key, member)) = self.input.member(&mut object)? {
             keys.push(key.as_bytes());
@@ -37,7 +37,7 @@ impl<I: Input> Filler<'_, I> {
         let wanted: Vec<_> = (start..end).map(|entry| last[keys.get(entry)] == entry).collect();
         keys.resize(start);
         values.truncate(start);
-        self.rescued.iter_mut().for_each(|open| open.truncate(rescued));
+        self.rescued.iter_mut().for_each(|rescued| rescued.truncate(rescued_before));
         let mut object = self.reopen(node)?;
         let (mut wanted, mut end) = (wanted.into_iter(), start);
         while let Some((key, member)) = self.input.member(&mut object)? {

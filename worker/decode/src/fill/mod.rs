@@ -80,7 +80,7 @@ impl<'a, I: Input> Filler<'a, I> {
         Ok((self.input, self.filled))
     }
 
-    /// With `kept`, another column holds this whole object, so none of its keys is new.
+    /// Fills columns from an object's members. With `kept`, another column holds this whole object, so none of its keys is new.
     fn object(
         &mut self,
         mut object: I::Cursor,
@@ -171,8 +171,10 @@ impl<'a, I: Input> Filler<'a, I> {
                 let is_kept = kept || route.kept || self.policy.on_new_field != OnNewField::Add;
                 self.unknown(node, route.key.text(), parent, is_kept)
             }
-            _ => Err(self
-                .mismatch(&format!("`{}`, which a `from` leads into: expected an object", place.spell(false)), node)),
+            _ => {
+                let expectation = format!("`{}`, which a `from` leads into: expected an object", place.spell(false));
+                Err(self.mismatch(&expectation, node))
+            }
         }
     }
 

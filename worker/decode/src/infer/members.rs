@@ -65,7 +65,10 @@ impl Members {
     /// None for a new key that is too long, or one too many.
     pub fn admit(&mut self, key: &str, keys_left: &mut usize) -> Option<&mut Shape> {
         if !self.by_key.contains_key(key) {
-            *keys_left = keys_left.checked_sub(1).filter(|_| key.len() <= NAME_BYTES_MAX)?;
+            if key.len() > NAME_BYTES_MAX {
+                return None;
+            }
+            *keys_left = keys_left.checked_sub(1)?;
         }
         Some(self.entry(key))
     }

@@ -71,17 +71,17 @@ pub enum Encoding {
 
 /// The messages that have been met, in the plan's order.
 #[derive(Default)]
-struct Met {
+struct Compiler {
     descriptors: Vec<MessageDescriptor>,
     places: HashMap<String, usize>,
 }
 
 impl Plan {
     pub fn new(descriptor: MessageDescriptor) -> Self {
-        let (mut met, mut messages) = (Met::default(), Vec::new());
-        met.place_of(&descriptor);
-        while let Some(next) = met.descriptors.get(messages.len()).cloned() {
-            messages.push(met.compile(&next));
+        let (mut compiler, mut messages) = (Compiler::default(), Vec::new());
+        compiler.place_of(&descriptor);
+        while let Some(next) = compiler.descriptors.get(messages.len()).cloned() {
+            messages.push(compiler.compile(&next));
         }
         Self { descriptor, messages }
     }
@@ -97,7 +97,7 @@ impl Message {
     }
 }
 
-impl Met {
+impl Compiler {
     fn place_of(&mut self, message: &MessageDescriptor) -> usize {
         *self.places.entry(message.full_name().into()).or_insert_with(|| {
             self.descriptors.push(message.clone());

@@ -9,7 +9,7 @@ use super::tree::{self, Member};
 use super::types::WellKnown;
 use crate::text::Text;
 
-/// Well within what the tree reads.
+/// Levels of messages. A deeper record is left to the tree, whose own limit is higher.
 const DEPTH_MAX: usize = 32;
 
 /// Wire types.
@@ -31,7 +31,8 @@ pub(super) struct Reading<'a> {
     pub nodes: Vec<Node<'a>>,
     /// Of the lists and maps that are being read. They move to `nodes` when theirs ends, so that they lie together.
     items: Vec<Node<'a>>,
-    /// It spends at least what the tree would.
+    /// The bytes that the record may still grow by. This spends at least what the tree would, so it takes no record that
+    /// the tree finds too large.
     room: usize,
 }
 
@@ -47,7 +48,10 @@ impl<'a> Reading<'a> {
 
     /// Gives each field a node, and returns the place of the first.
     fn fields(&mut self, message: &'a Message, mut rest: &'a [u8], depth: usize) -> Option<usize> {
-        self.spend(if depth < DEPTH_MAX { message.room } else { usize::MAX })?;
+        if depth >= DEPTH_MAX {
+            return None;
+        }
+        self.spend(message.room)?;
         let first = self.nodes.len();
         self.nodes.extend(message.fields.iter().map(|field| Node::Default(&field.default)));
         while !rest.is_empty() {
@@ -185,7 +189,7 @@ pub(super) fn scalar<'a>(encoding: &Encoding, wire_type: u64, rest: &mut &'a [u8
     })
 }
 
-/// A schema may bring a `Timestamp` of its own.
+/// Whether these are the fields of Google's `Timestamp`. A schema may define another message with that name.
 fn is_time(seconds: &Field, nanos: &Field) -> bool {
     matches!(
         (seconds.number, &seconds.encoding, nanos.number, &nanos.encoding),

@@ -178,6 +178,7 @@ pub fn nanos_in(seconds: i64, nanos: i64) -> Option<i128> {
     (i128::from(nanos).abs() < NANOS_PER_SECOND).then_some(i128::from(seconds) * NANOS_PER_SECOND + i128::from(nanos))
 }
 
+/// In microseconds if that loses nothing, and otherwise in nanoseconds. None if the count does not fit a long.
 pub fn instant(nanos: i128) -> Option<(i64, TimeUnit)> {
     if let Ok(nanos) = i64::try_from(nanos) {
         return Some(if nanos % 1_000 == 0 { (nanos / 1_000, TimeUnit::Micros) } else { (nanos, TimeUnit::Nanos) });

@@ -1,4 +1,5 @@
-//! Protobuf's wire form, for the two jobs that come before prost-reflect can be given it.
+//! Walks Protobuf's wire form without prost-reflect: to find an edition's features in a descriptor, and to measure a
+//! large record before it is decoded.
 
 use prost_reflect::prost::encoding::{WireType, decode_key, decode_varint};
 use prost_reflect::{Kind, MessageDescriptor, Value};

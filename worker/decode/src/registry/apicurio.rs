@@ -26,7 +26,7 @@ struct Reference {
 }
 
 #[derive(Deserialize)]
-struct Refusal {
+struct ErrorBody {
     name: String,
 }
 
@@ -76,8 +76,9 @@ impl<'a> Apicurio<'a> {
 
     fn get(&self, path: &[&str]) -> Result<Option<String>, Pushed> {
         let answer = self.client.ask(&self.url, path, None, "*/*")?;
-        let is_missing =
-            || serde_json::from_slice(&answer.body).is_ok_and(|no: Refusal| NOT_FOUND.contains(&&*no.name));
+        let is_missing = || {
+            serde_json::from_slice(&answer.body).is_ok_and(|error: ErrorBody| NOT_FOUND.contains(&error.name.as_str()))
+        };
         match answer.status {
             StatusCode::OK => Ok(Some(String::from_utf8_lossy(&answer.body).into())),
             StatusCode::NOT_FOUND if is_missing() || path.ends_with(&["references"]) => Ok(None),

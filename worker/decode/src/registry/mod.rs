@@ -13,7 +13,7 @@ use stoplog_config::connection::Registry;
 use self::apicurio::Apicurio;
 use self::http::explain;
 use crate::Pushed;
-use crate::schema_id::SchemaId;
+use crate::schema_id::{SchemaId, Side};
 
 const ANSWER_BYTES_MAX: usize = 16 << 20;
 const MEDIA_TYPES: &str = "application/vnd.schemaregistry.v1+json, application/json";
@@ -21,7 +21,7 @@ const MEDIA_TYPES: &str = "application/vnd.schemaregistry.v1+json, application/j
 /// Schemas that one schema may refer to, directly or not.
 const REFERENCES_MAX: usize = 200;
 
-/// Contexts up to which each is asked for an id that is found in no other way.
+/// An id that is found in no other way is looked for in every context, unless there are more than this.
 const CONTEXTS_MAX: usize = 32;
 
 /// The registry's own codes for a missing subject, version and schema. Any other 404 is a wrong URL or a proxy.
@@ -62,7 +62,7 @@ pub struct Registered {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Answer {
+struct SchemaBody {
     schema: String,
     schema_type: Option<String>,
     references: Option<Vec<Reference>>,
@@ -82,7 +82,7 @@ struct Use {
 }
 
 #[derive(Deserialize)]
-struct Refusal {
+struct ErrorBody {
     error_code: u32,
 }
 
@@ -119,7 +119,7 @@ impl Client {
         self.with_references(id, answer, &context)
     }
 
-    fn with_references(&self, id: SchemaId, answer: Answer, context: &str) -> Result<Registered, Pushed> {
+    fn with_references(&self, id: SchemaId, answer: SchemaBody, context: &str) -> Result<Registered, Pushed> {
         let mut references = Vec::new();
         self.follow(id, answer.references, context, &mut HashSet::new(), &mut references)?;
         let format = answer.schema_type.unwrap_or_else(|| "AVRO".into());
@@ -130,9 +130,9 @@ impl Client {
     ///
     /// Each context numbers its schemas by itself, so the topic's subject comes first: the registry then looks in
     /// the context that has it. It is also what a registry with permissions by subject demands.
-    fn find(&self, id: u64) -> Result<(Answer, Option<String>), Pushed> {
+    fn find(&self, id: u64) -> Result<(SchemaBody, Option<String>), Pushed> {
         let path = ["schemas", "ids", &id.to_string()];
-        let under = |subject: &str| self.get_optional::<Answer>(&path, Some(("subject", subject)));
+        let under = |subject: &str| self.get_optional::<SchemaBody>(&path, Some(("subject", subject)));
         let missing = || missing(id);
         let Some(subject) = &self.subject else { return Ok((self.get(&path, None)?.ok_or_else(missing)?, None)) };
         let refusal = match self.reply(&path, Some(("subject", subject)))? {
@@ -201,7 +201,7 @@ impl Client {
         Ok(())
     }
 
-    fn get(&self, path: &[&str], query: Query) -> Result<Option<Answer>, Pushed> {
+    fn get(&self, path: &[&str], query: Query) -> Result<Option<SchemaBody>, Pushed> {
         match self.reply(path, query)? {
             Reply::Found(answer) => Ok(Some(answer)),
             Reply::Missing => Ok(None),
@@ -222,12 +222,12 @@ impl Client {
         let response = self.ask(&self.url, path, query, MEDIA_TYPES)?;
         let (status, body) = (response.status, &response.body);
         let is_missing =
-            serde_json::from_slice(body).is_ok_and(|refusal: Refusal| NOT_FOUND.contains(&refusal.error_code));
-        let may_pass = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
+            serde_json::from_slice(body).is_ok_and(|error: ErrorBody| NOT_FOUND.contains(&error.error_code));
+        let is_transient = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
         match status {
             StatusCode::OK if let Ok(answer) = serde_json::from_slice(body) => Ok(Reply::Found(answer)),
             StatusCode::NOT_FOUND if is_missing => Ok(Reply::Missing),
-            _ if may_pass && status != StatusCode::NOT_IMPLEMENTED => Err(self.refusal(&response)),
+            _ if is_transient && status != StatusCode::NOT_IMPLEMENTED => Err(self.refusal(&response)),
             _ => Ok(Reply::Refused(self.refusal(&response))),
         }
     }
@@ -296,7 +296,7 @@ fn too_many_references(id: SchemaId) -> Pushed {
 
 /// Asks for the newest schema of a topic's values, or else for the first schema of all, and says whether there is one.
 pub fn try_registry(registry: &Registry, topic: Option<&str>) -> Result<bool, String> {
-    let subject = topic.map(|topic| format!("{topic}-value"));
+    let subject = topic.map(|topic| Side::Value.subject(topic));
     let path = match &subject {
         Some(subject) => vec!["subjects", subject, "versions", "latest"],
         None => vec!["schemas", "ids", "1"],
