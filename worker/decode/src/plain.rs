@@ -102,7 +102,7 @@ fn fill_again(
         return Err(Pushed::Bad(reason));
     };
     table.rows.roll_back();
-    match fill_value(table, &mut unpacker.reader, (&*second.value, second.headers), may_ask) {
+    match fill_value(table, &mut unpacker.reader, (&second.value, second.headers), may_ask) {
         Err(Pushed::Bad(_)) if !second.is_mended => Err(Pushed::Bad(reason)),
         filled => filled,
     }

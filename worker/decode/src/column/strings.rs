@@ -92,7 +92,7 @@ impl Strings {
         is_text
     }
 
-    /// Makes the checks that Arrow would, since `check_text` is several times quicker on text that is not ASCII.
+    /// Makes Arrow's checks itself, since `check_text` is several times quicker on text that is not ASCII.
     #[allow(unsafe_code, reason = "Arrow has no safe way to take text that has been checked")]
     pub(super) fn take_text(&mut self, nulls: Option<NullBuffer>) -> ArrayRef {
         assert!(self.check_text(), "only text is stored as text");

@@ -80,7 +80,8 @@ impl<'a, I: Input> Filler<'a, I> {
         Ok((self.input, self.filled))
     }
 
-    /// Fills columns from an object's members. With `kept`, another column holds this whole object, so none of its keys is new.
+    /// Fills columns from an object's members. With `kept`, another column holds this whole object, so none of its keys
+    /// is new.
     fn object(
         &mut self,
         mut object: I::Cursor,

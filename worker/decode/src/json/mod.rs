@@ -162,7 +162,7 @@ fn unspaced(bytes: &[u8]) -> &[u8] {
     }
 }
 
-/// `true` or `false`, and what follows it. It does not branch on which one it is, since the processor cannot predict that.
+/// `true` or `false`, and what follows it. It does not branch on which, since the processor cannot predict that.
 #[inline(always)]
 fn boolean(bytes: &[u8]) -> Option<(Plain<'_>, &[u8])> {
     let is_false = *bytes.first()? == b'f';

@@ -83,8 +83,8 @@ impl Shaper {
     }
 }
 
-/// Opens a row, and returns the bytes that it takes beyond the record's own. None if the record needs more than
-/// that, such as a new field. Unlike `plain::fill_row`, it makes no second try.
+/// Opens a row, and returns the bytes that it takes beyond the record's own. None if the record is not the usual
+/// kind, as when it has a new field. Unlike `plain::fill_row`, it makes no second try.
 #[inline]
 fn fill_usual_row(
     direct: &Direct,

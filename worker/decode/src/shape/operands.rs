@@ -76,8 +76,8 @@ impl Operands {
         self.operands.iter().any(|operand| matches!(operand.source, Source::Key(_)))
     }
 
-    /// Reads from a well-formed item, and returns the bytes that this takes beyond the record's own. `bookmarks` is from a
-    /// pass over the whole item, if there was one.
+    /// Reads from a well-formed item, and returns the bytes that this takes beyond the record's own. `bookmarks` are
+    /// from a pass over the whole item, if there was one.
     #[inline]
     pub fn fill_from_item<I: Input>(
         &mut self,
