@@ -11,11 +11,12 @@ use stoplog_model::schema::{Field, Schema};
 use stoplog_model::spec::Spec;
 
 use crate::dead_letter::{cut, cut_reason, is_too_large};
+use crate::proposals::Candidate;
 use crate::reader::Reader;
 use crate::rows::Rows;
 use crate::rules::Rules;
 use crate::shape::{self, Shaper};
-use crate::table::{Candidate, Table};
+use crate::table::Table;
 use crate::unpack::Unpacker;
 use crate::writers::Writers;
 use crate::{Pushed, plain};
@@ -42,7 +43,9 @@ pub struct Setup<'a> {
 /// Checks what only a decoder can, with no network: an inline schema, and the expressions.
 pub fn check(spec: &Spec) -> Result<(), String> {
     Writers::check(&spec.source)?;
-    shape::check(spec, &mut Table::new(spec, &Schema::default().declare(spec)?, 1, Rules::Current))
+    let schema = Schema::default().declare(spec)?;
+    let mut table = Table::new(spec, &schema, 1, Rules::Current);
+    shape::check(spec, &mut table)
 }
 
 impl Decoder {
@@ -67,7 +70,7 @@ impl Decoder {
         })
     }
 
-    /// Records are much quicker under [`Self::push_many`].
+    /// Decodes one record. For several, [`Self::push_many`] is much quicker.
     pub fn push(&mut self, message: &Message) -> Pushed {
         if self.shaper.is_none() {
             return plain::push(&mut self.table, &mut self.unpacker, message);
@@ -97,7 +100,7 @@ impl Decoder {
             None => table.lacking_in(unpacker, messages.iter().map(|message| Candidate { message, kept: &[] })),
         };
         if let Some(prompt) = messages.first() {
-            table.growth.propose(prompt, &fields);
+            table.proposals.propose(prompt, &fields);
         }
         fields
     }
@@ -110,7 +113,7 @@ impl Decoder {
     pub fn set_schema(&mut self, schema: &Schema) {
         let table = &mut self.table;
         let changed = *schema != table.schema;
-        table.growth.answer(schema, changed);
+        table.proposals.answer(schema, changed);
         if changed {
             table.change_schema(schema);
         }
@@ -133,8 +136,10 @@ impl Decoder {
     pub fn set_topic(&mut self, topic: &str) {
         if self.table.topic != topic {
             self.table.topic = topic.into();
-            let keys = self.shaper.as_mut().and_then(|shaper| shaper.keys.as_mut());
-            keys.into_iter().chain([&mut self.unpacker.reader]).for_each(|reader| reader.set_topic(topic));
+            self.unpacker.reader.set_topic(topic);
+            if let Some(keys) = self.shaper.as_mut().and_then(|shaper| shaper.keys.as_mut()) {
+                keys.set_topic(topic);
+            }
         }
     }
 
@@ -162,8 +167,8 @@ impl Decoder {
     }
 
     fn commit_dead_letter(&mut self, kept: &Message, reason: &str) {
-        // A dead letter's only such column is the topic, which always fits.
-        let beside = self.dead_letters.fill_envelope(kept, &self.table.topic).unwrap_or_default();
+        // This fills only a dead letter's topic, which always fits.
+        let beside = self.dead_letters.fill_from_message(kept, &self.table.topic).unwrap_or_default();
         self.dead_letters.commit(kept, self.table.epoch, beside, reason);
     }
 

@@ -33,7 +33,7 @@ pub struct Filler<'a, I> {
 #[derive(Default)]
 pub struct Filled {
     /// Something was rescued that a new column could have taken.
-    pub novel: bool,
+    pub has_new_field: bool,
     /// Bytes in elements, entries and JSON text, which the record's own length does not bound.
     pub growth: usize,
 }
@@ -80,7 +80,8 @@ impl<'a, I: Input> Filler<'a, I> {
         Ok((self.input, self.filled))
     }
 
-    /// With `kept`, another column holds this whole object, so none of its keys is new.
+    /// Fills columns from an object's members. With `kept`, another column holds this whole object, so none of its keys
+    /// is new.
     fn object(
         &mut self,
         mut object: I::Cursor,
@@ -171,8 +172,10 @@ impl<'a, I: Input> Filler<'a, I> {
                 let is_kept = kept || route.kept || self.policy.on_new_field != OnNewField::Add;
                 self.unknown(node, route.key.text(), parent, is_kept)
             }
-            _ => Err(self
-                .mismatch(&format!("`{}`, which a `from` leads into: expected an object", place.spell(false)), node)),
+            _ => {
+                let expectation = format!("`{}`, which a `from` leads into: expected an object", place.spell(false));
+                Err(self.mismatch(&expectation, node))
+            }
         }
     }
 
@@ -192,7 +195,7 @@ impl<'a, I: Input> Filler<'a, I> {
             Token::Scalar(mut scalar) => {
                 if self.policy.reads_infinity {
                     scalar = match column.values {
-                        Values::Timestamp(..) => time::infinity(scalar).unwrap_or(scalar),
+                        Values::Timestamp(..) => time::infinite_instant(scalar).unwrap_or(scalar),
                         Values::Date(_) => time::infinite_date(scalar).unwrap_or(scalar),
                         _ => scalar,
                     };

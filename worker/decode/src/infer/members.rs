@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use stoplog_model::schema::{FIELDS_MAX, Field, NAME_BYTES_MAX, Type};
 
 use super::Shape;
-use crate::keys::{Look, look};
+use crate::field_names::{Look, look};
 use crate::routes::has_index;
 
 /// A new object with this many keys, few of which come together, is a map whatever they look like. It is also how
@@ -65,7 +65,10 @@ impl Members {
     /// None for a new key that is too long, or one too many.
     pub fn admit(&mut self, key: &str, keys_left: &mut usize) -> Option<&mut Shape> {
         if !self.by_key.contains_key(key) {
-            *keys_left = keys_left.checked_sub(1).filter(|_| key.len() <= NAME_BYTES_MAX)?;
+            if key.len() > NAME_BYTES_MAX {
+                return None;
+            }
+            *keys_left = keys_left.checked_sub(1)?;
         }
         Some(self.entry(key))
     }

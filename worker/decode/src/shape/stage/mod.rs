@@ -15,7 +15,7 @@ use crate::debezium::{Op, unavailable_members};
 use crate::identity::Within;
 use crate::inflate::inflate;
 use crate::input::{Input, Token};
-use crate::masks::{Shown, TAPS_MAX, TOP};
+use crate::masks::{BOOKMARKS_MAX, Shown, TOP};
 use crate::reader::Typing;
 use crate::render::too_large;
 use crate::rows::Mark;
@@ -33,7 +33,7 @@ pub struct Run {
     /// By row, the item's members whose values Debezium left out.
     pub unavailable: BTreeMap<usize, Vec<String>>,
     /// The rows with fields that the table may lack, in order.
-    pub novel: Vec<usize>,
+    pub with_new_fields: Vec<usize>,
     pub rows: usize,
 }
 
@@ -62,7 +62,7 @@ impl Shaper {
             mark,
             first_row,
             bytes_max: 0,
-            is_wanted: false,
+            schema_has_new_fields: false,
             op: None,
             has_item: true,
         };
@@ -85,8 +85,8 @@ struct Stager<'a> {
     first_row: usize,
     /// What all its rows together may take.
     bytes_max: usize,
-    /// The open document's schema has fields that the table should get.
-    is_wanted: bool,
+    /// The open document's own schema has fields that the table should get.
+    schema_has_new_fields: bool,
     /// What Debezium's envelope says.
     op: Option<Op>,
     /// False for a tombstone, and for an envelope with no row.
@@ -121,14 +121,13 @@ impl Stager<'_> {
         if !has_problem && !matches!(first_try, Err(Pushed::Bad(_))) {
             return first_try;
         }
-        let Some((other_value, other_headers)) = unpacker.reader.second_try(value, headers) else { return first_try };
-        let is_mended = other_headers.len() == headers.len();
-        if !is_mended && first_try.is_ok() {
+        let Some(second) = unpacker.reader.second_try(value, headers) else { return first_try };
+        if !second.is_mended && first_try.is_ok() {
             return first_try;
         }
         self.undo();
-        match self.items(unpacker, &other_value, other_headers) {
-            Err(Pushed::Bad(_)) if !is_mended => first_try,
+        match self.items(unpacker, &second.value, second.headers) {
+            Err(Pushed::Bad(_)) if !second.is_mended => first_try,
             second_try => second_try,
         }
     }
@@ -149,7 +148,7 @@ impl Stager<'_> {
         while run.problems.pop_if(|(row, _)| *row >= first_row).is_some() {}
         while run.key_problems.pop_if(|(row, _)| *row >= first_row).is_some() {}
         run.unavailable.split_off(&first_row);
-        while run.novel.pop_if(|row| *row >= first_row).is_some() {}
+        while run.with_new_fields.pop_if(|row| *row >= first_row).is_some() {}
         self.shaper.expressions.operands.truncate(first_row);
         self.table.rows.go_back(self.mark);
     }
@@ -159,22 +158,22 @@ impl Stager<'_> {
     fn whole_row<I: Input>(&mut self, input: &mut I, item: Item<I::Node>, mut growth: usize) -> Result<(), Pushed> {
         let (Table { identity, rows, masks, policy, is_keyed, split, .. }, shaper) =
             (&mut *self.table, &mut *self.shaper);
-        let (row, mut tapped) = (shaper.run.rows, [None; TAPS_MAX]);
+        let (row, mut bookmarks) = (shaper.run.rows, [None; BOOKMARKS_MAX]);
         if *is_keyed {
             // Filling it will say what is wrong with a malformed one.
             masks.unavailable = unavailable_members(input, item.node).unwrap_or_default();
         }
-        let shown = Shown::tapping(input, masks, &mut tapped, item.is_whole);
+        let shown = Shown::bookmarking(input, masks, &mut bookmarks, item.is_whole);
         let filled = rows.fill(shown, (item.node, TOP), item.bytes);
         // On a topic of several kinds of record, those that `where` leaves out need not fit the table.
         let may_be_left_out = filled.is_err() && shaper.expressions.has_filter() && is_well_formed(input, item);
         if filled.is_ok() || may_be_left_out {
-            let tapped = filled.is_ok().then_some(&tapped);
-            growth += shaper.expressions.operands.fill_from_item(row, (input, item.node), tapped, masks);
+            let bookmarks = filled.is_ok().then_some(&bookmarks);
+            growth += shaper.expressions.operands.fill_from_item(row, (input, item.node), bookmarks, masks);
         }
         let unavailable = std::mem::take(&mut masks.unavailable);
-        let is_novel = match &filled {
-            Ok(filled) => I::OPEN && (filled.novel || !unavailable.is_empty()),
+        let has_new_field = match &filled {
+            Ok(filled) => I::OPEN && (filled.has_new_field || !unavailable.is_empty()),
             Err(_) if may_be_left_out => {
                 rows.roll_back();
                 identity.fill_from_item(rows, Within { input, node: item.node, masks, policy: *policy }, true);
@@ -191,15 +190,16 @@ impl Stager<'_> {
             true => Hidden::values(masks.hidden_values(input, item.node)?),
             false => Hidden::NOTHING,
         };
-        if self.is_wanted || (self.may_ask && is_novel && !self.table.growth.is_full()) {
-            shaper.run.novel.push(row);
+        if self.schema_has_new_fields || (self.may_ask && has_new_field && !self.table.proposals.is_full()) {
+            shaper.run.with_new_fields.push(row);
         }
         let growth = filled.map(|filled| filled.growth + growth + item.bytes).map_err(Pushed::from);
         self.complete(growth, Some(&[]), &hidden)
     }
 
     /// Adds what lies beside the item, and closes its row. One that has failed is closed too, so that rows and operands
-    /// stay in step. `filled` has the bytes that the row has taken.
+    /// stay in step. `filled` has the bytes that the row has taken. `value` is None for a tombstone, and otherwise empty
+    /// unless the format is `raw`.
     #[inline]
     fn complete(&mut self, filled: Result<usize, Pushed>, value: Option<&[u8]>, hidden: &Hidden) -> Result<(), Pushed> {
         let (row, item, message) = (self.shaper.run.rows, self.item_number(), self.message);
@@ -211,12 +211,17 @@ impl Stager<'_> {
         let mut json_key = None;
         let beside = self.decode_key(row)?.and_then(|key| {
             json_key = key.json;
-            growth += key.growth + self.table.rows.fill_envelope(message, &self.table.topic)?;
+            growth += key.growth + self.table.rows.fill_from_message(message, &self.table.topic)?;
             Ok(self.table.rows.check_key(message)?)
         });
         self.complete_key(row)?;
-        match filled.and_then(|filled| beside.and_then(|()| self.check_required(row)).map(|()| filled)) {
-            Ok(filled) => growth += filled,
+        let checked = filled.and_then(|bytes| {
+            beside?;
+            self.check_required(row)?;
+            Ok(bytes)
+        });
+        match checked {
+            Ok(bytes) => growth += bytes,
             Err(problem) => self.shaper.run.problems.push((row, problem)),
         }
         if let Some(op) = self.op {
@@ -245,7 +250,7 @@ fn is_well_formed<I: Input>(input: &mut I, item: Item<I::Node>) -> bool {
 impl TakeItems for Stager<'_> {
     #[inline]
     fn begin(&mut self, typing: Option<&mut Typing>) {
-        self.is_wanted = self.may_ask && typing.is_some_and(|typing| self.table.wants_fields_of(typing));
+        self.schema_has_new_fields = self.may_ask && typing.is_some_and(|typing| self.table.wants_fields_of(typing));
     }
 
     fn item<I: Input>(&mut self, input: &mut I, item: Item<I::Node>) -> Result<(), Pushed> {
