@@ -39,13 +39,19 @@ pub fn value_bytes(message: &Message) -> usize {
     message.value.map_or(0, <[u8]>::len) + message.omitted
 }
 
-/// Whether a record is past `RECORD_BYTES_MAX`.
+/// The size of a record's key and value, and perhaps of its headers.
 #[inline]
-pub(crate) fn is_too_large(message: &Message, with_headers: bool) -> bool {
+pub(crate) fn whole_bytes(message: &Message, with_headers: bool) -> usize {
     let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
     let headers = if with_headers { message.headers.as_slice() } else { &[] };
     let header_bytes: usize = headers.iter().map(|header| header.key.len() + length(header.value)).sum();
-    message.omitted > 0 || length(message.key) + value_bytes(message) + header_bytes > RECORD_BYTES_MAX
+    length(message.key) + value_bytes(message) + header_bytes
+}
+
+/// Whether a record is past `RECORD_BYTES_MAX`.
+#[inline]
+pub(crate) fn is_too_large(message: &Message, with_headers: bool) -> bool {
+    message.omitted > 0 || whole_bytes(message, with_headers) > RECORD_BYTES_MAX
 }
 
 pub(crate) fn cut_reason(message: &Message) -> String {

@@ -25,6 +25,8 @@ pub fn push_many(
         let regular = table.rows.commit_filled(rest, table.epoch);
         if regular > 0 {
             table.pace.count_used(regular);
+            // If it has just had its answer, no later record may be taken for it.
+            table.proposals.was_answered(message);
             outcomes.resize(outcomes.len() + regular, Pushed::Row);
         } else {
             outcomes.push(push(table, unpacker, message));

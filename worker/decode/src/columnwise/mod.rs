@@ -17,6 +17,7 @@ use stoplog_model::spec::{Format, OnNewField};
 pub use self::pace::Pace;
 use self::pace::RUN_RECORDS_MIN;
 use crate::column::Column;
+use crate::dead_letter::whole_bytes;
 use crate::fill::Filler;
 use crate::input::Input;
 use crate::reader::Reader;
@@ -84,6 +85,7 @@ pub fn fill_ahead(table: &mut Table, reader: &mut Reader, messages: &[Message], 
 #[inline(never)]
 fn fill_run(table: &mut Table, reader: &mut Reader, messages: &[Message], bytes_max: usize) {
     let values = admitted_values(table, messages, bytes_max);
+    table.pace.begin_run(values.len().max(1));
     if values.len() < RUN_RECORDS_MIN || table.policy.rules != Rules::Current {
         return;
     }
@@ -94,7 +96,6 @@ fn fill_run(table: &mut Table, reader: &mut Reader, messages: &[Message], bytes_
         room: RUN_GROWTH_MAX,
         mean_bytes: values.iter().map(|value| value.len()).sum::<usize>() / values.len(),
     };
-    table.pace.begin_run(values.len());
     if fill_columns(table, reader, messages, values, &mut run).is_none() {
         run.end_before(run.first_row);
     }
@@ -106,16 +107,10 @@ fn admitted_values<'a>(table: &Table, messages: &[Message<'a>], bytes_max: usize
     let (mut values, mut bytes) = (Vec::with_capacity(messages.len()), table.rows.bytes());
     for message in messages {
         let Some(value) = message.value.filter(|_| bytes < bytes_max && table.admit(message).is_ok()) else { break };
-        bytes += table.rows.width() + value.len() + beside_bytes(message);
+        bytes += table.rows.width() + whole_bytes(message, true);
         values.push(value);
     }
     values
-}
-
-/// What a row would take if it stored its record's key and headers.
-fn beside_bytes(message: &Message) -> usize {
-    let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
-    length(message.key) + message.headers.iter().map(|header| header.key.len() + length(header.value)).sum::<usize>()
 }
 
 /// None if such records are never regular.

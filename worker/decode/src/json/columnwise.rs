@@ -49,6 +49,8 @@ impl<'a> Reading<'a, '_> {
     fn members(&mut self, cursors: &mut [Cursor<'a>], route: &mut Route, columns: &mut [Column]) -> Outcome {
         let Some(lead) = Lead::among(cursors, &route.key) else { return Ok(()) };
         let first_row = cursors[0].row;
+        // The rows before the run are checked first, so that a failure does not cost their time again and again.
+        has_only_text(route, columns);
         let (mut waiting, mut outcome) = (cursors.iter_mut(), Ok(()));
         while outcome.is_ok() {
             let next = match route.only {
@@ -59,12 +61,7 @@ impl<'a> Reading<'a, '_> {
             let rest = self.other_value(value, route, columns, cursor.row);
             outcome = rest.map(|rest| cursor.rest = rest).ok_or(Irregular { row: cursor.row });
         }
-        if let Some(Values::String(strings)) = route.only.map(|only| &mut columns[only].values)
-            && !strings.check_text()
-        {
-            return Err(Irregular { row: first_row });
-        }
-        outcome
+        if has_only_text(route, columns) { outcome } else { Err(Irregular { row: first_row }) }
     }
 
     /// Returns what follows the value.
@@ -100,7 +97,15 @@ impl<'a> Reading<'a, '_> {
     }
 }
 
-/// The first record that a step found to be so.
+/// Plain strings go into their column unchecked.
+fn has_only_text(route: &Route, columns: &mut [Column]) -> bool {
+    match route.only.map(|only| &mut columns[only].values) {
+        Some(Values::String(strings)) => strings.check_text(),
+        _ => true,
+    }
+}
+
+/// The first irregular record that a step has met.
 struct Irregular {
     row: usize,
 }

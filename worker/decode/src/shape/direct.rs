@@ -99,15 +99,20 @@ fn fill_usual_row(
     let beside = table.rows.fill_from_message(message, &table.topic)?;
     let may_grow = filled.has_new_field && may_ask && !table.proposals.is_full();
     let is_whole = table.rows.check_key(message).is_ok() && table.rows.check_required(message, &[]).is_ok();
-    if may_grow || !is_whole || (table.is_keyed && !is_plain_change(direct, table, message)) {
+    // What was rescued may be a field that a computed column replaces, and that only `stage` hides.
+    if may_grow
+        || !is_whole
+        || table.rows.has_any_rescued()
+        || (table.is_keyed && !is_plain_change(direct, table, message))
+    {
         return Ok(None);
     }
     Ok(Some(filled.growth + beside))
 }
 
-/// Whether the open row has its key, and no value that was rescued or that Debezium left out.
+/// Whether the open row has its key, and no value that Debezium left out.
 fn is_plain_change(direct: &Direct, table: &mut Table, message: &Message) -> bool {
-    if table.rows.has_any_rescued() || table.identity.missing(&mut table.rows, message).is_some() {
+    if table.identity.missing(&mut table.rows, message).is_some() {
         return false;
     }
     let (columns, row) = table.rows.open_row();

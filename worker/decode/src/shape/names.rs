@@ -60,6 +60,9 @@ impl Names<'_> {
             (OP_COLUMN, []) if is_debezium => beside(OP_PART, Some(Type::String)),
             ("_source", _) if is_debezium => beside(SOURCE_PART, None),
             (_, []) if is_partition => beside("partition", Some(Type::Int)),
+            _ if first == ENVELOPE => {
+                return Err(format!("`{ENVELOPE}` is only for `from`; write `_key` or `_offset`, say"));
+            }
             _ => Reading { path: name.into(), ty: None, unit: None },
         }))
     }

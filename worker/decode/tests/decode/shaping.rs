@@ -306,3 +306,19 @@ fn a_run_gives_what_its_records_give_one_by_one() {
         assert_eq!(together.rows(), apart.rows());
     }
 }
+
+#[test]
+fn a_field_that_a_computed_column_replaces_is_never_rescued() {
+    let declared = json!([{ "name": "a", "type": "long" }, computed("total", "long", "a + 1")]);
+    let mut task = shaping(json!({ "columns": declared, "on_new_field": "add" }));
+    assert_eq!(task.push_run(&[r#"{"a":1,"total":[]}"#; 3]), [Row, Row, Row]);
+    assert_eq!(task.rows(), vec![json!({ "a": 1, "total": 2 }); 3]);
+}
+
+#[test]
+fn an_expression_cannot_name_what_only_from_can() {
+    for expr in [r#"sha256("[kafka]")"#, r#""[kafka]".key"#] {
+        let refusal = refusal(json!({ "columns": [computed("text", "string", expr)] }));
+        assert!(refusal.contains("is only for `from`"), "{refusal}");
+    }
+}
