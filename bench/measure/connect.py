@@ -86,6 +86,7 @@ class Connect:
     def ingest(self, load: Load) -> Run:
         meter = Meter([self.process])
         table = self.add_sink(load, min(CORES, load.topic.partitions), COMMIT_SECONDS)
-        run = table.filled_by(self.process, meter)
+        table.wait_full(self.process)
+        run = table.checked_run(meter.read())
         self.api.request("DELETE", f"/connectors/{table.name}")
         return run

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -19,7 +19,7 @@ from harness.process import Process
 from measure import columns
 from measure.ingest import Run
 from measure.topics import Load, iceberg_table
-from measure.usage import Meter, wait
+from measure.usage import Meter, Usage, wait
 
 SOURCES = REPOSITORY / "bench" / "peers"
 CONSUMER = {"max.poll.records": 10_000, "max.partition.fetch.bytes": 8 << 20, "isolation.level": "read_committed"}
@@ -60,18 +60,23 @@ class Table:
     def check(self) -> None:
         self.load.check(iceberg_table(self.current()), has_offsets=False)
 
-    def wait_full(self, process: Process) -> None:
+    def wait_full(self, process: Process, has_ended: Callable[[], bool] = lambda: False) -> None:
+        """Waits until the table has every row. It is an error if the job that writes them ends before that."""
+
         def is_full() -> bool:
             failed, why = process.log().partition(CONNECT_TASK_FAILED)[1:]
             if failed:
                 raise RuntimeError(f"{process.name}: {failed}{why[:4000]}")
-            return self.rows() >= self.load.rows
+            # Asked before the rows are counted, since a job may commit and end in between.
+            ended = has_ended()
+            rows = self.rows()
+            if ended and rows < self.load.rows:
+                raise AssertionError(f"{process.name} ended its job with {rows} of {self.load.rows} rows")
+            return rows >= self.load.rows
 
         wait(is_full, f"{process.name} has committed every row", [process])
 
-    def filled_by(self, process: Process, meter: Meter) -> Run:
-        self.wait_full(process)
-        usage = meter.read()
+    def checked_run(self, usage: Usage) -> Run:
         self.check()
         return Run(self.load, usage, int(self.summary()["total-files-size"]))
 
@@ -109,16 +114,16 @@ class Jobs:
     def submit(self, job: Mapping[str, object]) -> None:
         write_properties(self._file, job)
 
+    def has_ended(self) -> bool:
+        return not self._file.exists()
+
     def wait_ended(self) -> None:
-        wait(lambda: not self._file.exists(), f"{self._process.name} has ended its job", [self._process])
+        wait(self.has_ended, f"{self._process.name} has ended its job", [self._process])
 
     def fill(self, table: Table, job: Mapping[str, object]) -> Run:
         meter = Meter([self._process])
         self.submit(job)
-        is_over = f"{self._process.name} has committed every row, or ended its job"
-        wait(lambda: not self._file.exists() or table.rows() >= table.load.rows, is_over, [self._process])
-        if table.rows() < table.load.rows:
-            raise AssertionError(f"{self._process.name} ended its job with {table.rows()} of {table.load.rows} rows")
-        run = table.filled_by(self._process, meter)
+        table.wait_full(self._process, self.has_ended)
+        run = table.checked_run(meter.read())
         self.wait_ended()
         return run
