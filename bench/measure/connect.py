@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness import Api, Kafka, Topic, free_address
+from harness.jvm import write_properties
 from harness.locations import cache
 from harness.ports import is_listening
-from harness.process import Process
+from harness.process import Process, running
 from measure.ingest import COMMIT_SECONDS, Run
 from measure.lab import CORES, scratch
-from measure.peers import CONSUMER, HEAP, JAVA, LOCAL_FILES, Table, running, write_properties
+from measure.peers import CONSUMER, HEAP, JAVA, LOCAL_FILES, Table
 from measure.topics import Load
 from measure.usage import Meter, wait
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from harness import Api, eventually, free_address
 from harness.locations import cache
-from harness.process import Process
+from harness.process import Process, running
 from measure.lab import scratch
 
 
@@ -48,7 +48,5 @@ def etcd() -> Iterator[Etcd]:
                 f"--initial-advertise-peer-urls={peer}",
                 f"--initial-cluster={','.join(f'{name}={url}' for name, url in peers.items())}",
             ]
-            member = members[address] = Process(name, command, directory)
-            member.start()
-            cleanup.callback(member.kill)
+            members[address] = cleanup.enter_context(running(Process(name, command, directory)))
         yield Etcd(members)

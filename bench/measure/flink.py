@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from harness.jvm import write_properties
 from harness.ports import HOST, free_address, split
-from harness.process import Process
+from harness.process import Process, running
 from measure.ingest import COMMIT_SECONDS, Run
 from measure.lab import CORES, scratch
-from measure.peers import CONSUMER, JAVA, LOCAL_FILES, Jobs, Table, running, write_properties
+from measure.peers import CONSUMER, JAVA, LOCAL_FILES, Jobs, Table
 from measure.topics import Load
 
 OPENS = ["java.lang", "java.net", "java.nio", "java.time", "java.util", "java.util.concurrent", "sun.nio.ch"]

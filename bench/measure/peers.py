@@ -3,8 +3,7 @@
 import json
 import subprocess
 import uuid
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import new_table_metadata
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
+from harness.jvm import write_properties
 from harness.locations import REPOSITORY, cache
 from harness.process import Process
 from measure import columns
@@ -79,21 +79,6 @@ class Table:
     def checked_run(self, usage: Usage) -> Run:
         self.check()
         return Run(self.load, usage, int(self.summary()["total-files-size"]))
-
-
-def write_properties(path: Path, properties: Mapping[str, object]) -> Path:
-    draft = path.with_suffix(".draft")
-    draft.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-    return draft.rename(path)
-
-
-@contextmanager
-def running(process: Process) -> Iterator[Process]:
-    process.start()
-    try:
-        yield process
-    finally:
-        process.kill()
 
 
 class Jobs:

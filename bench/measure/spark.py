@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness.ports import HOST
-from harness.process import Process
+from harness.process import Process, running
 from measure import columns
 from measure.ingest import Run
 from measure.lab import CORES, scratch
-from measure.peers import CONSUMER, JAVA, Jobs, Table, running
+from measure.peers import CONSUMER, JAVA, Jobs, Table
 from measure.topics import Load
 from measure.usage import Meter, Usage
 

@@ -73,10 +73,7 @@ def _lose_broker(rig: Rig, how: Callable[[Process], object], until_failover: boo
     if until_failover:
         brokers.wait_failed_over(number)
     yield
-    if broker.running:
-        broker.wake()
-    else:
-        broker.start()
+    broker.wake_or_start()
     brokers.wait_in_sync()
 
 

@@ -19,9 +19,6 @@ COORDINATOR = {"archive_every": "2s", "snapshot_every": 500, "election_timeout":
 # One Python process relays every connection, and would otherwise spend a small machine on waking up.
 PROXY_WAKE_SECONDS = 0.25
 
-# With SIGXFSZ ignored, a write past the file size limit fails as one to a full disk does.
-_IGNORING_XFSZ = ["sh", "-c", 'trap "" XFSZ; exec "$@"', "sh"]
-
 
 class Rig:
     def __init__(self, stack: ExitStack, directory: Path, broker: KafkaServer | KafkaCluster, bucket: Bucket) -> None:
@@ -51,7 +48,7 @@ class Rig:
             cluster.add_worker({"coordinators": ways_out}, bucket_env(name), wait=False)
         self.nodes: dict[str, Process] = {node.name: node for node in cluster.nodes()}
         for process in self.nodes.values():
-            process.command = [*_IGNORING_XFSZ, *process.command]
+            process.ignore_file_size_signal()
             process.restart()
         cluster.cli(
             "cluster", "init", "--warehouse", bucket.url, *(self.links[c][0].address for c in cluster.coordinators)

@@ -24,10 +24,7 @@ def running(tmp_path_factory):
 def brokers(running):
     yield running
     for broker in running.brokers.values():
-        if broker.running:
-            broker.wake()
-        else:
-            broker.start()
+        broker.wake_or_start()
     running.wait_in_sync()
 
 

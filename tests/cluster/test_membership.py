@@ -196,8 +196,7 @@ def test_a_removal_that_would_break_the_quorum_is_refused(cluster):
 def test_a_full_disk_stops_that_node_alone(cluster, loaded, role):
     node = cluster.leader() if role == "leader" else cluster.followers()[0]
     node.terminate()
-    # With the signal ignored, a write past the limit fails as it would on a full disk.
-    node.command = ["sh", "-c", 'trap "" XFSZ; exec "$@"', "sh", *node.command]
+    node.ignore_file_size_signal()
     node.start()
     node.api.get("/ready")
     if role == "leader":

@@ -6,13 +6,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from harness.api import send
+from harness.jvm import LIGHT_JVM
 from harness.locations import cache
 from harness.minio import ACCESS_KEY, REGION, SECRET_KEY, Bucket, Minio
 from harness.ports import free_address, split
 from harness.process import Process
 from harness.serving import ProcessServer
-
-LIGHT_JVM = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true"]
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,15 @@
 """Kafka Connect, standalone, with Debezium's connector for one Postgres database."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from harness.api import send
+from harness.jvm import write_properties
 from harness.kafka import Kafka, java
 from harness.ports import free_address
 from harness.postgres import USER, Postgres
-from harness.process import Process
+from harness.process import Process, running
 
 _JSON = "org.apache.kafka.connect.json.JsonConverter"
 
@@ -42,7 +43,8 @@ class Debezium:
             "status.update.interval.ms": 200,
         }
         postgres.run("CREATE SCHEMA harness; CREATE TABLE harness.ticks (id serial PRIMARY KEY)")
-        with _connect(directory, kafka, free_address(), _write(directory / "source.properties", connector)) as process:
+        connector_file = write_properties(directory / "source.properties", connector)
+        with _connect(directory, kafka, free_address(), connector_file) as process:
             debezium = Debezium(process, postgres)
             debezium.wait_sent()
             yield debezium
@@ -78,14 +80,10 @@ def _connect(directory: Path, kafka: Kafka, address: str, *connectors: Path) -> 
         "value.converter": _JSON,
         "value.converter.replace.null.with.default": "false",
     }
-    files = [_write(directory / "worker.properties", worker), *connectors]
+    files = [write_properties(directory / "worker.properties", worker), *connectors]
     command = java("org.apache.kafka.connect.cli.ConnectStandalone", *files, package="debezium")
-    process = Process("connect", command, directory)
-    process.start()
-    try:
+    with running(Process("connect", command, directory)) as process:
         yield process
-    finally:
-        process.kill()
 
 
 def _is_serving(address: str) -> bool:
@@ -93,8 +91,3 @@ def _is_serving(address: str) -> bool:
         return send(address, "GET", "/health").status == 200
     except (OSError, ValueError):
         return False
-
-
-def _write(path: Path, properties: Mapping[str, object]) -> Path:
-    path.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-    return path

@@ -12,8 +12,7 @@ from harness.topic import Message, Topic
 def add_worker_with_limitable_disk(cluster: Cluster) -> Process:
     worker = cluster.add_worker()
     worker.terminate()
-    # With the signal ignored, a write past the limit fails as it would on a full disk.
-    worker.command = ["sh", "-c", 'trap "" XFSZ; exec "$@"', "sh", *worker.command]
+    worker.ignore_file_size_signal()
     worker.start()
     cluster.wait_joined(worker.name)
     return worker

@@ -13,6 +13,7 @@ from typing import Any, Self
 from confluent_kafka.admin import AdminClient
 
 from harness import certificates
+from harness.jvm import LIGHT_JVM, write_properties
 from harness.locations import cache
 from harness.ports import free_address
 from harness.process import Process
@@ -29,12 +30,11 @@ def java(main: str, *arguments: str | Path, heap_mib: int = 512, package: str = 
     if not any(jars.glob("kafka-clients-*.jar")):
         script = "with-servers" if package == "kafka" else f"with-{package}"
         raise FileNotFoundError(f"there is no Kafka in {jars}; run this through scripts/{script}")
-    quick_start = [f"-Xmx{heap_mib}m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
     logging = [
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
         "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
     ]
-    return ["java", *quick_start, "-Djava.net.preferIPv4Stack=true", *logging, "-cp", jars / "*", main, *arguments]
+    return ["java", f"-Xmx{heap_mib}m", *LIGHT_JVM, *logging, "-cp", jars / "*", main, *arguments]
 
 
 def run_tool(main: str, *arguments: str | Path) -> str:
@@ -94,8 +94,7 @@ class KafkaNode(Process):
     """One JVM, whose `start` returns once it serves."""
 
     def __init__(self, name: str, directory: Path, properties: Mapping[str, object], heap_mib: int = 512) -> None:
-        self.config = directory / f"{name}.properties"
-        self.config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+        self.config = write_properties(directory / f"{name}.properties", properties)
         super().__init__(name, java("kafka.Kafka", self.config, heap_mib=heap_mib), directory)
 
     def format(self, cluster_id: str, *options: str) -> None:

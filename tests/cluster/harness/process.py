@@ -3,7 +3,8 @@
 import os
 import signal
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness.locations import binary
@@ -67,6 +68,10 @@ class Process:
         self.command[0] = binary(release)
         self.start()
 
+    def ignore_file_size_signal(self) -> None:
+        """From its next start on, a write past its file size limit fails, as one to a full disk does."""
+        self.command = ["sh", "-c", 'trap "" XFSZ; exec "$@"', "sh", *self.command]
+
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
         """Like `eventually`, but gives up at once if the process exits."""
 
@@ -101,3 +106,20 @@ class Process:
     def wake(self) -> None:
         self.child.send_signal(signal.SIGCONT)
         self.frozen = False
+
+    def wake_or_start(self) -> None:
+        """Undoes a freeze, a kill or a termination."""
+        if self.running:
+            self.wake()
+        else:
+            self.start()
+
+
+@contextmanager
+def running(process: Process) -> Iterator[Process]:
+    """Starts the process, and kills it at the end of the block."""
+    process.start()
+    try:
+        yield process
+    finally:
+        process.kill()
