@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from harness import Cluster, Topic
-from harness.api import send
+from harness.api import answers_ok
 from harness.cluster import Coordinator
 from harness.supervisor import Supervisor, spec_for
 from measure.history import EVENTS
@@ -31,17 +31,10 @@ def _milliseconds(work: Callable[[], object]) -> float:
     return (time.perf_counter() - started) * 1_000
 
 
-def _answers(node: Coordinator, path: str) -> bool:
-    try:
-        return send(node.address, "GET", path).status == 200
-    except OSError:
-        return False
-
-
 def _restore(nodes: Cluster, first: Coordinator) -> None:
     """A large state takes longer than the command waits."""
     nodes.cli("cluster", "restore", "--warehouse", nodes.warehouse, first.address, status=None)
-    wait(lambda: _answers(first, "/v1/supervisors"), "the restore", [first])
+    wait(lambda: answers_ok(first.address, "/v1/supervisors"), "the restore", [first])
 
 
 def questions(lab: Lab) -> None:
@@ -133,7 +126,7 @@ def _is_whole(nodes: Cluster) -> bool:
 
 def _start_again(nodes: Cluster, node: Coordinator) -> None:
     node.start()
-    wait(partial(_answers, node, "/v1/supervisors"), "its start", nodes.nodes())
+    wait(lambda: answers_ok(node.address, "/v1/supervisors"), "its start", nodes.nodes())
 
 
 def _publish(nodes: Cluster, supervisor: Supervisor) -> None:

@@ -22,12 +22,11 @@ class Reply:
 
 def send(address: str, method: str, path: str, body: object = None, headers: Mapping[str, str] | None = None) -> Reply:
     """Sends one request, once. A broken connection is an `OSError`."""
+    encoded = None if body is None else json.dumps(body).encode()
+    content_type = {} if body is None else {"Content-Type": "application/json"}
     connection = http.client.HTTPConnection(address, timeout=REQUEST_TIMEOUT)
     try:
-        content_type = {} if body is None else {"Content-Type": "application/json"}
-        connection.request(
-            method, path, None if body is None else json.dumps(body).encode(), {**content_type, **(headers or {})}
-        )
+        connection.request(method, path, encoded, {**content_type, **(headers or {})})
         response = connection.getresponse()
         text = response.read().decode(errors="replace")
     except http.client.HTTPException as cause:
@@ -36,6 +35,14 @@ def send(address: str, method: str, path: str, body: object = None, headers: Map
         connection.close()
     is_json = text and "json" in response.getheader("Content-Type", "")
     return Reply(response.status, json.loads(text) if is_json else text)
+
+
+def answers_ok(address: str, path: str) -> bool:
+    """Whether one GET is answered with 200. It is false while nothing listens."""
+    try:
+        return send(address, "GET", path).status == 200
+    except OSError:
+        return False
 
 
 class Api:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness.api import send
+from harness.api import answers_ok, send
 from harness.locations import cache
 from harness.ports import free_address, split
 from harness.process import Process
@@ -41,7 +41,4 @@ class Apicurio(ProcessServer):
         return {f"apicurio.value.{kind}": int(latest[kind]).to_bytes(8) for kind in ("globalId", "contentId")}
 
     def _is_ready(self) -> bool:
-        try:
-            return send(self._address, "GET", f"{CONFLUENT_API}/subjects").status == 200
-        except OSError:
-            return False
+        return answers_ok(self._address, f"{CONFLUENT_API}/subjects")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from harness.api import send
+from harness.api import answers_ok
 from harness.jvm import LIGHT_JVM
 from harness.locations import cache
 from harness.minio import ACCESS_KEY, REGION, SECRET_KEY, Bucket, Minio
@@ -37,10 +37,7 @@ class _Server(ProcessServer):
         return json.dumps(asdict(self.catalog))
 
     def _is_ready(self) -> bool:
-        try:
-            return send(self.catalog.address, "GET", f"{self.catalog.path}/v1/config").status == 200
-        except OSError:
-            return False
+        return answers_ok(self.catalog.address, f"{self.catalog.path}/v1/config")
 
 
 class CatalogServer(_Server):

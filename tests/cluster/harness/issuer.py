@@ -1,21 +1,18 @@
 """An OAuth 2.0 issuer of short-lived, signed tokens, which a real Kafka broker can verify."""
 
 import json
-import ssl
 import time
 import uuid
 from base64 import b64decode
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any
 from urllib.parse import parse_qsl, unquote_plus
 
 from joserfc import jwt
 from joserfc.jwk import RSAKey
 
 from harness import certificates
-from harness.ports import free_address, split
-from harness.serving import ThreadServer
+from harness.ports import free_address
+from harness.serving import JsonHandler, ThreadServer, http_server
 
 AUDIENCE = "kafka"
 ISSUER = "stoplog-tests"
@@ -40,24 +37,13 @@ class Issuer(ThreadServer):
         self.keys_file.write_text(json.dumps({"keys": [self._key.as_dict(private=False)]}))
         issuer = self
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(JsonHandler):
             def do_POST(self) -> None:
-                form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
+                form = dict(parse_qsl(self.read_body().decode()))
                 status, answer = issuer._answer(form, self.headers.get("Authorization", ""))
-                text = json.dumps(answer).encode()
-                self.send_response(status)
-                self.send_header("Content-Type", "application/json")
-                self.send_header("Content-Length", str(len(text)))
-                self.end_headers()
-                self.wfile.write(text)
+                self.send_json(status, answer)
 
-            def log_message(self, format: str, *arguments: Any) -> None:
-                """Keeps requests out of the test's output."""
-
-        self._server = ThreadingHTTPServer(split(address), Handler)
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(self.tls.certificate, self.tls.key)
-        self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        self._server = http_server(address, Handler, self.tls)
 
     def settings(self, **changes: object) -> dict[str, object]:
         """A connection's `oauth`."""
@@ -75,9 +61,8 @@ class Issuer(ThreadServer):
             return 503, {}
         client = [form.get("client_id"), form.get("client_secret")]
         if self.takes_basic:
-            client = [
-                unquote_plus(part) for part in b64decode(authorization.removeprefix("Basic ")).decode().split(":")
-            ]
+            decoded = b64decode(authorization.removeprefix("Basic ")).decode()
+            client = [unquote_plus(part) for part in decoded.split(":")]
         if form.get("grant_type") != "client_credentials":
             return 400, {"error": "unsupported_grant_type"}
         if client != [CLIENT_ID, CLIENT_SECRET]:

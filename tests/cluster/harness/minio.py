@@ -9,7 +9,7 @@ from typing import Any
 
 from pyarrow.fs import S3FileSystem
 
-from harness.api import send
+from harness.api import answers_ok
 from harness.locations import cache
 from harness.ports import free_address
 from harness.process import Process
@@ -84,7 +84,4 @@ class MinioServer(ProcessServer):
         return json.dumps(asdict(self.minio))
 
     def _is_ready(self) -> bool:
-        try:
-            return send(self.minio.address, "GET", "/minio/health/cluster").status == 200
-        except OSError:
-            return False
+        return answers_ok(self.minio.address, "/minio/health/cluster")

@@ -3,7 +3,6 @@
 The gateway has botocore sign what each token says. If the signatures agree, it logs in to a real broker in its place.
 """
 
-import json
 import re
 import socket
 import struct
@@ -13,10 +12,8 @@ from base64 import urlsafe_b64decode
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from socketserver import StreamRequestHandler, ThreadingTCPServer
-from typing import Any
 from unittest.mock import patch
 from urllib.parse import parse_qsl, urlsplit
 
@@ -25,7 +22,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
 from harness.ports import free_address, split
-from harness.serving import ThreadServer
+from harness.serving import JsonHandler, ThreadServer, http_server
 
 REGION = "eu-west-1"
 SASL_AUTHENTICATE = 36
@@ -119,17 +116,10 @@ class CredentialsAgent(ThreadServer):
         }
         agent = self
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(JsonHandler):
             def do_GET(self) -> None:
                 current, expiry = agent.credentials, datetime.now(UTC) + timedelta(minutes=1)
                 keys = {"AccessKeyId": current.access_key, "SecretAccessKey": current.secret_key}
-                text = json.dumps({**keys, "Token": current.token, "Expiration": expiry.isoformat()}).encode()
-                self.send_response(200)
-                self.send_header("Content-Length", str(len(text)))
-                self.end_headers()
-                self.wfile.write(text)
+                self.send_json(200, {**keys, "Token": current.token, "Expiration": expiry.isoformat()})
 
-            def log_message(self, format: str, *arguments: Any) -> None:
-                """Keeps requests out of the test's output."""
-
-        self._server = ThreadingHTTPServer(split(address), Handler)
+        self._server = http_server(address, Handler)

@@ -1,15 +1,13 @@
 """A small schema registry that follows Confluent's documented API, as far as serializers and readers use it."""
 
 import json
-import ssl
 from base64 import b64encode
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from harness.certificates import Certificates
-from harness.ports import free_address, split
-from harness.serving import ThreadServer
+from harness.ports import free_address
+from harness.serving import JsonHandler, ThreadServer, http_server
 
 USERNAME = "stoplog"
 PASSWORD = "registry-password"
@@ -36,28 +34,15 @@ class Registry(ThreadServer):
         self._subjects: dict[str, list[int]] = {}
         registry = self
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(JsonHandler):
             def do_GET(self) -> None:
-                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                body = self.read_body()
                 status, answer = registry._answer(self.command, self.path, self.headers.get("Authorization"), body)
-                text = json.dumps(answer).encode()
-                self.send_response(status)
-                self.send_header("Content-Type", "application/vnd.schemaregistry.v1+json")
-                self.send_header("Content-Length", str(len(text)))
-                self.end_headers()
-                self.wfile.write(text)
+                self.send_json(status, answer, "application/vnd.schemaregistry.v1+json")
 
-            def do_POST(self) -> None:
-                self.do_GET()
+            do_POST = do_GET
 
-            def log_message(self, format: str, *arguments: Any) -> None:
-                """Keeps requests out of the test's output."""
-
-        self._server = ThreadingHTTPServer(split(address), Handler)
-        if tls:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(tls.certificate, tls.key)
-            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        self._server = http_server(address, Handler, tls)
 
     def client_config(self) -> dict[str, str]:
         """For confluent-kafka's `SchemaRegistryClient`."""

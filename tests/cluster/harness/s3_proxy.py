@@ -5,22 +5,22 @@ A pattern is matched against the start of a request's method and path, like `PUT
 
 import http.client
 import re
-import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, Self
+from typing import Any
 from urllib.parse import unquote
 
 from harness.minio import Minio
 from harness.ports import free_address, split
+from harness.serving import ThreadServer
 
 ACCESS_DENIED = b"<Error><Code>AccessDenied</Code><Message>Access Denied.</Message></Error>"
 WAKE_INTERVAL = 0.05
 
 
-class S3Proxy:
+class S3Proxy(ThreadServer):
     def __init__(self, minio: Minio) -> None:
         self.address = free_address()
         self.minio = minio
@@ -56,14 +56,9 @@ class S3Proxy:
             body += read(min(int(self._bytes_per_second * WAKE_INTERVAL), length - len(body)))
         return body + read(length - len(body))
 
-    def __enter__(self) -> Self:
-        threading.Thread(target=self._server.serve_forever, args=(WAKE_INTERVAL,), daemon=True).start()
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.heal()
-        self._server.shutdown()
-        self._server.server_close()
+        super().__exit__()
 
 
 def _matches(pattern: str | None, request: str) -> bool:

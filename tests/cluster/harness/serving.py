@@ -1,9 +1,14 @@
-"""What keeps a test's server running for the length of a `with` block."""
+"""The parts of the tests' servers, each of which runs for the length of a `with` block."""
 
+import json
+import ssl
 import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import BaseServer
-from typing import Self
+from typing import Any, Self
 
+from harness.certificates import Certificates
+from harness.ports import split
 from harness.process import Process
 
 # How soon a server's thread notices that it is to stop.
@@ -47,3 +52,30 @@ class ThreadServer:
     def __exit__(self, *_: object) -> None:
         self._server.shutdown()
         self._server.server_close()
+
+
+class JsonHandler(BaseHTTPRequestHandler):
+    """Handles the requests of a mock that answers in JSON."""
+
+    def read_body(self) -> bytes:
+        return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+
+    def send_json(self, status: int, document: object, content_type: str = "application/json") -> None:
+        body = json.dumps(document).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *arguments: Any) -> None:
+        """Keeps requests out of the test's output."""
+
+
+def http_server(address: str, handler: type[JsonHandler], tls: Certificates | None = None) -> ThreadingHTTPServer:
+    server = ThreadingHTTPServer(split(address), handler)
+    if tls:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(tls.certificate, tls.key)
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+    return server
