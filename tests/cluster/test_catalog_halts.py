@@ -74,7 +74,7 @@ def accept_and_read_again(cluster, supervisor, table):
 
     cluster.cli("supervisor", "reset", supervisor.name, "--to", "earliest", "--reason", "read them again", "--yes")
     table.wait_current(supervisor)
-    select = "SELECT _kafka_partition, _offset, id, epoch_us(time), page, delta FROM {table}"
+    select = reader.select_generated("{table}", "_kafka_partition")
     reader.assert_same(table.query(select + " QUALIFY _epoch = max(_epoch) OVER ()"), topic.rows)
     table.outside.verify(cluster)
 

@@ -7,7 +7,7 @@ import pytest
 from harness import Message
 from harness.catalog_logins import Login, Vendor
 from harness.faults import wait_problem
-from harness.minio import ACCESS_KEY, REGION, SECRET_KEY
+from harness.minio import SECRET_KEY
 from test_catalog_logins import assert_hidden, give_useless_credentials, shown
 
 pytestmark = pytest.mark.catalogs
@@ -36,12 +36,7 @@ def test_headers_location_and_properties_serve_with_vending_turned_off(cluster, 
     login = proxy.login = HeaderLogin()
     vendor = proxy.vendor = Vendor(bucket.minio, lifetime=600)
     give_useless_credentials(cluster, bucket)
-    storage = {
-        "s3.endpoint": f"http://{bucket.minio.address}",
-        "s3.region": REGION,
-        "s3.access-key-id": ACCESS_KEY,
-        "s3.secret-access-key": SECRET_KEY,
-    }
+    storage = bucket.minio.iceberg_properties()
     base = f"s3://{bucket.name}/chosen"
     settings = {**proxy.config(), "vended_credentials": False, "location": f"{base}/", "properties": storage}
     cluster.standalone({"catalogs": {outside.name: settings}})

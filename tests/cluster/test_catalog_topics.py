@@ -40,7 +40,7 @@ def test_several_topics_feed_one_table(cluster, outside, family):
     family.wait_rows(shop)
     cluster.cli("wait", "shop", "--timeout", "60s")
 
-    select = "SELECT _kafka_partition, _offset, id, epoch_us(time), page, delta FROM {table}"
+    select = reader.select_generated("{table}", "_kafka_partition")
     for topic in family.topics:
         reader.assert_same(table.query(f"{select} WHERE _topic = '{topic.name}'"), topic.rows)
     assert table.dead_letters().query("SELECT _topic, value FROM {table}") == [(right.name, b"garbage")]

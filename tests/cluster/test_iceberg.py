@@ -166,9 +166,7 @@ def test_a_backlog_over_2000_table_partitions_is_published(cluster, new_topic):
     supervisor = cluster.supervise(topic, table={"partition_by": ["hour(time)"]})
     lake = Lake(cluster, supervisor)
     assert lake.wait_current()["table"]["segments"] == 2100
-    reader.assert_same(
-        lake.query("SELECT _partition, _offset, id, epoch_us(time), page, delta FROM {table}"), topic.rows
-    )
+    reader.assert_same(lake.query(reader.select_generated("{table}")), topic.rows)
     assert supervisor.outcomes() == []
 
 

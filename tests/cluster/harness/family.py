@@ -16,8 +16,6 @@ from harness.waiting import PATIENCE, eventually
 
 REST_PER_TOPIC = 0.005
 
-_GENERATED = "SELECT _partition, _offset, id, epoch_us(time), page, delta FROM segments"
-
 
 class _SharingTopic(Topic):
     """It writes through its family's producer, since each producer has several threads."""
@@ -95,5 +93,6 @@ def child(parent: Supervisor, topic: Topic) -> Supervisor:
 def assert_fan_in_holds(parent: Supervisor, topics: Sequence[Topic]) -> None:
     """The table has just the rows of these topics, each once and under its `_topic`."""
     assert parent.query("SELECT count(*) FROM segments") == [(sum(len(topic.rows) for topic in topics),)]
+    select = reader.select_generated("segments")
     for topic in topics:
-        reader.assert_same(parent.query(f"{_GENERATED} WHERE _topic = '{topic.name}'"), topic.rows)
+        reader.assert_same(parent.query(f"{select} WHERE _topic = '{topic.name}'"), topic.rows)

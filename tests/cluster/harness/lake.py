@@ -8,7 +8,6 @@ from pyiceberg.table import StaticTable, Table
 
 from harness import reader
 from harness.cluster import Cluster
-from harness.minio import ACCESS_KEY, REGION, SECRET_KEY
 from harness.records import Row
 from harness.supervisor import Document, Supervisor
 from harness.topic import Place
@@ -17,14 +16,12 @@ from harness.waiting import eventually
 ROWS = "stoplog"
 DEAD_LETTERS = "stoplog_dead_letters"
 
-_GENERATED = "SELECT _partition, _offset, id, epoch_us(time), page, delta FROM"
 
-
-def generated_rows(arrow: Any) -> list[tuple[Any, ...]]:
+def generated_rows(arrow: Any, partition_column: str = "_partition") -> list[tuple[Any, ...]]:
     """An Arrow table of generated rows, in the form that `reader.assert_same` takes."""
     with reader.connect() as database:
         database.register("scanned", arrow)
-        return database.execute(f"{_GENERATED} scanned").fetchall()
+        return database.execute(reader.select_generated("scanned", partition_column)).fetchall()
 
 
 class Lake:
@@ -32,14 +29,7 @@ class Lake:
         self._cluster = cluster
         self._supervisor = supervisor
         self.location: str = supervisor.status()["table"]["location"]
-        self.properties: dict[str, str] = {}
-        if cluster.bucket:
-            self.properties = {
-                "s3.endpoint": f"http://{cluster.bucket.minio.address}",
-                "s3.access-key-id": ACCESS_KEY,
-                "s3.secret-access-key": SECRET_KEY,
-                "s3.region": REGION,
-            }
+        self.properties = cluster.bucket.minio.iceberg_properties() if cluster.bucket else {}
 
     def catalog(self, address: str | None = None) -> Catalog:
         return load_catalog("lake", uri=self._uri(address), **self.properties)
@@ -80,14 +70,15 @@ class Lake:
     def assert_pointer_shows(self, expected: Mapping[Place, Row]) -> None:
         reader.assert_same(generated_rows(self.pointed().scan().to_arrow()), expected)
         with reader.connect(self._cluster.bucket, iceberg=True) as database:
-            reader.assert_same(database.execute(f"{_GENERATED} iceberg_scan('{self.location}')").fetchall(), expected)
+            select = reader.select_generated(f"iceberg_scan('{self.location}')")
+            reader.assert_same(database.execute(select).fetchall(), expected)
 
     def assert_exactly_once(self, expected: Mapping[Place, Row] | None = None) -> None:
         """Waits for the table; then both readers find just these rows in both ways, by default all of the topic's."""
         self.wait_current()
         expected = self._supervisor.topic.rows if expected is None else expected
         reader.assert_same(generated_rows(self.table().scan().to_arrow()), expected)
-        reader.assert_same(self.query(_GENERATED + " {table}"), expected)
+        reader.assert_same(self.query(reader.select_generated("{table}")), expected)
         self.assert_pointer_shows(expected)
 
     def _uri(self, address: str | None = None) -> str:

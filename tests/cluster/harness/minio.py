@@ -35,6 +35,15 @@ class Minio:
             allow_bucket_creation=True,
         )
 
+    def iceberg_properties(self) -> dict[str, str]:
+        """What an Iceberg client needs to use its buckets."""
+        return {
+            "s3.endpoint": f"http://{self.address}",
+            "s3.access-key-id": ACCESS_KEY,
+            "s3.secret-access-key": SECRET_KEY,
+            "s3.region": REGION,
+        }
+
     def create_bucket(self) -> "Bucket":
         name = f"bucket-{uuid.uuid4().hex[:12]}"
         self.filesystem().create_dir(name)

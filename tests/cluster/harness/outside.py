@@ -14,7 +14,8 @@ from harness import reader
 from harness.catalog_proxy import CatalogProxy
 from harness.catalog_server import Catalog
 from harness.cluster import Cluster
-from harness.minio import ACCESS_KEY, REGION, SECRET_KEY, Bucket
+from harness.lake import generated_rows
+from harness.minio import Bucket
 from harness.records import Row
 from harness.supervisor import Document, Supervisor
 from harness.topic import Place, Topic
@@ -33,12 +34,7 @@ class Outside:
         # Without this, PyIceberg asks for credentials that no server here vends by itself.
         properties = {"header.X-Iceberg-Access-Delegation": "none"}
         if bucket:
-            properties |= {
-                "s3.endpoint": f"http://{bucket.minio.address}",
-                "s3.access-key-id": ACCESS_KEY,
-                "s3.secret-access-key": SECRET_KEY,
-                "s3.region": REGION,
-            }
+            properties |= bucket.minio.iceberg_properties()
         self.client = load_catalog(name, uri=catalog.uri, **properties)
 
     @cached_property
@@ -134,11 +130,9 @@ class OutsideTable:
     def assert_holds(self, expected: Mapping[Place, Row]) -> None:
         """Both readers find just these rows, each once, but for what another writer has added and deleted."""
         kept = {place: row for place, row in expected.items() if row.id not in self.deleted}
-        select = "SELECT _kafka_partition, _offset, id, epoch_us(time), page, delta FROM"
-        with reader.connect() as database:
-            database.register("scanned", self.load().scan().to_arrow())
-            by_pyiceberg = database.execute(f"{select} scanned").fetchall()
-        for rows in (by_pyiceberg, self.query(select + " {table}")):
+        by_pyiceberg = generated_rows(self.load().scan().to_arrow(), "_kafka_partition")
+        by_duckdb = self.query(reader.select_generated("{table}", "_kafka_partition"))
+        for rows in (by_pyiceberg, by_duckdb):
             reader.assert_same([row for row in rows if row[2] >= 0], kept)
             assert sorted(row[2] for row in rows if row[2] < 0) == sorted(self.added)
 

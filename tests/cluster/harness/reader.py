@@ -17,7 +17,10 @@ def connect(bucket: Bucket | None = None, iceberg: bool = False) -> duckdb.DuckD
     """A connection whose extensions come from their wheels, so that it downloads nothing."""
     database = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 2})
     database.execute("SET TimeZone = 'UTC'")
-    for name in ["httpfs", "avro", "iceberg"] if iceberg else ["httpfs"] if bucket else []:
+    extensions = ["httpfs"] if bucket or iceberg else []
+    if iceberg:
+        extensions += ["avro", "iceberg"]
+    for name in extensions:
         extension = next(Path(str(files(f"duckdb_extension_{name}"))).rglob(f"{name}.duckdb_extension"))
         database.load_extension(str(extension))
     if bucket:
@@ -35,11 +38,16 @@ def query(paths: Sequence[str], sql: str, bucket: Bucket | None = None) -> list[
         return database.execute(sql).fetchall()
 
 
+def select_generated(table: str, partition_column: str = "_partition") -> str:
+    """SQL for a table's generated rows, in the form that `assert_same` takes."""
+    return f"SELECT {partition_column}, _offset, id, epoch_us(time), page, delta FROM {table}"
+
+
 def assert_exactly_once(
     paths: Sequence[str], expected: Mapping[Place, Row], epoch: int | None = None, bucket: Bucket | None = None
 ) -> None:
     """The files hold each expected row once, at its place and with its values, and nothing else."""
-    sql = "SELECT _partition, _offset, id, epoch_us(time), page, delta FROM segments"
+    sql = select_generated("segments")
     if epoch is not None:
         sql += f" WHERE _epoch = {epoch}"
     assert_same(query(paths, sql, bucket) if paths else [], expected)
