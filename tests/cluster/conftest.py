@@ -16,6 +16,7 @@ from harness.console import Visitor
 from harness.family import Family
 from harness.minio import MinioServer
 from harness.outside import Outside
+from harness.probe import Probe
 from harness.s3_proxy import S3Proxy
 
 LOG_LINES_SHOWN = 60
@@ -165,6 +166,12 @@ def new_proxy():
     """`new_proxy(address)` starts a proxy in front of that address."""
     with ExitStack() as stack:
         yield lambda target: stack.enter_context(Proxy(target))
+
+
+@pytest.fixture
+def probe():
+    with Probe() as probe:
+        yield probe
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import KafkaCluster, Topic, eventually
-from harness.probe import Probe, places
+from harness.probe import places
 from harness.process import Process
 
 pytestmark = pytest.mark.brokers
@@ -26,12 +26,6 @@ def brokers(running):
     for broker in running.brokers.values():
         broker.wake_or_start()
     running.wait_in_sync()
-
-
-@pytest.fixture
-def probe():
-    with Probe() as probe:
-        yield probe
 
 
 def placed(brokers, seed, placement, rows):

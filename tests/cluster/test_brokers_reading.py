@@ -13,7 +13,7 @@ from confluent_kafka.admin import AclBinding, AclOperation, AclPermissionType, R
 from harness import KafkaServer, Message, Topic, eventually, segments
 from harness.kafka import USERNAME
 from harness.old_kafka import KAFKA_0_11, old_kafka
-from harness.probe import Probe, Refused, places
+from harness.probe import Refused, places
 from harness.times import HOUR, now
 from harness.topic import COMPACTED
 from harness.waiting import PATIENCE
@@ -25,12 +25,6 @@ BATCH_RECORDS = 4
 QUICK = {"fetch.error.backoff.ms": "1", "fetch.wait.max.ms": "1"}
 ROLLING = {"segment.ms": "60000"}
 MIB = 1 << 20
-
-
-@pytest.fixture
-def probe():
-    with Probe() as probe:
-        yield probe
 
 
 def fill_batches(topic, count, key=None, timestamp=None):

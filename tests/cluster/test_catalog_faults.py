@@ -8,7 +8,7 @@ from harness.faults import wait_problem
 from harness.lake import Lake
 from harness.other_writer import OtherWriter
 from harness.outside import Outside
-from test_upkeep import explain, publish_singly
+from test_upkeep import explain
 
 
 def produce_with_field(topic, name, value):
@@ -150,9 +150,9 @@ def test_a_slow_catalog_delays_no_other_table_and_its_commits_batch_up(cluster, 
         snapshots = len(table.operations())
 
         hold = slow.proxy.inject(Hold(When.BEFORE))
-        publish_singly(supervisor, 1)
+        supervisor.publish_singly(1)
         hold.wait_struck()
-        publish_singly(supervisor, 5)
+        supervisor.publish_singly(5)
         for each, its_supervisor in others:
             its_supervisor.topic.fill(1)
             each.assert_exactly_once(its_supervisor)

@@ -7,7 +7,7 @@ import pytest
 from harness import Message, eventually, times
 from harness.catalog_faults import Hold, When
 from harness.other_writer import OtherWriter
-from test_upkeep import explain, publish_singly
+from test_upkeep import explain
 
 pytestmark = pytest.mark.catalogs
 
@@ -32,7 +32,7 @@ def test_compaction_keeps_deleted_rows_deleted_and_added_rows_added(cluster, out
     other.delete_by_position([2])
     other.append(3)
 
-    publish_singly(supervisor, 12)
+    supervisor.publish_singly(12)
     eventually(lambda: "replace" in table.operations() and len(table.files()) < 10, "a compaction")
     table.assert_exactly_once(supervisor)
     assert explain(cluster, supervisor, 12)["file"].removeprefix("file://") in table.files()
@@ -53,14 +53,14 @@ def test_a_compaction_whose_input_changes_under_it_is_given_up(cluster, outside,
     compaction = outside.proxy.inject(Hold(When.BEFORE), "replace")
     supervisor = table.supervise(cluster, topic)
     supervisor.wait_caught_up()
-    publish_singly(supervisor, 9)
+    supervisor.publish_singly(9)
     compaction.wait_struck()
     change(OtherWriter(table))
     assert compaction.release() == 409
 
     # Compaction goes on with what the table has now.
     before = table.operations().count("replace")
-    publish_singly(supervisor, 12)
+    supervisor.publish_singly(12)
     eventually(lambda: table.operations().count("replace") > before, "another compaction")
     table.assert_exactly_once(supervisor)
     outside.verify(cluster, "--against-kafka")
@@ -94,11 +94,11 @@ def test_expiry_spares_a_tagged_snapshot_and_what_is_not_stoplogs(cluster, outsi
     uncommitted = Path(min(table.files())).with_name("another-writers.parquet")
     uncommitted.write_text("to be committed soon")
 
-    publish_singly(supervisor, 10)
+    supervisor.publish_singly(10)
     eventually(lambda: "replace" in table.operations(), "a compaction")
 
     def has_expired():
-        publish_singly(supervisor, 1)
+        supervisor.publish_singly(1)
         return "replace" not in table.operations()
 
     eventually(has_expired, "the compaction's snapshot to expire")

@@ -7,19 +7,13 @@ import pytest
 import tomli_w
 
 from harness import Message, Supervisor, eventually, spec_for
-from harness.lake import DEAD_LETTERS, Lake
+from harness.lake import DEAD_LETTERS, Lake, read_columns
 
 INFERRED = {"columns": None}
 
 
 def send(topic, *documents, partition=0):
     topic.produce(Message(json.dumps(document).encode(), partition) for document in documents)
-
-
-def read(cluster, supervisor, *columns):
-    lake = Lake(cluster, supervisor)
-    lake.wait_current()
-    return [tuple(row[column] for column in columns) for row in lake.records()]
 
 
 @pytest.mark.parametrize("replicas", [1, 2])
@@ -32,7 +26,7 @@ def test_an_inferred_schema_grows_and_older_files_stay_readable(cluster, new_top
     send(topic, {"n": 1.5, "user": {"name": "b", "tags": ["x"]}, "later": True})
     send(topic, {"n": 2**62 + 1, "other": "p1"}, partition=1)
 
-    assert read(cluster, supervisor, "n", "at", "user", "later", "other") == [
+    assert read_columns(cluster, supervisor, "n", "at", "user", "later", "other") == [
         (1, datetime(2026, 3, 30, 21, 47, 37, tzinfo=UTC), {"name": "a", "tags": None}, None, None),
         (None, None, {"name": "b", "tags": ["x"]}, True, None),
         (2**62 + 1, None, None, None, "p1"),
@@ -64,7 +58,7 @@ def test_apply_widens_a_column_and_refuses_what_iceberg_cannot_do(standalone, ne
     standalone.cli("apply", typed("long"))
     supervisor.task(other_than=task)
     send(topic, {"n": 2**40})
-    assert read(standalone, supervisor, "n") == [(1,), (2**40,)]
+    assert read_columns(standalone, supervisor, "n") == [(1,), (2**40,)]
     assert Lake(standalone, supervisor).query("SELECT n FROM {table} WHERE n > 0 ORDER BY n") == [(1,), (2**40,)]
 
 
@@ -73,7 +67,7 @@ def test_raw_values_with_keys_headers_and_tombstones(standalone, new_topic):
     topic.produce([Message(b"\x00\xff", key=b"k", headers=[("h", b"1"), ("h", b"2")]), Message(None, key=b"k")])
     table = {**INFERRED, "include": ["key", "headers"], "tombstones": "row"}
     supervisor = standalone.supervise(topic, source={"format": "raw"}, table=table)
-    written, deleted = read(standalone, supervisor, "value", "_key", "_tombstone", "_headers")
+    written, deleted = read_columns(standalone, supervisor, "value", "_key", "_tombstone", "_headers")
     assert written == (b"\x00\xff", b"k", False, [{"key": "h", "value": b"1"}, {"key": "h", "value": b"2"}])
     assert deleted[:3] == (None, b"k", True)
 
@@ -98,7 +92,7 @@ def test_dead_letters_are_listed_and_repaired_once(cluster, new_topic):
         node.restart()
     assert "repaired 0 dead letters; 1 left" in cluster.cli("dead-letters", "retry", supervisor.name).stdout
 
-    assert read(cluster, supervisor, "_offset", "n") == [(0, 1), (1, 2**40)]
+    assert read_columns(cluster, supervisor, "_offset", "n") == [(0, 1), (1, 2**40)]
     lake = Lake(cluster, supervisor)
     eventually(lambda: [letter["value"] for letter in lake.records(DEAD_LETTERS)] == [b"garbage"], "one dead letter")
     cluster.cli("verify")
@@ -177,4 +171,6 @@ def test_a_druid_spec_ingests_and_rollup_is_refused_by_name(standalone, new_topi
     assert "weir" in standalone.cli("preview", path).stdout
     assert standalone.cli("apply", path).stderr.count("maxRowsInMemory") == 1
     supervisor = Supervisor(standalone.api, topic, {"name": schema["dataSource"]})
-    assert read(standalone, supervisor, "__time", "gauge", "level") == [(datetime(2026, 3, 31, tzinfo=UTC), "weir", 41)]
+    assert read_columns(standalone, supervisor, "__time", "gauge", "level") == [
+        (datetime(2026, 3, 31, tzinfo=UTC), "weir", 41)
+    ]

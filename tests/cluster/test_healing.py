@@ -29,12 +29,6 @@ def misnamed(cluster):
     return list(Path(cluster.directory).glob("data/warehouse/*/*/metadata/[!v]*.metadata.json"))
 
 
-def publish_singly(supervisor, files):
-    for _ in range(files):
-        supervisor.topic.fill(1)
-        supervisor.wait_caught_up()
-
-
 def nested(day):
     return Message(json.dumps({"meta": {"ts": f"2026-03-0{day}T10:00:00Z"}}).encode())
 
@@ -58,7 +52,7 @@ def test_a_table_heals_and_either_release_goes_on_from_the_other(cluster, new_to
     restart(cluster)
     eventually(lambda: not misnamed(cluster), "the idle tables' old metadata to go")
     assert lake.table().location() == f"file://{lake.location}"
-    publish_singly(supervisor, 9)
+    supervisor.publish_singly(9)
     supervisor.wait_until(lambda status: status["table"]["segments"] == 1, "a compaction")
     lake.assert_exactly_once()
     assert encodings(lake) <= READ_BY_EVERY_ENGINE
@@ -66,7 +60,7 @@ def test_a_table_heals_and_either_release_goes_on_from_the_other(cluster, new_to
     with cluster.as_release(RELEASE):
         restart(cluster)
     seen = cluster.api.events()[-1]["seq"]
-    publish_singly(supervisor, 2)
+    supervisor.publish_singly(2)
     eventually(lambda: supervisor.events("files-condemned", after=seen), "its sweep")
     lake.assert_exactly_once()
 

@@ -14,12 +14,6 @@ from harness.times import read
 FIRST_BACKOFF_MILLISECONDS = 250
 
 
-def publish_singly(supervisor, files):
-    for _ in range(files):
-        supervisor.topic.fill(1)
-        supervisor.wait_caught_up()
-
-
 def assert_backs_off(supervisor, failures=4):
     """Each task after a failed one starts at least twice as late as the one before had to."""
     eventually(lambda: len(supervisor.events("stopped", outcome="FAILED")) >= failures, f"{failures} failures")
@@ -89,7 +83,7 @@ def test_a_projection_that_hangs_is_in_status(cluster, bucket, s3_proxy, new_top
 def test_a_compaction_without_a_slot_is_in_status(cluster, new_topic):
     cluster.start(worker_config={"slots": 1})
     supervisor = cluster.supervise(new_topic())
-    publish_singly(supervisor, 10)
+    supervisor.publish_singly(10)
     assert "`slots`" in wait_problem(cluster, supervisor, "a compaction is due")["help"]
     assert supervisor.status()["state"] == "running"
 
@@ -101,10 +95,10 @@ def test_a_compaction_without_a_slot_is_in_status(cluster, new_topic):
 def test_a_compaction_that_lacks_a_file_is_in_status_and_backs_off(cluster, new_topic):
     cluster.start()
     supervisor = cluster.supervise(new_topic())
-    publish_singly(supervisor, 1)
+    supervisor.publish_singly(1)
     file = Path(supervisor.segments()[0]["path"])
     moved = file.rename(cluster.directory / "moved")
-    publish_singly(supervisor, 9)
+    supervisor.publish_singly(9)
     problem = wait_problem(cluster, supervisor, file.name)
     assert problem["node"] == "w1" and "compaction" in problem["cause"].split(":")[0]
     assert_backs_off(supervisor, failures=3)

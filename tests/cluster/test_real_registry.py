@@ -7,7 +7,8 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 
 from harness import Message
 from harness.apicurio import Apicurio
-from test_registry import BY_TOPIC, INFERRED, avro, read, reading_type, record, serialized
+from harness.lake import read_columns
+from test_registry import BY_TOPIC, INFERRED, avro, reading_type, record, serialized
 
 PLACE_PROTO = 'syntax = "proto3"; package river; message Place { string town = 1; }'
 READING_PROTO = """syntax = "proto3"; package river; import "place.proto";
@@ -43,10 +44,10 @@ def test_avro_and_protobuf_with_references_from_apicurio(standalone, new_topic, 
         by_serializer = serialized(ProtobufSerializer(type(reading), client, BY_TOPIC), reading)
         from_protobuf = supervise("protobuf", by_hand, by_serializer)
 
-        assert read(standalone, from_avro, "id", "place") == [(1, None)] + [(2**40, {"town": "Ely"})] * 3
+        assert read_columns(standalone, from_avro, "id", "place") == [(1, None)] + [(2**40, {"town": "Ely"})] * 3
         letters = standalone.cli_json("dead-letters", "list", from_avro.name)
         assert [letter["offset"] for letter in letters] == [2, 5]
         assert "has no schema 99" in letters[0]["reason"] and "the global id 99" in letters[1]["reason"]
         row = (2**64 - 1, {"town": "Ely"}, [-1, 2])
-        assert read(standalone, from_protobuf, "id", "place", "levels") == [row, row]
+        assert read_columns(standalone, from_protobuf, "id", "place", "levels") == [row, row]
         standalone.cli("verify", "--against-kafka")

@@ -11,10 +11,10 @@ from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegis
 from google.protobuf import descriptor_pb2, text_format
 
 from harness import Message, Supervisor, spec_for
-from harness.lake import DEAD_LETTERS, Lake
+from harness.lake import DEAD_LETTERS, Lake, read_columns
 from harness.locations import REPOSITORY
 from harness.registry import Registry
-from test_formats import INFERRED, read, send
+from test_formats import INFERRED, send
 
 WHEN = datetime(2026, 3, 31, 3, 17, 37, tzinfo=UTC)
 MIB = 1 << 20
@@ -36,7 +36,7 @@ def test_data_keys_and_cut_emoji_land_and_stay_out_of_the_log(standalone, new_to
     supervisor = standalone.supervise(topic, table=INFERRED)
     supervisor.wait_caught_up()
     send(topic, *({"scores": {f"u{n}": 1}} for n in range(1001, 3500)), {"country": "FR", "note": "cut \ud83d"})
-    rows = read(standalone, supervisor, "scores", "country", "note", "_rescued")
+    rows = read_columns(standalone, supervisor, "scores", "country", "note", "_rescued")
     assert rows[-2:] == [([("u3499", 1)], None, None, None), (None, "FR", "cut \ufffd", None)]
     assert not re.search(r'"u\d{4}"', json.dumps(standalone.api.events()))
     standalone.cli("verify", "--against-kafka")
@@ -56,7 +56,7 @@ def test_a_record_past_the_limit_stays_a_cut_dead_letter(standalone, new_topic):
     assert "repaired 0 dead letters; 1 left" in standalone.cli("dead-letters", "retry", supervisor.name).stdout
     [letter] = standalone.cli_json("dead-letters", "list", supervisor.name)
     assert (letter["offset"], letter["bytes"], letter["value"][:5]) == (0, len(large), "first")
-    assert read(standalone, supervisor, "value") == [(b"small",)]
+    assert read_columns(standalone, supervisor, "value") == [(b"small",)]
     assert [len(it["value"]) for it in Lake(standalone, supervisor).records(DEAD_LETTERS)] == [64 << 10]
     standalone.cli("verify", "--against-kafka")
 

@@ -14,7 +14,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
 from harness import Message, certificates
-from harness.lake import Lake
+from harness.lake import read_columns
 from harness.registry import PASSWORD, USERNAME, Registry
 
 INFERRED = {"columns": None}
@@ -51,12 +51,6 @@ def reading_type():
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("river.Reading"))
 
 
-def read(cluster, supervisor, *columns):
-    lake = Lake(cluster, supervisor)
-    lake.wait_current()
-    return [tuple(row[column] for column in columns) for row in lake.records()]
-
-
 @pytest.fixture
 def registry():
     with Registry() as registry:
@@ -84,7 +78,7 @@ def test_avro_evolves_the_table_through_a_registry_with_tls_a_password_and_refer
         supervisor = cluster.supervise(topic, source=source, table=INFERRED)
         supervisor.wait_caught_up()
         topic.produce([new, old])
-        assert read(cluster, supervisor, "id", "at", "place", "price") == [
+        assert read_columns(cluster, supervisor, "id", "at", "place", "price") == [
             (1, WHEN, None, None),
             (2**40, None, {"town": "Ely"}, Decimal("-12.50")),
             (1, WHEN, None, None),
@@ -100,7 +94,7 @@ def test_protobuf_with_an_import_and_a_message_that_is_not_the_first(standalone,
     topic.produce(serialized(serializer, value) for value in values)
     source = {"format": "protobuf", "schema_registry": registry.url}
     supervisor = standalone.supervise(topic, source=source, table=INFERRED)
-    assert read(standalone, supervisor, "id", "place", "levels") == [
+    assert read_columns(standalone, supervisor, "id", "place", "levels") == [
         (2**64 - 1, {"town": "Ely"}, [-1, 2]),
         (0, None, []),
     ]
@@ -117,7 +111,7 @@ def test_a_registry_that_is_down_holds_the_cursor_and_an_unknown_id_is_a_dead_le
     assert (status["cursor"], status["dead_letters"]) == ({"0": 0}, 0)
 
     registry.down = False
-    assert read(standalone, supervisor, "id") == [(1,)]
+    assert read_columns(standalone, supervisor, "id") == [(1,)]
     [letter] = standalone.cli_json("dead-letters", "list", supervisor.name)
     assert letter["offset"] == 1 and "99" in letter["reason"]
 
@@ -133,4 +127,4 @@ def test_schemas_in_the_spec_need_no_registry(standalone, new_topic):
         topic = new_topic()
         topic.produce([Message(value)])
         supervisor = standalone.supervise(topic, source={"format": format, "schema": text}, table=INFERRED)
-        assert read(standalone, supervisor, "id") == [(7,)]
+        assert read_columns(standalone, supervisor, "id") == [(7,)]

@@ -11,7 +11,7 @@ from harness.lake import DEAD_LETTERS, Lake
 from harness.mirror import Mirror, upsert
 from harness.other_writer import OtherWriter
 from test_keyed import assert_shows
-from test_upkeep import explain, publish_singly
+from test_upkeep import explain
 
 
 def local(path):
@@ -106,7 +106,7 @@ def test_damage_shows_and_stops_no_compaction_and_what_kafka_lacks_is_a_gap_on_r
     [first] = supervisor.segments()
     content = local(first["path"]).read_bytes()
     corrupt(first["path"])
-    publish_singly(supervisor, 10)
+    supervisor.publish_singly(10)
     status = supervisor.wait_until(lambda status: status["table"]["segments"] == 2, "the others to be compacted")
     assert status["state"] == "unhealthy" and f"{first['path']} is altered" in status["error"]
     assert f"stoplog repair {name}" in standalone.cli("status", name).stdout
@@ -260,7 +260,7 @@ def test_an_outside_table_is_repaired_but_not_where_another_writer_has_been(clus
     table.wait_current(supervisor)
     OtherWriter(table).delete_by_position([1])
     eventually(lambda: supervisor.events("files-released"), "Stoplog to notice")
-    publish_singly(supervisor, 2)
+    supervisor.publish_singly(2)
     table.wait_current(supervisor)
     missing, altered = supervisor.segments()
     local(missing["path"]).unlink()

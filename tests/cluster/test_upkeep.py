@@ -12,18 +12,12 @@ def explain(cluster, supervisor, offset):
     return cluster.cli_json("explain", supervisor.name, "--partition", "0", "--offset", str(offset))
 
 
-def publish_singly(supervisor, files):
-    for _ in range(files):
-        supervisor.topic.fill(1)
-        supervisor.wait_caught_up()
-
-
 def test_ten_small_files_become_one_that_is_not_rewritten_for_the_next_ten(standalone, new_topic):
     supervisor = standalone.supervise(new_topic())
-    publish_singly(supervisor, 10)
+    supervisor.publish_singly(10)
     supervisor.wait_until(lambda status: status["table"]["segments"] == 1, "a compaction")
     [first] = supervisor.segments()
-    publish_singly(supervisor, 10)
+    supervisor.publish_singly(10)
     supervisor.wait_until(lambda status: status["table"]["segments"] == 2, "another")
     assert first in supervisor.segments()
 
@@ -42,7 +36,7 @@ def test_ten_small_files_become_one_that_is_not_rewritten_for_the_next_ten(stand
 def test_compaction_waits_for_a_free_slot_and_publishing_does_not(cluster, new_topic):
     cluster.start(worker_config={"slots": 1})
     supervisor = cluster.supervise(new_topic())
-    publish_singly(supervisor, 12)
+    supervisor.publish_singly(12)
     assert (len(supervisor.segments()), supervisor.status()["jobs"]) == (12, [])
     cluster.add_worker()
     supervisor.wait_until(lambda status: status["table"]["segments"] == 1, "a compaction")
@@ -53,13 +47,13 @@ def test_expired_snapshots_replaced_files_and_orphans_are_removed(cluster, new_t
     cluster.start(coordinator_config={"archive_every": "100ms"})
     supervisor = cluster.supervise(new_topic(), table={"keep_snapshots": "1s", "delete_after": "1s"})
     lake = Lake(cluster, supervisor)
-    publish_singly(supervisor, 1)
+    supervisor.publish_singly(1)
     data = Path(lake.location) / "data"
     [published] = data.iterdir()
     orphan, foreign = data / f"{published.name.rsplit('-', 1)[0]}-999.parquet", data / "notes.txt"
     for path in (orphan, foreign):
         path.write_text("in no snapshot")
-    publish_singly(supervisor, 9)
+    supervisor.publish_singly(9)
 
     supervisor.wait_until(lambda status: status["table"]["segments"] == 1, "a compaction")
     lake.wait_current()
@@ -78,7 +72,7 @@ def test_expired_snapshots_replaced_files_and_orphans_are_removed(cluster, new_t
 def test_a_condemned_file_stays_for_its_grace_period(cluster, new_topic):
     cluster.start(coordinator_config={"archive_every": "100ms"})
     supervisor = cluster.supervise(new_topic(), table={"keep_snapshots": "1s", "delete_after": "3s"})
-    publish_singly(supervisor, 3)
+    supervisor.publish_singly(3)
     deleted = eventually(lambda: supervisor.events("files-deleted"), "a deletion")[0]
     condemned = supervisor.events("files-condemned")[0]
     assert (datetime.fromisoformat(deleted["time"]) - datetime.fromisoformat(condemned["time"])).total_seconds() >= 3

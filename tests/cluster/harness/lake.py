@@ -83,3 +83,10 @@ class Lake:
 
     def _uri(self, address: str | None = None) -> str:
         return f"http://{address or self._cluster.leader().address}/iceberg"
+
+
+def read_columns(cluster: Cluster, supervisor: Supervisor, *columns: str) -> list[tuple[Any, ...]]:
+    """Waits for the table, and returns these columns of every row, in Kafka's order."""
+    lake = Lake(cluster, supervisor)
+    lake.wait_current()
+    return [tuple(row[column] for column in columns) for row in lake.records()]

@@ -123,6 +123,12 @@ class Supervisor:
         """Waits until everything that is committed to the topic now is accounted for."""
         return self.wait(cursor=self.topic.ends(), lag=0, backfills=[])
 
+    def publish_singly(self, files: int) -> None:
+        """Produces one row at a time and waits for it, so that each is published in a file of its own."""
+        for _ in range(files):
+            self.topic.fill(1)
+            self.wait_caught_up()
+
     def segments(self) -> list[Document]:
         return list(self.api.get(f"{self.path}/segments"))
 
