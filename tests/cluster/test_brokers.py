@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import KafkaCluster, KafkaServer, Message, Supervisor, Topic, segments, spec_for
+from harness import KafkaCluster, KafkaServer, Message, Supervisor, Topic, kafka_log, spec_for
 from harness.old_kafka import KAFKA_0_11, old_kafka
 
 slow = pytest.mark.brokers
@@ -64,7 +64,7 @@ def test_a_flipped_byte_halts_at_its_batch(standalone, new_topic, byte, mask):
     topic = new_topic()
     for _ in range(3):
         topic.fill(4)
-    batch = next(batch for batch in segments.batches(topic) if batch.offset == 4)
+    batch = next(batch for batch in kafka_log.batches(topic) if batch.offset == 4)
     with batch.flipped(byte, mask):
         supervisor = standalone.supervise(topic)
         status = supervisor.wait(state="halted")

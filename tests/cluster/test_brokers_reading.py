@@ -10,7 +10,7 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AclBinding, AclOperation, AclPermissionType, ResourcePatternType, ResourceType
 
-from harness import KafkaServer, Message, Topic, eventually, segments
+from harness import KafkaServer, Message, Topic, eventually, kafka_log
 from harness.kafka import USERNAME
 from harness.old_kafka import KAFKA_0_11, old_kafka
 from harness.probe import Refused, places
@@ -87,7 +87,7 @@ def assert_corrupt_at(probe, batch, start, end, what):
 def test_any_flipped_byte_stops_the_reader_at_its_batch(probe, new_topic, index):
     topic = new_topic()
     fill_batches(topic, 5)
-    batch = segments.batches(topic)[index]
+    batch = kafka_log.batches(topic)[index]
     probe.connect(topic, QUICK)
     format_byte, unchecked = 16, 21
     for byte in range(batch.size):
@@ -110,7 +110,7 @@ def test_a_flipped_offset_is_no_hole_at_the_edge_of_a_fetch_or_a_segment(probe, 
     topic = new_topic(config=ROLLING)
     fill_batches(topic, 3, key, now() - HOUR)
     fill_batches(topic, 3, key)
-    stored = segments.batches(topic)
+    stored = kafka_log.batches(topic)
     assert stored[2].file != stored[3].file
     probe.connect(topic, {**QUICK, "fetch.max.bytes": fetch_bytes})
     for byte, mask in [(0, 0x80), (3, 1), *((7, 1 << bit) for bit in range(8))]:
@@ -123,7 +123,7 @@ def test_a_reader_can_start_after_a_corrupt_batch(probe, new_topic):
     topic = new_topic()
     fill_batches(topic, 3)
     probe.connect(topic)
-    with segments.batches(topic)[1].flipped(70, 1):
+    with kafka_log.batches(topic)[1].flipped(70, 1):
         probe.open({"0": 8})
         assert places(probe.read({"0": 12})) == [(0, offset) for offset in range(8, 12)]
 

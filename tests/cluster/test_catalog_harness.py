@@ -14,8 +14,9 @@ from pyiceberg.types import IntegerType, LongType, NestedField, StringType, Time
 
 from harness import eventually
 from harness.catalog_faults import Hold, Lose, When
-from harness.catalog_logins import BearerToken, ClientCredentials, Request, SigV4, Vendor
+from harness.catalog_logins import BearerToken, ClientCredentials, Request, SigV4
 from harness.catalog_server import NessieServer
+from harness.catalog_vending import Vendor
 from harness.other_writer import OtherWriter
 from harness.outside import Outside
 from harness.records import generate

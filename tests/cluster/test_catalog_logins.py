@@ -6,7 +6,8 @@ from functools import partial
 import pytest
 
 from harness import eventually
-from harness.catalog_logins import BearerToken, ClientCredentials, SigV4, Vendor
+from harness.catalog_logins import BearerToken, ClientCredentials, SigV4
+from harness.catalog_vending import Vendor
 from harness.faults import wait_problem
 
 TABLE_BUCKET = "arn:aws:s3tables:eu-west-1:111122223333:bucket/lake"

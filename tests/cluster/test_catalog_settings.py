@@ -5,7 +5,8 @@ import secrets
 import pytest
 
 from harness import Message
-from harness.catalog_logins import Login, Vendor
+from harness.catalog_logins import Login
+from harness.catalog_vending import Vendor
 from harness.faults import wait_problem
 from harness.minio import SECRET_KEY
 from test_catalog_logins import assert_hidden, give_useless_credentials, shown

@@ -14,8 +14,9 @@ from typing import Any, Self, TypeVar
 from urllib.parse import parse_qs, unquote
 
 from harness.catalog_faults import Answer, Fault, Hold, Respond, When, error
-from harness.catalog_logins import ClientCredentials, Login, Request, Vendor
+from harness.catalog_logins import ClientCredentials, Login, Request
 from harness.catalog_server import Catalog
+from harness.catalog_vending import Vendor
 from harness.ports import free_address, split
 from harness.waiting import eventually
 
