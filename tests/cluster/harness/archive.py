@@ -1,4 +1,4 @@
-"""The event archive, and the loss of the disks that it stands in for."""
+"""The event archive, and ways to lose or damage what a cluster has stored."""
 
 import shutil
 from pathlib import Path

@@ -22,7 +22,7 @@ def error(status: int, kind: str, message: str) -> Answer:
 
 
 class Fault:
-    """Befalls one commit."""
+    """Disturbs one commit."""
 
     def __init__(self) -> None:
         self._struck = threading.Event()
@@ -31,6 +31,7 @@ class Fault:
         raise NotImplementedError
 
     def wait_struck(self) -> None:
+        """Waits until a commit has met the fault."""
         assert self._struck.wait(PATIENCE), f"no commit came for {type(self).__name__}"
 
 

@@ -74,7 +74,7 @@ class CatalogProxy:
         self._routes = f"{base}/v1/{prefix}/"
 
     def inject(self, fault: F, operation: str | None = None) -> F:
-        """The fault befalls the next commit that has none yet, or the next whose snapshot has that operation."""
+        """The fault strikes the next commit that has none yet, or the next whose snapshot has that operation."""
         if isinstance(fault, Hold):
             self._holds.append(fault)
         with self._lock:
@@ -160,10 +160,10 @@ class CatalogProxy:
             namespace = re.sub(r"\W", "/", unquote(creation[1]))
             body["location"] = f"{self._root}/{namespace}/{body['name']}"
         status, answer = self._forward(request.method, route, body)
-        asks = "vended-credentials" in request.headers.get("x-iceberg-access-delegation", "")
+        wants_credentials = "vended-credentials" in request.headers.get("x-iceberg-access-delegation", "")
         # The answer to an update has no place for credentials.
         is_loaded = status == 200 and "metadata" in (answer or {}) and (creation or request.method == "GET")
-        if self.vendor and asks and is_loaded:
+        if self.vendor and wants_credentials and is_loaded:
             answer["storage-credentials"] = _vend(self.vendor, answer)
             answer["config"] = answer["storage-credentials"][0]["config"]
         respond((status, answer))

@@ -46,6 +46,7 @@ class Cluster:
         self.coordinators: dict[str, Coordinator] = {}
         self.workers: dict[str, Process] = {}
         self.api = Api(self.addresses)
+        # Where a command is sent while no coordinator runs. Nothing listens there.
         self._unserved = free_address()
         self._release: str | None = None
 
@@ -198,8 +199,7 @@ class Cluster:
         return binary(self._release)
 
     def _serve(self, name: str, command: Sequence[str | Path], env: Env | None, address: str) -> Coordinator:
-        node = self.coordinators[name] = Coordinator(
-            name, command, self.directory, {**self.env, **(env or {})}, address
-        )
+        node = Coordinator(name, command, self.directory, {**self.env, **(env or {})}, address)
+        self.coordinators[name] = node
         node.start()
         return node

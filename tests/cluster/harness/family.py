@@ -59,7 +59,9 @@ class Family:
 
     def delete(self) -> None:
         names = [topic.name for topic in self.topics if topic.exists]
-        for deleted in self.kafka.admin.delete_topics(names).values() if names else []:
+        if not names:
+            return
+        for deleted in self.kafka.admin.delete_topics(names).values():
             deleted.result(PATIENCE)
 
     def parent(self, cluster: Cluster, **sections: Mapping[str, object]) -> Supervisor:
@@ -85,7 +87,7 @@ class Family:
 
 
 def child(parent: Supervisor, topic: Topic) -> Supervisor:
-    """Once the parent has made it."""
+    """The topic's own supervisor, once the parent has made it."""
     parent.wait_until(lambda status: topic.name in [one["topic"] for one in status.get("topics", [])], topic.name)
     return Supervisor(parent.api, topic, {"name": f"{parent.name}.{topic.name}"})
 

@@ -29,7 +29,7 @@ def produce_large_rows(topic: Topic, count: int, file_bytes_each: int) -> None:
 
 
 def wait_problem(cluster: Cluster, supervisor: Supervisor, cause: str) -> Document:
-    """Returns the first problem whose cause contains the text, once `stoplog status` prints it with its way on."""
+    """Returns the first problem whose cause contains the text, once `stoplog status` prints it with its help."""
 
     def matching(status: Document) -> list[Document]:
         return [problem for problem in status["problems"] if cause in problem["cause"]]

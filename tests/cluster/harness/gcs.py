@@ -23,7 +23,9 @@ class Gcs(ProcessServer):
         public_key = directory / "account.pem"
         public_key.write_bytes(self._key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo))
         command: list[str | Path] = [sys.executable, "-P", gcs_mock.__file__, str(split(self.address)[1]), public_key]
-        self._process = Process("gcs", command + ["--ignore-conditions"] * ignores_conditions, directory)
+        if ignores_conditions:
+            command.append("--ignore-conditions")
+        self._process = Process("gcs", command, directory)
 
     def env(self) -> dict[str, str]:
         """What a node needs. With a service account's key it signs its own tokens, and asks no other server."""

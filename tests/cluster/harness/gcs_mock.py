@@ -65,7 +65,11 @@ class Service:
         url = urlsplit(target)
         query = dict(parse_qsl(url.query, keep_blank_values=True))
         in_json_api = re.fullmatch("/storage/v1/b/([^/]+)/o/(.+)", url.path)
-        bucket, name = map(unquote, in_json_api.groups() if in_json_api else url.path[1:].partition("/")[::2])
+        if in_json_api:
+            bucket, name = in_json_api.groups()
+        else:
+            bucket, _, name = url.path[1:].partition("/")
+        bucket, name = unquote(bucket), unquote(name)
         if not self._is_known(headers.get("Authorization", "")):
             return _error(401, "AuthenticationRequired")
         if bucket != BUCKET:

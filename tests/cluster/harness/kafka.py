@@ -68,6 +68,10 @@ class Kafka:
     def admin(self) -> AdminClient:
         return AdminClient(self.client_config())
 
+    def forget_metadata(self) -> None:
+        """Drops the shared `admin` client, with the topics and leaders that it has cached."""
+        vars(self).pop("admin", None)
+
     def secure_properties(self, mechanism: str = "PLAIN") -> dict[str, str]:
         """The librdkafka properties for `secure_brokers`."""
         return {
@@ -154,7 +158,7 @@ class KafkaServer:
     def start(self) -> None:
         self._process.start()
         # A client that reconnected while the broker was starting has cached its topics without their partitions.
-        vars(self.kafka).pop("admin", None)
+        self.kafka.forget_metadata()
 
     def stop(self) -> None:
         self._process.terminate()

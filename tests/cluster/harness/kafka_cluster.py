@@ -19,7 +19,7 @@ NO_LEADER = -1
 # Kafka's default is 9 s. A broker that is killed or frozen keeps its partitions for this long.
 SESSION_SECONDS = 6
 
-ASK_SECONDS = 2
+LIST_TOPICS_TIMEOUT = 2
 
 
 class KafkaCluster:
@@ -50,7 +50,7 @@ class KafkaCluster:
 
         def probe() -> Any:
             try:
-                return self._admin(without).list_topics(timeout=ASK_SECONDS)
+                return self._admin(without).list_topics(timeout=LIST_TOPICS_TIMEOUT)
             except KafkaException as cause:
                 raise AssertionError(cause) from cause
 
@@ -65,14 +65,11 @@ class KafkaCluster:
         )
 
     def wait_in_sync(self) -> None:
-        eventually(
-            lambda: all(
-                each.leader != NO_LEADER and len(each.isrs) == len(each.replicas) for each in self.partitions().values()
-            ),
-            "every replica to be in sync",
-        )
-        # The shared client has cached the leaders of before.
-        vars(self.kafka).pop("admin", None)
+        def is_in_sync(partition: Any) -> bool:
+            return bool(partition.leader != NO_LEADER and len(partition.isrs) == len(partition.replicas))
+
+        eventually(lambda: all(map(is_in_sync, self.partitions().values())), "every replica to be in sync")
+        self.kafka.forget_metadata()
 
     def elect_preferred(self) -> None:
         """Gives each partition back to its first replica, if that is in sync."""
@@ -88,7 +85,7 @@ class KafkaCluster:
         eventually(elected, f"an unclean election in {topic}")
 
     def _elect(self, kind: ElectionType, partitions: list[tuple[str, int]]) -> None:
-        def held() -> bool:
+        def attempt() -> bool:
             admin = self._admin()
             asked = [TopicPartition(*partition) for partition in partitions]
             try:
@@ -99,10 +96,10 @@ class KafkaCluster:
                 raise
             return True
 
-        eventually(held, "an election")
+        eventually(attempt, "an election")
 
     def _admin(self, without: int | None = None) -> AdminClient:
-        """A new client knows nothing stale."""
+        """A new client, so that it has cached nothing."""
         awake = ",".join(self.addresses[number] for number in self.awake() if number != without)
         return AdminClient({**self.kafka.client_config(), "bootstrap.servers": awake})
 

@@ -97,7 +97,9 @@ class Page:
     def __init__(self, path: str, directory: Path, stand_ins: Mapping[str, str], env: Mapping[str, str]) -> None:
         """`stand_ins` maps the addresses that the page names to the test's own."""
         text = (REPOSITORY / path).read_text()
-        self._steps = list(_steps(re.sub("|".join(map(re.escape, stand_ins)), lambda old: stand_ins[old[0]], text)))
+        any_address = "|".join(map(re.escape, stand_ins))
+        text = re.sub(any_address, lambda old: stand_ins[old[0]], text)
+        self._steps = list(_steps(text))
         assert self._steps, f"{path} has nothing to run"
         self.directory = directory
         self._shell = Shell(directory, env)
@@ -138,8 +140,14 @@ class Page:
         assert failure or not self._steps, f"the test stopped before {self._steps[0]}"
 
 
+def _single_spaced(line: str) -> str:
+    return " ".join(line.split())
+
+
 def _assert_printed(shown: str, printed: str) -> None:
-    unread = iter(" ".join(line.split()) for line in printed.splitlines())
+    # An iterator, so that the search for each line goes on from the match of the one before.
+    unread = map(_single_spaced, printed.splitlines())
     for line in filter(str.strip, shown.splitlines()):
-        pattern = re.compile(".*".join(map(re.escape, " ".join(line.split()).split("…"))))
+        literals = _single_spaced(line).split("…")
+        pattern = re.compile(".*".join(map(re.escape, literals)))
         assert any(map(pattern.fullmatch, unread)), f"the page shows\n{line}\nand the commands printed\n{printed}"

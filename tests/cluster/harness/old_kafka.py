@@ -28,6 +28,15 @@ def _frame(source: socket.socket) -> bytearray:
     return bytearray(length + source.recv(int.from_bytes(length), socket.MSG_WAITALL))
 
 
+def _lower_versions(answer: bytearray, newest: Mapping[int, int]) -> None:
+    # Kafka's compact arrays store their length plus one.
+    entries = answer[_FIRST_ENTRY - 1] - 1
+    for index in range(entries):
+        place = _FIRST_ENTRY + index * _ENTRY.size
+        key, low, high = _ENTRY.unpack_from(answer, place)
+        _ENTRY.pack_into(answer, place, key, low, min(high, newest.get(key, high)))
+
+
 def _relay(client: socket.socket, target: str, newest: Mapping[int, int]) -> None:
     with suppress(OSError), client, socket.create_connection(split(target)) as broker:
         while True:
@@ -35,10 +44,7 @@ def _relay(client: socket.socket, target: str, newest: Mapping[int, int]) -> Non
             broker.sendall(request)
             answer = _frame(broker)
             if int.from_bytes(request[4:6]) == API_VERSIONS:
-                for index in range(answer[_FIRST_ENTRY - 1] - 1):
-                    place = _FIRST_ENTRY + index * _ENTRY.size
-                    key, low, high = _ENTRY.unpack_from(answer, place)
-                    _ENTRY.pack_into(answer, place, key, low, min(high, newest.get(key, high)))
+                _lower_versions(answer, newest)
             client.sendall(answer)
 
 

@@ -31,7 +31,9 @@ class Recording:
 
     def add_round(self, topics: Mapping[str, Topic]) -> None:
         """Takes the records that have come since the last."""
-        self.rounds.append({table: _consume(topic, self._ends(table, topic)) for table, topic in topics.items()})
+        self.rounds.append(
+            {table: _consume(topic, self._recorded_ends(table, topic)) for table, topic in topics.items()}
+        )
 
     def play(self, round: int, topics: Mapping[str, Topic]) -> None:
         for table, records in self.rounds[round].items():
@@ -40,7 +42,7 @@ class Recording:
     def values(self, table: str) -> list[str]:
         return [value for round in self.rounds for _, _, value in round[table] if value]
 
-    def _ends(self, table: str, topic: Topic) -> Offsets:
+    def _recorded_ends(self, table: str, topic: Topic) -> Offsets:
         partitions = [partition for round in self.rounds for partition, _, _ in round[table]]
         return {str(partition): partitions.count(partition) for partition in range(topic.partitions)}
 

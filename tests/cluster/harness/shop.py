@@ -54,7 +54,7 @@ TABLES = {
     "visits_eu": Table({"id": "uuid"}, {"region": "varchar(8)", "pages": "int"}),
     "visits_us": Table({"id": "uuid"}, {"region": "varchar(8)", "pages": "int"}),
 }
-# `orders` gains it on the way.
+# `Shop.add_column` adds it to `orders`.
 ADDED_COLUMN = {"priority": "int"}
 
 # Postgres keeps a long value of these types apart from its row, and does not log it while it is unchanged.
@@ -142,7 +142,7 @@ class Shop:
         return f"UPDATE {table} SET {_assignments(changed)} WHERE {self._some_rows(table, self._random.randint(1, 3))}"
 
     def _move(self, table: str) -> str:
-        """To another partition of the copy."""
+        """Changes a row's `region`, which moves it to another partition of the Iceberg table."""
         region = "CASE region WHEN 'north' THEN 'south' ELSE 'north' END"
         return f"UPDATE {table} SET region = {region} WHERE {self._some_rows(table, 1)}"
 

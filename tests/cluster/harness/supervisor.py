@@ -70,7 +70,10 @@ class Supervisor:
         return [event["outcome"] for event in stopped if event["task"] in readers]
 
     def tasks(self) -> list[Task]:
-        return [Task(self.api, task["id"], task["worker"]) for task in self.status()["tasks"]]
+        return self._tasks_in(self.status())
+
+    def _tasks_in(self, status: Document) -> list[Task]:
+        return [Task(self.api, task["id"], task["worker"]) for task in status["tasks"]]
 
     def wait_until(self, holds: Callable[[Document], object], what: str, timeout: float = PATIENCE) -> Document:
         """Returns the first status of which `holds` is true."""
@@ -87,20 +90,16 @@ class Supervisor:
         return self.wait_until(lambda status: all(status.get(name) == fields[name] for name in fields), str(fields))
 
     def wait_tasks(self, count: int, other_than: Task | None = None) -> list[Task]:
-        """Waits until it has just this many tasks, all started."""
+        """Waits until it has just this many tasks, all started, and `other_than` is not among them."""
 
-        def staffed(status: Document) -> bool:
-            started = [
-                task
-                for task in status["tasks"]
-                if task["status"] not in ("NOT_STARTED", "STARTING")
-                and not (other_than and task["id"] == other_than.id)
-            ]
-            return len(started) == len(status["tasks"]) == count
+        def is_wanted(task: Document) -> bool:
+            is_excluded = other_than is not None and task["id"] == other_than.id
+            return task["status"] not in ("NOT_STARTED", "STARTING") and not is_excluded
 
-        return [
-            Task(self.api, task["id"], task["worker"]) for task in self.wait_until(staffed, f"{count} tasks")["tasks"]
-        ]
+        def has_them(status: Document) -> bool:
+            return len(status["tasks"]) == count and all(map(is_wanted, status["tasks"]))
+
+        return self._tasks_in(self.wait_until(has_them, f"{count} tasks"))
 
     def task(self, other_than: Task | None = None) -> Task:
         """Its only task, once that has started."""

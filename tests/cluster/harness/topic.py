@@ -8,7 +8,15 @@ from functools import cached_property, partial
 from itertools import cycle, islice
 from typing import Any
 
-from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
@@ -178,7 +186,8 @@ class Topic:
         """Where a `read_committed` consumer finds records now."""
         config = {"group.id": uuid.uuid4().hex, "enable.auto.commit": False, "enable.partition.eof": True}
         consumer = Consumer({**self.kafka.client_config(), **config, "fetch.wait.max.ms": 10})
-        consumer.assign([TopicPartition(self.name, partition, -2) for partition in range(self.partitions)])
+        starts = [TopicPartition(self.name, partition, OFFSET_BEGINNING) for partition in range(self.partitions)]
+        consumer.assign(starts)
         places: set[Place] = set()
         unfinished = set(range(self.partitions))
         try:
