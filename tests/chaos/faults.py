@@ -1,25 +1,12 @@
-"""The faults, and the seeded schedule that deals them out in rounds."""
+"""The kinds of fault. Each is a context manager that inflicts it on entry, and heals it on exit."""
 
-import random
 import resource
-import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 
-from chaos.rig import SURVIVORS, Rig
+from chaos.rig import Rig
 from harness import Cut, KafkaCluster, KafkaServer, Proxy
 from harness.process import Process
-
-FAULTS_PER_ROUND = (4, 7)
-START_SECONDS_MAX = 3.0
-# From shorter than an election to longer than a worker's lease.
-LASTING_SECONDS = (0.2, 6.0)
-
-# A restart or a failover takes longer than a whole round of other faults, so they join only one deck in this many.
-DECKS_PER_BROKER_FAULT = 5
-
-BROKER = "kafka"
 
 
 @contextmanager
@@ -127,56 +114,3 @@ QUICK_BROKER_KINDS = ("broker pause", "broker election")
 
 def kinds_for(rig: Rig) -> dict[str, Inflict]:
     return CLUSTER_KINDS if isinstance(rig.broker, KafkaCluster) else KINDS
-
-
-@dataclass(frozen=True)
-class Fault:
-    kind: str
-    target: str
-    # Seconds into the round.
-    start: float
-    seconds: float
-
-    def inflict(self, rig: Rig) -> None:
-        """Returns once it is healed."""
-        time.sleep(self.start)
-        with kinds_for(rig)[self.kind](rig, self.target):
-            time.sleep(self.seconds)
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.target} {self.start:.1f}+{self.seconds:.1f}s"
-
-
-def _is_on_broker(kind: str) -> bool:
-    return kind.startswith("broker")
-
-
-def _deck(draw: random.Random, all_kinds: Collection[str]) -> Iterator[str]:
-    """Kinds from shuffled decks, so that even a short run meets every one."""
-    while True:
-        for number in range(DECKS_PER_BROKER_FAULT):
-            kinds = [kind for kind in all_kinds if number == 0 or not _is_on_broker(kind) or kind in QUICK_BROKER_KINDS]
-            kinds += ["kill", "kill", "freeze"] if number else []
-            yield from draw.sample(kinds, len(kinds))
-
-
-def _can_suffer(name: str, kind: str) -> bool:
-    ends_it = kind in ("kill", "terminate") or (kind == "full disk" and name.startswith("c"))
-    return (name == BROKER) == _is_on_broker(kind) and not (ends_it and name in SURVIVORS)
-
-
-def rounds(seed: int, nodes: Sequence[str], kinds: Collection[str] = tuple(KINDS)) -> Iterator[list[Fault]]:
-    """Sets of overlapping faults, each on a target of its own. They depend on the seed alone."""
-    draw = random.Random(seed)
-    deck = _deck(draw, kinds)
-    kind = next(deck)
-    while True:
-        faults: list[Fault] = []
-        free = [*nodes, BROKER]
-        for _ in range(draw.randint(*FAULTS_PER_ROUND)):
-            if targets := [name for name in free if _can_suffer(name, kind)]:
-                target = draw.choice(targets)
-                free.remove(target)
-                faults.append(Fault(kind, target, draw.uniform(0, START_SECONDS_MAX), draw.uniform(*LASTING_SECONDS)))
-                kind = next(deck)
-        yield faults

@@ -9,7 +9,7 @@ from itertools import cycle
 from pathlib import Path
 from statistics import median
 
-from chaos import copies, faults, growth, load, staleness
+from chaos import faults, growth, keyed, load, schedule, staleness
 from chaos.rig import SURVIVORS, Rig
 from harness import Bucket, KafkaCluster, KafkaServer, Supervisor, Topic, spec_for
 from harness.background import repeating
@@ -41,9 +41,8 @@ class Report:
             for name, counts in (("faults", self.faults), ("events", self.events))
         }
         lines = [f"{name}: {value}" for name, value in {**counted, **self.figures}.items()]
-        return "\n".join(
-            [*lines, *(f"FAILED: {problem}" for problem in self.problems)] + ["PASSED"] * (not self.problems)
-        )
+        verdicts = [f"FAILED: {problem}" for problem in self.problems] or ["PASSED"]
+        return "\n".join(lines + verdicts)
 
 
 def run(directory: Path, broker: KafkaServer | KafkaCluster, bucket: Bucket, seed: int, seconds: float) -> Report:
@@ -60,14 +59,14 @@ def run(directory: Path, broker: KafkaServer | KafkaCluster, bucket: Bucket, see
         marker.suspend()
 
         producer = load.Load(topic)
-        keyed = copies.Copies(cluster, Family(broker.kafka, seed))
+        keyed_tables = keyed.KeyedTables(cluster, Family(broker.kafka, seed))
         usage = growth.Growth([rig.nodes[name] for name in SURVIVORS], directory / "usage.csv")
         with ThreadPoolExecutor(THREADS) as pool:
             reads = staleness.Staleness(cluster, supervisor, marker, pool)
             with (
                 repeating(producer.step, load.STEP_SECONDS),
-                repeating(keyed.step, copies.STEP_SECONDS),
-                repeating(keyed.erase, copies.ERASE_SECONDS),
+                repeating(keyed_tables.step, keyed.STEP_SECONDS),
+                repeating(keyed_tables.erase, keyed.ERASE_SECONDS),
                 repeating(lambda: _reprocess(supervisor), REPROCESS_SECONDS),
                 repeating(usage.step, growth.STEP_SECONDS),
                 repeating(reads.ask, staleness.STEP_SECONDS),
@@ -78,7 +77,7 @@ def run(directory: Path, broker: KafkaServer | KafkaCluster, bucket: Bucket, see
         report.figures["status answers checked"] = f"{reads.answers}, and {reads.unanswered} refused or unanswered"
         report.figures |= usage.figures()
         report.problems += reads.problems + usage.problems()
-        report.figures["keyed tables"] = keyed.compare()
+        report.figures["keyed tables"] = keyed_tables.compare()
         _compare(rig, supervisor, producer, report)
     return report
 
@@ -98,18 +97,19 @@ def _inflict(
 ) -> None:
     start, recoveries = time.monotonic(), []
     kinds = faults.kinds_for(rig)
-    schedule, turns = faults.rounds(seed, list(rig.nodes), kinds), cycle(rig.cluster.coordinators)
+    rounds = schedule.rounds(seed, list(rig.nodes), kinds)
+    leaders = cycle(rig.cluster.coordinators)
     on_leader: Counter[str] = Counter()
     while time.monotonic() - start < seconds or report.faults.keys() != kinds.keys():
-        dealt = next(schedule)
+        this_round = next(rounds)
         # Left alone, the lead would settle on the coordinator that is never killed. A refusal only leaves it there.
-        rig.cluster.cli("cluster", "transfer-leader", next(turns), status=None)
+        rig.cluster.cli("cluster", "transfer-leader", next(leaders), status=None)
         leader = rig.cluster.leader().name
-        on_leader.update(fault.kind for fault in dealt if fault.target == leader)
-        print(f"{time.monotonic() - start:5.0f}s  leader {leader}:", *dealt, sep=" | ", flush=True)
-        for healed in [pool.submit(fault.inflict, rig) for fault in dealt]:
+        on_leader.update(fault.kind for fault in this_round if fault.target == leader)
+        print(f"{time.monotonic() - start:5.0f}s  leader {leader}:", *this_round, sep=" | ", flush=True)
+        for healed in [pool.submit(fault.inflict, rig) for fault in this_round]:
             healed.result()
-        report.faults.update(fault.kind for fault in dealt)
+        report.faults.update(fault.kind for fault in this_round)
         recoveries.append(_recover(rig, supervisor, producer))
         print(f"        recovered in {recoveries[-1]:.1f}s", flush=True)
     report.figures["faults on the leader"] = dict(on_leader)

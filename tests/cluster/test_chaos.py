@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from chaos import faults, growth
+from chaos import faults, growth, schedule
 from chaos.run import run
 
 NODES = ["c1", "c2", "c3", "w1", "w2", "w3"]
@@ -15,7 +15,7 @@ def test_every_kind_of_fault_once(tmp_path, private_kafka, bucket, seed):
 
 
 def test_a_seed_gives_one_schedule():
-    first, again, other = (list(islice(faults.rounds(seed, NODES), 50)) for seed in (1, 1, 2))
+    first, again, other = (list(islice(schedule.rounds(seed, NODES), 50)) for seed in (1, 1, 2))
     assert first == again != other
 
 

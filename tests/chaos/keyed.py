@@ -1,12 +1,11 @@
-"""A template of shaped, keyed tables, from which guests are erased while the faults go on."""
+"""A template of shaped, keyed tables, from which some rows are erased while the faults go on."""
 
 import json
 import random
-from collections.abc import Sequence
 
 from confluent_kafka import Producer
 
-from harness import Cluster, Supervisor, Topic, eventually
+from harness import Cluster, Supervisor, eventually
 from harness.family import Family, child
 from harness.lake import Lake
 from harness.waiting import PATIENCE
@@ -17,8 +16,8 @@ ERASE_SECONDS = 5.0
 ERASE_TIMEOUT = 180
 KEYS = 500
 SHARE_OF_DELETES = 0.2
-# A guest has a negative key and one record, so that an erase is the last word on it.
-GUEST_EVERY = 50
+# One record in this many is there to be erased. Its key is negative and never recurs, so no later change undoes that.
+ERASABLE_EVERY = 50
 
 TABLE = {
     "identifier": "stoplog.{1}",
@@ -36,7 +35,7 @@ TABLE = {
 }
 
 
-class Copy:
+class KeyedTable:
     """One topic of one partition, so a record's number is its offset."""
 
     def __init__(self, supervisor: Supervisor, producer: Producer, seed: int) -> None:
@@ -49,10 +48,10 @@ class Copy:
         self._sent = 0
 
     def change(self) -> None:
-        is_guest = self._sent % GUEST_EVERY == GUEST_EVERY - 1
-        key = -self._sent if is_guest else self._random.randrange(KEYS)
+        is_erasable = self._sent % ERASABLE_EVERY == ERASABLE_EVERY - 1
+        key = -self._sent if is_erasable else self._random.randrange(KEYS)
         total = self._random.randrange(10**6)
-        is_delete = not is_guest and self._random.random() < SHARE_OF_DELETES
+        is_delete = not is_erasable and self._random.random() < SHARE_OF_DELETES
         value = None if is_delete else json.dumps({"id": key, "total": total, "card": "4111"})
         self._producer.produce(self.supervisor.topic.name, value, json.dumps({"id": key}), partition=0)
         self._sent += 1
@@ -61,16 +60,16 @@ class Copy:
         else:
             self.totals[key] = total
 
-    def erase_guests(self) -> None:
-        """Those that it has read, unless an erase is under way."""
+    def erase(self) -> None:
+        """Erases the rows with negative keys that the supervisor has read, unless an erase is under way."""
         status = self.supervisor.status()
         cursor = status["cursor"].get("0", 0)
-        guests = [key for key in list(self.totals) if -cursor < key < 0]
-        if status["erases"] or not guests:
+        erasable = [key for key in list(self.totals) if -cursor < key < 0]
+        if status["erases"] or not erasable:
             return
         self.supervisor.api.post(f"{self.supervisor.path}/erase", {"where": f"id < 0 and id > {-cursor}", "yes": True})
         self.erases += 1
-        for key in guests:
+        for key in erasable:
             del self.totals[key]
 
     def compare(self, cluster: Cluster) -> None:
@@ -85,27 +84,31 @@ class Copy:
         eventually(lambda: lake.query(query) == expected, f"{table} to be the fold of its changes")
 
 
-class Copies:
+class KeyedTables:
     def __init__(self, cluster: Cluster, family: Family) -> None:
         self._cluster = cluster
         config = {**family.kafka.client_config(), "enable.idempotence": True, "message.timeout.ms": 0}
         self._producer = Producer(config)
-        topics: Sequence[Topic] = family.add("orders", "stock")
+        topics = family.add("orders", "stock")
         parent = family.parent(cluster, source={"key_format": "json"}, table=TABLE, tasks={"publish_every": "2s"})
-        self._all = [Copy(child(parent, topic), self._producer, family.seed + at) for at, topic in enumerate(topics)]
+        self._tables = [
+            KeyedTable(child(parent, topic), self._producer, family.seed + at) for at, topic in enumerate(topics)
+        ]
 
     def step(self) -> None:
-        for copy in self._all * (CHANGES_PER_STEP // len(self._all)):
-            copy.change()
+        for _ in range(CHANGES_PER_STEP // len(self._tables)):
+            for table in self._tables:
+                table.change()
         self._producer.poll(0)
 
     def erase(self) -> None:
         """From one table only, so that the other keeps its old snapshots."""
-        self._all[0].erase_guests()
+        self._tables[0].erase()
 
     def compare(self) -> str:
         assert self._producer.flush(PATIENCE) == 0, "the producer failed"
-        for copy in self._all:
-            copy.compare(self._cluster)
-        rows, erases = sum(len(copy.totals) for copy in self._all), sum(copy.erases for copy in self._all)
-        return f"{rows} rows in {len(self._all)} tables, after {erases} erases"
+        for table in self._tables:
+            table.compare(self._cluster)
+        rows = sum(len(table.totals) for table in self._tables)
+        erases = sum(table.erases for table in self._tables)
+        return f"{rows} rows in {len(self._tables)} tables, after {erases} erases"
