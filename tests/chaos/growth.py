@@ -50,12 +50,11 @@ class Growth:
                     record.write(f"{time.monotonic() - self._start:.0f},{process.name},{unit},{value:.1f}\n")
 
     def figures(self) -> dict[str, str]:
-        return {
-            f"{name} {unit}, median (peak) by quarter": ", ".join(
-                f"{median(quarter):.0f} ({max(quarter):.0f})" for quarter in quarters(samples) if quarter
-            )
-            for (name, unit), samples in self._samples.items()
-        }
+        figures = {}
+        for (name, unit), samples in self._samples.items():
+            by_quarter = [f"{median(quarter):.0f} ({max(quarter):.0f})" for quarter in quarters(samples) if quarter]
+            figures[f"{name} {unit}, median (peak) by quarter"] = ", ".join(by_quarter)
+        return figures
 
     def problems(self) -> list[str]:
         if time.monotonic() - self._start < JUDGED_SECONDS_MIN:

@@ -28,35 +28,44 @@ class Rig:
         self.links: dict[str, list[Proxy]] = {}
         # By node: its way to the bucket.
         self.buckets: dict[str, Proxy] = {}
-        self.cluster = cluster = stack.enter_context(Cluster(directory))
-        cluster.use_bucket(bucket)
-
-        def proxy(target: str) -> Proxy:
-            return stack.enter_context(Proxy(target, PROXY_WAKE_SECONDS))
-
-        def bucket_env(name: str) -> dict[str, str]:
-            self.buckets[name] = proxy(bucket.minio.address)
-            return bucket.env(self.buckets[name].address)
-
-        for name in (f"c{number + 1}" for number in range(NODES)):
-            way_in = proxy(free_address())
-            node = cluster.add_coordinator({**COORDINATOR, "advertise": way_in.address}, bucket_env(name))
-            way_in.target, self.links[name] = node.address, [way_in]
-        for name in (f"w{number + 1}" for number in range(NODES)):
-            self.links[name] = [proxy(address) for address in cluster.addresses()]
-            ways_out = [link.address for link in self.links[name]]
-            cluster.add_worker({"coordinators": ways_out}, bucket_env(name), wait=False)
-        self.nodes: dict[str, Process] = {node.name: node for node in cluster.nodes()}
+        self._stack = stack
+        self._bucket = bucket
+        self.cluster = stack.enter_context(Cluster(directory))
+        self.cluster.use_bucket(bucket)
+        for number in range(1, NODES + 1):
+            self._add_coordinator(f"c{number}")
+        for number in range(1, NODES + 1):
+            self._add_worker(f"w{number}")
+        self.nodes: dict[str, Process] = {node.name: node for node in self.cluster.nodes()}
         for process in self.nodes.values():
             process.ignore_file_size_signal()
             process.restart()
-        cluster.cli(
-            "cluster", "init", "--warehouse", bucket.url, *(self.links[c][0].address for c in cluster.coordinators)
-        )
-        for name in cluster.workers:
-            cluster.wait_joined(name)
+        advertised = [self.links[name][0].address for name in self.cluster.coordinators]
+        self.cluster.cli("cluster", "init", "--warehouse", bucket.url, *advertised)
+        for name in self.cluster.workers:
+            self.cluster.wait_joined(name)
 
     def next_broker(self) -> tuple[KafkaCluster, int]:
-        """The three brokers, and the one whose turn it is to suffer."""
+        """The three brokers, and the one that the next fault is for."""
         assert isinstance(self.broker, KafkaCluster)
         return self.broker, next(self._victims)
+
+    def _add_coordinator(self, name: str) -> None:
+        # Its own address is known only once it has been added.
+        way_in = self._proxy(free_address())
+        node = self.cluster.add_coordinator({**COORDINATOR, "advertise": way_in.address}, self._bucket_env(name))
+        way_in.target = node.address
+        self.links[name] = [way_in]
+
+    def _add_worker(self, name: str) -> None:
+        self.links[name] = [self._proxy(address) for address in self.cluster.addresses()]
+        ways_out = [link.address for link in self.links[name]]
+        self.cluster.add_worker({"coordinators": ways_out}, self._bucket_env(name), wait=False)
+
+    def _bucket_env(self, name: str) -> dict[str, str]:
+        """Gives the node a proxy of its own to the bucket."""
+        self.buckets[name] = self._proxy(self._bucket.minio.address)
+        return self._bucket.env(self.buckets[name].address)
+
+    def _proxy(self, target: str) -> Proxy:
+        return self._stack.enter_context(Proxy(target, PROXY_WAKE_SECONDS))

@@ -21,27 +21,27 @@ class Staleness:
         self._cluster, self._busy, self._marker, self._pool = cluster, busy, marker, pool
         self._version: int = marker.status()["spec_version"]
         # By path, the least that an answer may say from now on.
-        self._floors: dict[str, Counter[str]] = {busy.path: Counter(), marker.path: Counter()}
+        self._minimums: dict[str, Counter[str]] = {busy.path: Counter(), marker.path: Counter()}
         self._lock = threading.Lock()
 
     def change(self) -> None:
         self._marker.apply(tasks={"max_rows_per_second": self._version})
         self._version += 1
         with self._lock:
-            self._floors[self._marker.path] |= Counter(spec_version=self._version)
+            self._minimums[self._marker.path] |= Counter(spec_version=self._version)
         self._ask_all(self._marker.path)
 
     def ask(self) -> None:
         self._ask_all(self._busy.path)
 
     def _ask_all(self, path: str) -> None:
-        """Frozen ones too: what queues up for them is what they are most tempted to answer from memory."""
+        """Frozen coordinators too: one that wakes up to waiting requests is the likeliest to answer from old state."""
         for node in self._cluster.coordinators.values():
             self._pool.submit(self._ask, node.name, node.address, path)
 
     def _ask(self, name: str, address: str, path: str) -> None:
         with self._lock:
-            floor = self._floors[path].copy()
+            minimum = self._minimums[path].copy()
         reply = None
         with suppress(OSError):
             reply = send(address, "GET", path)
@@ -53,6 +53,7 @@ class Staleness:
             else:
                 self.answers += 1
                 seen = Counter({**reply.body["cursor"], **{key: reply.body[key] for key in ("spec_version", "rows")}})
-                if floor - seen:
-                    self.problems.append(f"stale status: {name} answered {path} with {seen} after {floor}")
-                self._floors[path] |= seen
+                # Subtraction keeps only the counts that are lower in `seen`.
+                if minimum - seen:
+                    self.problems.append(f"stale status: {name} answered {path} with {seen} after {minimum}")
+                self._minimums[path] |= seen
