@@ -1,17 +1,16 @@
 """Watches a table through the Iceberg REST catalog, as a reader would, and notes when rows become visible."""
 
 import json
-import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 
 from harness import Supervisor
+from harness.background import repeating
 from measure.topics import query
-from measure.usage import wait
+from measure.waiting import wait
 
 LOOK_EVERY = 0.02
 
@@ -75,16 +74,6 @@ class Watch:
 
 @contextmanager
 def watching(supervisor: Supervisor) -> Iterator[Watch]:
-    watch, done = Watch(supervisor), threading.Event()
-
-    def keep_looking() -> None:
-        while not done.wait(LOOK_EVERY):
-            watch.look()
-
-    with ThreadPoolExecutor(1) as pool:
-        looking = pool.submit(keep_looking)
-        try:
-            yield watch
-        finally:
-            done.set()
-        looking.result()
+    watch = Watch(supervisor)
+    with repeating(watch.look, LOOK_EVERY):
+        yield watch

@@ -13,7 +13,8 @@ from measure.ingest import COMMIT_SECONDS, Run
 from measure.lab import CORES, scratch
 from measure.peers import CONSUMER, HEAP, JAVA, LOCAL_FILES, Table
 from measure.topics import Load
-from measure.usage import Meter, wait
+from measure.usage import Meter
+from measure.waiting import wait
 
 
 class Connect:

@@ -14,7 +14,7 @@ from measure.connect import Connect
 from measure.freshness import EVERY_SECOND
 from measure.lab import Lab, cluster
 from measure.topics import live
-from measure.usage import wait
+from measure.waiting import wait
 
 ROWS_PER_SECOND = 10_000
 # Longer than a lease, so that a window takes in the replacement of a lost task.

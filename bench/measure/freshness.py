@@ -8,7 +8,7 @@ from measure.catalog import watching
 from measure.lab import CORES, Lab, cluster
 from measure.throughput import ROWS
 from measure.topics import Dataset, Load, backlog, live
-from measure.usage import wait
+from measure.waiting import wait
 
 EVERY_SECOND = {"publish_every": "1s"}
 WINDOW_SECONDS = 10

@@ -8,7 +8,8 @@ from harness import Cluster, Supervisor
 from harness.supervisor import Document
 from measure.lab import CORES, cluster, scratch, tool
 from measure.topics import Load, iceberg_table, query
-from measure.usage import Meter, Usage, run, wait
+from measure.usage import Meter, Usage, run
+from measure.waiting import wait
 
 COMMIT_SECONDS = 10
 # They say where in Kafka a row came from. The peers' tables have only the records' fields.

@@ -15,7 +15,8 @@ from harness.cluster import Coordinator
 from harness.supervisor import Supervisor, spec_for
 from measure.history import EVENTS
 from measure.lab import Lab, scratch, tool
-from measure.usage import Meter, run, wait
+from measure.usage import Meter, run
+from measure.waiting import wait
 
 FILES = {"few": 1_000, "many": 1_000_000}
 STATUS_REQUESTS = 50

@@ -19,7 +19,8 @@ from harness.process import Process
 from measure import columns
 from measure.ingest import Run
 from measure.topics import Load, iceberg_table
-from measure.usage import Meter, Usage, wait
+from measure.usage import Meter, Usage
+from measure.waiting import wait
 
 SOURCES = REPOSITORY / "bench" / "peers"
 CONSUMER = {"max.poll.records": 10_000, "max.partition.fetch.bytes": 8 << 20, "isolation.level": "read_committed"}

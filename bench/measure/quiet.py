@@ -10,7 +10,8 @@ from confluent_kafka.cimpl import NewTopic
 from harness import Cluster, Kafka
 from harness.process import Process
 from measure.lab import Lab, large_cluster
-from measure.usage import TIMEOUT, Meter, wait
+from measure.usage import Meter, usage_over
+from measure.waiting import TIMEOUT, wait
 
 TOPICS = 1_000
 TOPICS_CREATED_AT_ONCE = 100
@@ -76,9 +77,7 @@ def _measure_burst(nodes: Cluster, rows: int) -> dict[str, float]:
 
 
 def _measure_idle(nodes: Cluster, seconds: int) -> dict[str, float]:
-    meters = {"coordinators": Meter(nodes.coordinators.values()), "worker": Meter(nodes.workers.values())}
-    time.sleep(seconds)
-    used = {name: meter.read() for name, meter in meters.items()}
-    percent = {f"idle_{name}": 100 * usage.cpu_seconds / usage.seconds for name, usage in used.items()}
+    used = usage_over(seconds, coordinators=nodes.coordinators.values(), worker=nodes.workers.values())
+    percent = {f"idle_{name}": usage.percent_of_core for name, usage in used.items()}
     peaks = {f"{name}_mib": usage.peak_mib for name, usage in used.items()}
     return {**percent, **peaks, "idle": sum(percent.values()), "idle_threads": _threads(nodes.workers["w1"])}

@@ -8,7 +8,8 @@ from harness.kafka import Kafka
 from measure.consensus import stoplog_failover
 from measure.freshness import EVERY_SECOND
 from measure.lab import Lab, large_cluster
-from measure.usage import Meter, wait
+from measure.usage import usage_over
+from measure.waiting import wait
 
 SIZES = {"small": 100, "large": 1_000}
 PARTITIONS = 10
@@ -54,10 +55,8 @@ def _wait_reading(nodes: Cluster, count: int) -> None:
 
 
 def _idle(nodes: Cluster) -> dict[str, float]:
-    meters = {"coordinators": Meter(nodes.coordinators.values()), "workers": Meter(nodes.workers.values())}
-    time.sleep(IDLE_SECONDS)
-    used = {name: meter.read() for name, meter in meters.items()}
-    percent = {f"idle_{name}": 100 * usage.cpu_seconds / usage.seconds for name, usage in used.items()}
+    used = usage_over(IDLE_SECONDS, coordinators=nodes.coordinators.values(), workers=nodes.workers.values())
+    percent = {f"idle_{name}": usage.percent_of_core for name, usage in used.items()}
     return {**percent, "idle": sum(percent.values()), "peak_mib": sum(usage.peak_mib for usage in used.values())}
 
 

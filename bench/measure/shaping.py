@@ -5,7 +5,7 @@ from measure import ingest
 from measure.lab import Lab
 from measure.throughput import ROWS
 from measure.topics import Dataset, Load, backlog, iceberg_table, query
-from measure.usage import wait
+from measure.waiting import wait
 
 # It leaves out a few rows of every batch, so each batch is copied and there is hardly less to write.
 FILTER = "status <> 206 and event <> 'heartbeat'"

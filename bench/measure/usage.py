@@ -5,15 +5,12 @@ import re
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.process import Process, environment
 
-TIMEOUT = 1_800.0
-# Asking a server how far it has come costs it time, so this is far longer than in the tests.
-POLL_INTERVAL = 0.25
 MEMORY_POLL_INTERVAL = 0.05
 
 
@@ -23,6 +20,10 @@ class Usage:
     cpu_seconds: float
     # The sum of the processes' peak resident sets.
     peak_mib: float
+
+    @property
+    def percent_of_core(self) -> float:
+        return 100 * self.cpu_seconds / self.seconds
 
 
 def _cpu_seconds(pid: int) -> float:
@@ -47,38 +48,28 @@ class Meter:
         return Usage(time.monotonic() - self._started, cpu_seconds, sum(map(_peak_mib, self._before)))
 
 
+def usage_over(seconds: float, **groups: Iterable[Process]) -> dict[str, Usage]:
+    """Sleeps this long, and returns what each group of processes used meanwhile."""
+    meters = {name: Meter(processes) for name, processes in groups.items()}
+    time.sleep(seconds)
+    return {name: meter.read() for name, meter in meters.items()}
+
+
 def run(command: Sequence[str | Path]) -> tuple[str, Usage]:
-    """Runs a command to its end, and returns what it printed."""
+    """Runs a command to its end, and returns what it printed and what it used."""
     with tempfile.TemporaryFile("w+") as output:
         started, peak = time.monotonic(), 0.0
         child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, env=environment())
         try:
-            # The peak that `wait4` gives is at least this process's own, which a child inherits.
+            # Memory is polled, since the peak that `wait4` gives includes what the child inherited from this process.
             while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
                 peak = max(peak, _peak_mib(child.pid))
                 time.sleep(MEMORY_POLL_INTERVAL)
-            child.returncode = os.waitstatus_to_exitcode(ended[1])
+            _, status, resources = ended
+            child.returncode = os.waitstatus_to_exitcode(status)
         finally:
             child.kill()
         if child.returncode != 0:
             raise subprocess.CalledProcessError(child.returncode, command)
         output.seek(0)
-        return output.read(), Usage(time.monotonic() - started, ended[2].ru_utime + ended[2].ru_stime, peak)
-
-
-def wait(
-    condition: Callable[[], object],
-    what: str,
-    alive: Iterable[Process] = (),
-    every: float = POLL_INTERVAL,
-    timeout: float = TIMEOUT,
-) -> None:
-    """Waits for long work, and gives up at once if one of the processes exits."""
-    deadline, processes = time.monotonic() + timeout, list(alive)
-    while not condition():
-        for process in processes:
-            if not process.running:
-                raise RuntimeError(f"{process.name} exited before {what}:\n{process.log()[-4000:]}")
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {timeout:g} s for {what}")
-        time.sleep(every)
+        return output.read(), Usage(time.monotonic() - started, resources.ru_utime + resources.ru_stime, peak)
