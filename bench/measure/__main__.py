@@ -96,17 +96,16 @@ def main() -> None:
         report.write(results.read())
         return
     with ExitStack() as cleanup:
-        file = arguments.input and arguments.input.resolve()
         lab = Lab(
-            results,
-            arguments.samples,
-            arguments.scale,
-            file,
-            datasets,
-            arguments.systems,
-            cleanup,
-            arguments.keys,
-            arguments.format_version,
+            results=results,
+            samples=arguments.samples,
+            scale=arguments.scale,
+            input=arguments.input and arguments.input.resolve(),
+            datasets=datasets,
+            systems=arguments.systems,
+            cleanup=cleanup,
+            keys=arguments.keys,
+            format_version=arguments.format_version,
         )
         for name in arguments.scenarios or SCENARIOS:
             print(f"==> {name}: {SCENARIOS[name].__doc__}", file=sys.stderr)

@@ -121,10 +121,11 @@ def _kill_connect_worker(lab: Lab, victim: int) -> float:
         for _ in range(2):
             load.fill(CONNECT_ROWS)
             table.wait_full(first.process)
+        doomed, survivor = (first, second) if victim == 0 else (second, first)
         killed = time.monotonic()
-        [first, second][victim].process.kill()
+        doomed.process.kill()
         load.fill(CONNECT_ROWS)
-        table.wait_full([second, first][victim].process)
+        table.wait_full(survivor.process)
         seconds = time.monotonic() - killed
         table.check()
         return seconds

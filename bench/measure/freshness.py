@@ -57,7 +57,7 @@ def _skip_once(load: Load) -> dict[str, float]:
                 status = supervisor.wait_until(lambda status: sum(status["cursor"].values()) > head, "fresh rows")
                 owed = sum(backfill["remaining"] for backfill in status["backfills"])
                 wait(lambda: not supervisor.status()["backfills"], "the backfill's end", nodes.nodes())
-                paid_at = time.time()
-                watch.next_after(paid_at + SETTLING_SECONDS)
-        delays = watch.delays(ingest.checked_table(supervisor, load), skipped_at, paid_at)
-        return {"worst": delays["worst"], "owed": owed, "backfill_seconds": paid_at - skipped_at}
+                backfilled_at = time.time()
+                watch.next_after(backfilled_at + SETTLING_SECONDS)
+        delays = watch.delays(ingest.checked_table(supervisor, load), skipped_at, backfilled_at)
+        return {"worst": delays["worst"], "owed": owed, "backfill_seconds": backfilled_at - skipped_at}

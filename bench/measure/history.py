@@ -40,7 +40,6 @@ def commits(lab: Lab) -> None:
         "slowdown": r"\(([\d.]+) times\)",
     }
     for _ in range(lab.samples):
-        output, _usage = run([tool().parent / "examples" / "many_commits", str(lab.scaled(PUBLISHES))])
-        lab.results.add(
-            "commits", **{name: float(re.findall(pattern, output)[0]) for name, pattern in patterns.items()}
-        )
+        output, _ = run([tool().parent / "examples" / "many_commits", str(lab.scaled(PUBLISHES))])
+        measures = {name: float(re.findall(pattern, output)[0]) for name, pattern in patterns.items()}
+        lab.results.add("commits", **measures)

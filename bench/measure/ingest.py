@@ -104,18 +104,18 @@ def checked_run(
         term = nodes.api.get("/v1/cluster")["term"]
         everything, workers = Meter(nodes.nodes()), Meter(nodes.workers.values())
         supervisor = read_backlog(nodes, load, table)
-        usage, share = everything.read(), workers.read()
+        usage, worker_usage = everything.read(), workers.read()
         elections = nodes.api.get("/v1/cluster")["term"] - term
         check(supervisor, load)
         status = supervisor.status()
-        more = {"worker_cpu_seconds": share.cpu_seconds, "worker_peak_mib": share.peak_mib}
+        more = {"worker_cpu_seconds": worker_usage.cpu_seconds, "worker_peak_mib": worker_usage.peak_mib}
         more |= {"elections": elections, "files": status["table"]["segments"]}
         paths = [segment["path"] for segment in supervisor.segments()]
         return Run(load, usage, status["bytes"], _own_column_bytes(paths), more)
 
 
 def _own_column_bytes(paths: Sequence[str]) -> int:
-    """What the footers say about those columns stays counted."""
+    """The size of the chunks of `OWN_COLUMNS`. It leaves out what the footers say about them."""
     chunks = f"parquet_metadata({list(paths)}) WHERE path_in_schema IN {OWN_COLUMNS}"
     [(size,)] = query(f"SELECT sum(total_compressed_size) FROM {chunks}")
     return int(size)

@@ -21,7 +21,7 @@ SPARK_WARM_UP_BATCHES = 3
 SPARK_CASES = {"copy": ("copy-on-write", 1), "merge": ("merge-on-read", 1), "large": ("merge-on-read", 4)}
 
 
-class Copy:
+class KeyedTable:
     """Stoplog's table of the orders. Its supervisor is suspended between measurements, so each has a backlog."""
 
     def __init__(self, lab: Lab, nodes: Cluster, orders: Orders) -> None:
@@ -31,7 +31,7 @@ class Copy:
         self._last_event = 0
         self._meter = Meter(nodes.nodes())
         self._supervisor = supervise(lab, nodes, orders, **SHORT_HISTORY)
-        self.load = self._measure()
+        self.first_load = self._measure()
 
     def catch_up(self) -> dict[str, float]:
         self._meter = Meter(self._nodes.nodes())
@@ -43,7 +43,8 @@ class Copy:
         usage = self._meter.read()
         self._supervisor.suspend()
         check(self._supervisor, self._orders)
-        changes, self._applied = self._orders.changes - self._applied, self._orders.changes
+        changes = self._orders.changes - self._applied
+        self._applied = self._orders.changes
         events = self._nodes.api.events(after=self._last_event)
         self._last_event = events[-1]["seq"]
         merges = [merge for event in events if event["type"] == "compacted" for merge in event["merges"]]
@@ -61,23 +62,23 @@ class Copy:
 
 
 @contextmanager
-def _copied(lab: Lab, keys: int) -> Iterator[tuple[Orders, Copy]]:
+def _ingested(lab: Lab, keys: int) -> Iterator[tuple[Orders, KeyedTable]]:
     with loaded(lab, keys) as orders, cluster(1, 1, **WORKER) as nodes:
-        yield orders, Copy(lab, nodes, orders)
+        yield orders, KeyedTable(lab, nodes, orders)
 
 
 def keyed(lab: Lab) -> None:
     """Uniform updates of ten million keys, with compaction counted, beside Spark's MERGE"""
-    with _copied(lab, lab.scaled(lab.keys)) as (orders, copy):
-        lab.results.add("keyed/load", **copy.load)
+    with _ingested(lab, lab.scaled(lab.keys)) as (orders, table):
+        lab.results.add("keyed/load", **table.first_load)
         if "spark" in lab.systems:
-            _merge_with_spark(lab, orders, batch=round(copy.load["changes_per_commit"]))
+            _merge_with_spark(lab, orders, batch=round(table.first_load["changes_per_commit"]))
         # The updates that Spark has merged are part of Stoplog's warm-up.
         orders.change(max(1, round(orders.keys * (1 + WARM_UP)) - orders.changes))
-        copy.catch_up()
+        table.catch_up()
         for _ in range(lab.samples):
             orders.change(round(orders.keys * SAMPLE))
-            lab.results.add("keyed/stoplog", **copy.catch_up())
+            lab.results.add("keyed/stoplog", **table.catch_up())
 
 
 def _merge_with_spark(lab: Lab, orders: Orders, batch: int) -> None:
@@ -105,6 +106,6 @@ def _merge_with_spark(lab: Lab, orders: Orders, batch: int) -> None:
 def scale(lab: Lab) -> None:
     """The cost of a change at ten million keys, and at ten times as many"""
     for size, multiple in {"small": 1, "large": 10}.items():
-        with _copied(lab, lab.scaled(lab.keys * multiple)) as (orders, copy):
+        with _ingested(lab, lab.scaled(lab.keys * multiple)) as (orders, table):
             orders.change(max(1, round(orders.keys * SCALE_SAMPLE)))
-            lab.results.add(f"keyed-scale/{size}", **copy.catch_up())
+            lab.results.add(f"keyed-scale/{size}", **table.catch_up())

@@ -32,8 +32,9 @@ class Lab:
     datasets: Sequence[str]
     systems: Sequence[str]
     cleanup: ExitStack
-    # Of the keyed tables. None leaves the format to Stoplog.
+    # How many keys a keyed table has.
     keys: int
+    # A keyed table's version of Iceberg's format. None leaves it to Stoplog.
     format_version: int | None
 
     def scaled(self, size: int) -> int:

@@ -82,8 +82,8 @@ def files(lab: Lab) -> None:
                 lab.results.add(
                     f"files/{name}",
                     **_publishing(nodes, supervisor),
-                    status_ms=_typical(nodes.leader(), supervisor.path),
-                    metrics_ms=_typical(nodes.leader(), "/metrics"),
+                    status_ms=_median_get_ms(nodes.leader(), supervisor.path),
+                    metrics_ms=_median_get_ms(nodes.leader(), "/metrics"),
                     failover_ms=_failover(nodes, supervisor),
                 )
 
@@ -106,7 +106,7 @@ def _large_table(lab: Lab, count: int) -> Iterator[tuple[Cluster, Supervisor]]:
         _start_again(nodes, first)
         for _ in range(2):
             first.api.post("/v1/cluster/members", {"address": nodes.add_coordinator().address})
-        wait(partial(_is_whole, nodes), "three voters", nodes.nodes())
+        wait(partial(_has_three_voters, nodes), "three voters", nodes.nodes())
         nodes.add_worker()
         supervisor = Supervisor(nodes.api, topic, spec)
         nodes.cli("supervisor", "reset", supervisor.name, "--to=earliest", "--reason=a real topic", "--yes")
@@ -118,11 +118,10 @@ def _large_table(lab: Lab, count: int) -> Iterator[tuple[Cluster, Supervisor]]:
     topic.close()
 
 
-def _is_whole(nodes: Cluster) -> bool:
+def _has_three_voters(nodes: Cluster) -> bool:
     members = nodes.api.get("/v1/cluster")["members"]
-    return len(members) == 3 and all(
-        member["voter"] and member["reachable"] and not member["lag"] for member in members
-    )
+    caught_up = [member for member in members if member["voter"] and member["reachable"] and not member["lag"]]
+    return len(caught_up) == len(members) == 3
 
 
 def _start_again(nodes: Cluster, node: Coordinator) -> None:
@@ -148,20 +147,20 @@ def _publishing(nodes: Cluster, supervisor: Supervisor) -> dict[str, float]:
     for _ in range(PUBLISHES):
         _publish(nodes, supervisor)
     cpu_ms = meter.read().cpu_seconds * 1_000 / PUBLISHES
-    spans, ordered, published = [], 0.0, False
+    durations, ordered_at, published = [], 0.0, False
     for event in nodes.api.events(after=after):
         at = datetime.fromisoformat(event["time"]).timestamp() * 1_000
         if event["type"] == "end-offsets-set":
-            ordered, published = at, False
+            ordered_at, published = at, False
         elif event["type"] == "published":
-            published = ordered > 0
+            published = ordered_at > 0
         elif event["type"] == "projected" and published:
-            spans.append(at - ordered)
+            durations.append(at - ordered_at)
             published = False
-    return {"publish_ms": statistics.mean(spans), "publish_cpu_ms": cpu_ms}
+    return {"publish_ms": statistics.mean(durations), "publish_cpu_ms": cpu_ms}
 
 
-def _typical(node: Coordinator, path: str) -> float:
+def _median_get_ms(node: Coordinator, path: str) -> float:
     return statistics.median(_milliseconds(partial(node.api.get, path)) for _ in range(STATUS_REQUESTS))
 
 
@@ -171,5 +170,5 @@ def _failover(nodes: Cluster, supervisor: Supervisor) -> float:
     old.kill()
     took = _milliseconds(partial(_publish, nodes, supervisor))
     _start_again(nodes, old)
-    wait(partial(_is_whole, nodes), "the old leader", nodes.nodes())
+    wait(partial(_has_three_voters, nodes), "the old leader", nodes.nodes())
     return took

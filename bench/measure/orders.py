@@ -9,7 +9,7 @@ from harness import Bucket, Cluster, Supervisor
 from measure import ingest
 from measure.columns import Column
 from measure.lab import CORES, Lab
-from measure.topics import Dataset, Load, ask, iceberg_table, query
+from measure.topics import Dataset, Load, iceberg_table, query, tool_json
 
 TYPES = {
     "id": "long",
@@ -53,7 +53,7 @@ class Orders(Load):
         self.totals = {name: int(total) for name, total in produced["totals"].items()}
 
     def change(self, changes: int) -> None:
-        self.note(ask(*self.command(), f"--changes={changes}"))
+        self.note(tool_json(*self.command(), f"--changes={changes}"))
 
     def check(self, table: str, has_offsets: bool = False, bucket: Bucket | None = None) -> None:
         """With every key there once, the total of `version` is right only if each has its last change."""

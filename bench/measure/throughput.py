@@ -94,6 +94,5 @@ def memory(lab: Lab) -> None:
     }
     for name, (load, partition_by) in cases.items():
         for _ in range(lab.samples):
-            lab.results.add(
-                f"memory/{name}", **ingest.stoplog(load, worker=worker, partition_by=partition_by).measures()
-            )
+            run = ingest.stoplog(load, worker=worker, partition_by=partition_by)
+            lab.results.add(f"memory/{name}", **run.measures())

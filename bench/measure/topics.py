@@ -19,8 +19,10 @@ from measure.lab import Lab, tool
 PARTITIONS = 8
 
 
-def ask(*arguments: str) -> Any:
-    return json.loads(subprocess.run([tool(), *arguments], stdout=subprocess.PIPE, check=True).stdout)
+def tool_json(*arguments: str) -> Any:
+    """Runs `stoplog-bench`, and parses what it prints."""
+    done = subprocess.run([tool(), *arguments], stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout)
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Dataset:
 
     @cached_property
     def row(self) -> Column:
-        return {"type": {"struct": ask("describe", *self.records)["columns"]}}
+        return {"type": {"struct": tool_json("describe", *self.records)["columns"]}}
 
     @property
     def columns(self) -> list[Column]:
@@ -77,7 +79,7 @@ class Load:
             self.totals[name] += int(total)
 
     def fill(self, rows: int) -> Any:
-        produced = ask(*self.command(), f"--rows={rows}")
+        produced = tool_json(*self.command(), f"--rows={rows}")
         self.note(produced)
         return produced
 
@@ -97,9 +99,8 @@ class Load:
             source |= {"format": "avro", "schema": json.dumps(columns.avro(self.dataset.row, count()))}
         declared = [{"name": column["name"], "type": columns.spelled(column)} for column in self.dataset.columns]
         defaults: dict[str, Mapping[str, object]] = {"source": source, "table": {"columns": declared}}
-        return {"name": name} | {
-            key: {**defaults.get(key, {}), **sections.get(key, {})} for key in {*defaults, *sections}
-        }
+        merged = {key: {**defaults.get(key, {}), **sections.get(key, {})} for key in {*defaults, *sections}}
+        return {"name": name, **merged}
 
     def check(self, table: str, has_offsets: bool = True, bucket: Bucket | None = None) -> None:
         """DuckDB finds in `table`, an SQL expression, as many rows as were produced and each column's total."""
@@ -132,17 +133,18 @@ def backlog(lab: Lab, dataset: Dataset, rows: int, partitions: int = PARTITIONS)
     content = dataset.file.read_bytes() if dataset.file else b""
     identity = sha256(repr((dataset, rows, partitions, load.brokers)).encode() + content).hexdigest()[:8]
     load.topic.name = f"{dataset.name}-{rows}-{identity}"
-    receipt = lab.results.path.parent / "topics" / f"{load.topic.name}.json"
+    # Written once the topic is full, so one without this file was left half filled.
+    totals_file = lab.results.path.parent / "topics" / f"{load.topic.name}.json"
     if load.topic.name in lab.kafka.admin.list_topics(timeout=60).topics:
-        if receipt.exists():
-            load.note(json.loads(receipt.read_text()))
+        if totals_file.exists():
+            load.note(json.loads(totals_file.read_text()))
             return load
         load.topic.recreate()
     else:
         load.topic.create()
-    receipt.parent.mkdir(exist_ok=True)
-    receipt.unlink(missing_ok=True)
-    receipt.write_text(json.dumps(load.fill(rows)))
+    totals_file.parent.mkdir(exist_ok=True)
+    totals_file.unlink(missing_ok=True)
+    totals_file.write_text(json.dumps(load.fill(rows)))
     return load
 
 
