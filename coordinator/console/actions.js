@@ -99,23 +99,21 @@ async function run({ label, method = "POST", path, done, body }) {
   store.redraw();
 }
 
-/** The properties of a button that needs an admin and a quorum. */
-export function guarded() {
+/** The properties of a button that needs an admin and a quorum. @param {boolean} [isBusy] Disables it too. */
+export function guarded(isBusy = false) {
   if (store.outage) return { disabled: true, title: "The cluster is not answering" };
-  return store.session?.admin ? { disabled: false } : { disabled: true, title: "This needs an admin token" };
+  return store.session?.admin ? { disabled: isBusy } : { disabled: true, title: "This needs an admin token" };
 }
 
 /** @param {Action} action @param {string} [style] */
 export function button(action, style = "") {
-  const guard = guarded();
-  const disabled = guard.disabled || pending.has(action.path);
-  return h(`button.${style}`, { ...guard, disabled, onclick: () => run(action) }, action.label);
+  const isBusy = pending.has(action.path);
+  return h(`button.${style}`, { ...guarded(isBusy), onclick: () => run(action) }, action.label);
 }
 
 /** A button that asks first. @param {string} label @param {string} question @param {Child} detail @param {Action[]} choices @param {string} [style] */
 export function askingButton(label, question, detail, choices, style = "") {
-  const guard = guarded();
-  const disabled = guard.disabled || choices.some((choice) => pending.has(choice.path));
+  const isBusy = choices.some((choice) => pending.has(choice.path));
   const onclick = () => ask(question, detail, choices).then((choice) => choice && run(choice));
-  return h(`button.${style}`, { ...guard, disabled, onclick }, label);
+  return h(`button.${style}`, { ...guarded(isBusy), onclick }, label);
 }

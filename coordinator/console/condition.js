@@ -39,6 +39,10 @@ export function conditionOf(supervisor) {
   return supervisor.lag === null ? "lag-unknown" : "running";
 }
 
+/** Its condition, in the past tense while the status is out of date. @param {SupervisorStatus} supervisor */
+export const shownCondition = (supervisor) =>
+  store.outage ? `was ${conditionOf(supervisor)}` : conditionOf(supervisor);
+
 /** @param {SupervisorStatus | TopicStatus} supervisor */
 export const isInTrouble = (supervisor) => TROUBLED.includes(conditionOf(supervisor));
 

@@ -5,7 +5,7 @@ import { get, supervisorPath } from "./api.js";
 import { h } from "./dom.js";
 import { count, moment, plural } from "./format.js";
 import { Question } from "./question.js";
-import { badge, callout, card, empty, table, textBox, withCode } from "./widgets.js";
+import { badge, callout, card, empty, eventLink, table, textBox, withCode } from "./widgets.js";
 
 /** @param {EraseStatus} erase */
 function showSalt({ id, salt }) {
@@ -42,7 +42,7 @@ function cancelButton(name, { id }) {
 function list(name, erases) {
   const titles = ["#Event", "Requested", "State", "#Rows", "#Dead letters", "#Files", ""];
   const cells = (/** @type {EraseStatus} */ erase) => [
-    h("a.mono", { href: `#/events?at=${erase.id}` }, erase.id),
+    eventLink(erase.id),
     moment(erase.requested_at),
     [badge(erase.state ?? ""), erase.waiting_for && h("div.muted.note", {}, withCode(erase.waiting_for))],
     count(erase.rows),

@@ -5,12 +5,9 @@ import { h } from "./dom.js";
 import { bytes, count, moment, plural } from "./format.js";
 import { Loaded } from "./loaded.js";
 import { repairer } from "./repair.js";
-import { badge, card, empty, facts, table } from "./widgets.js";
+import { badge, card, empty, eventLink, facts, fileName, table } from "./widgets.js";
 
 const SHOWN_MAX = 25;
-
-/** @param {number | string} seq */
-const eventLink = (seq) => h("a.mono", { href: `#/events?at=${seq}` }, seq);
 
 /** @param {SupervisorStatus} supervisor */
 function summary({ table: status }) {
@@ -32,7 +29,7 @@ function summary({ table: status }) {
 /** @param {SegmentStatus[]} segments */
 function fileTable(segments) {
   return table(["File", "#Rows", "#Deleted", "#Size", "Added", "#Event"], segments.toReversed(), (segment) => [
-    h("span.mono", { title: segment.path }, segment.path.split("/").at(-1)),
+    fileName(segment.path),
     count(segment.rows),
     count(segment.deleted_rows ?? 0),
     bytes(segment.bytes),

@@ -3,7 +3,7 @@
 import { guarded } from "./actions.js";
 import { queryOf } from "./api.js";
 import { sparkline } from "./chart.js";
-import { conditionOf, isInTrouble, lagOf, worstFirst } from "./condition.js";
+import { conditionOf, isInTrouble, lagOf, shownCondition, worstFirst } from "./condition.js";
 import { h } from "./dom.js";
 import { bytes, count, duration, plural, short, sum, sumIfKnown, words } from "./format.js";
 import { Listing } from "./listing.js";
@@ -64,7 +64,7 @@ function tiles(cluster, all, trends) {
 /** @param {SupervisorStatus} supervisor */
 function marks(supervisor) {
   const { backfills, warnings = [] } = supervisor;
-  const condition = store.outage ? `was ${conditionOf(supervisor)}` : conditionOf(supervisor);
+  const condition = shownCondition(supervisor);
   const all = [condition, backfills.length > 0 && "backfilling", warnings.length > 0 && "warning"];
   return all.filter((mark) => mark !== false).map(words);
 }

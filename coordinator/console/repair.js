@@ -5,7 +5,7 @@ import { Refusal, send, supervisorPath } from "./api.js";
 import { h } from "./dom.js";
 import { count, plural, words } from "./format.js";
 import { store } from "./store.js";
-import { badge, callout, card, table, withCode } from "./widgets.js";
+import { badge, callout, card, fileName, table, withCode } from "./widgets.js";
 
 /** @param {DamagedFile[]} damaged */
 const pathsOf = (damaged) => damaged.map(({ path }) => path);
@@ -34,7 +34,7 @@ function latest({ purpose, ended, error, removed_rows, added_rows }) {
 /** @param {string} path @param {DamagedFile[]} damaged @param {() => void} onRequested */
 function offer(path, damaged, onRequested) {
   const rows = table(["File", "Damage", "#Rows"], damaged, (file) => [
-    h("span.mono", { title: file.path }, file.path.split("/").at(-1)),
+    fileName(file.path),
     badge(file.damage, "bad"),
     count(file.rows),
   ]);
@@ -72,8 +72,7 @@ export function repairer(name) {
     [found, note] = [[], ""];
   }
   return ({ table: { damaged_files = [], reread } }) => {
-    const guard = guarded();
-    const check = h("button.small", { ...guard, disabled: guard.disabled || isChecking, onclick }, "Check files");
+    const check = h("button.small", { ...guarded(isChecking), onclick }, "Check files");
     const damaged = found.length ? found : damaged_files;
     const isUnderWay = reread && !reread.ended;
     const said = h("p.muted", {}, withCode(note || "A check compares every file with its checksum in the log."));

@@ -70,8 +70,7 @@ export class Applying {
 
   /** @param {() => void} onclick */
   button(onclick) {
-    const guard = guarded();
-    const props = { ...guard, "data-key": "apply", disabled: guard.disabled || this.isBusy, onclick };
+    const props = { ...guarded(this.isBusy), "data-key": "apply", onclick };
     return h("button.primary", props, "Review and apply");
   }
 

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { backfill } from "./backfill.js";
 import { chart, stateStrip } from "./chart.js";
-import { conditionOf, lagOf } from "./condition.js";
+import { lagOf, shownCondition } from "./condition.js";
 import { controls } from "./controls.js";
 import { h } from "./dom.js";
 import { specTab } from "./editor.js";
@@ -134,7 +134,7 @@ export function supervisor(name, chosen) {
     );
     return [
       heading(
-        [name, badge(store.outage ? `was ${conditionOf(status)}` : conditionOf(status))],
+        [name, badge(shownCondition(status))],
         subtitle(status),
         h("a.button", { href: `#/events?supervisor=${encodeURIComponent(name)}` }, "View events"),
         controls(status),

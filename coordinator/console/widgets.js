@@ -85,12 +85,18 @@ export function checkBox(label, checked, use) {
   return h("input", { type: "checkbox", "aria-label": label, checked, onchange: (event) => use(event.target.checked) });
 }
 
-/** One of those three under its label. @param {HTMLElement} control @param {Child} [hint] */
+/** A `select`, `textBox` or `checkBox` under its label. @param {HTMLElement} control @param {Child} [hint] */
 export const labelled = (control, hint) =>
   h("label", { "data-key": control.ariaLabel }, control.ariaLabel, control, hint);
 
 /** A name that is cut short where it does not fit. @param {string} text @param {string} href */
 export const nameLink = (text, href) => h("a.name.clipped", { href, title: text }, text);
+
+/** @param {number | string | null} seq */
+export const eventLink = (seq) => h("a.mono", { href: `#/events?at=${seq}` }, seq);
+
+/** A file's name, with its whole path as the tooltip. @param {string} path */
+export const fileName = (path) => h("span.mono", { title: path }, path.split("/").at(-1));
 
 /** Messages put commands between backticks. @param {string} text */
 export const withCode = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part));
