@@ -10,7 +10,7 @@ const REPEAT_MS = 2_000;
 /** A change that took effect later than this would be a surprise. */
 const REPEAT_FOR_MS = 5 * 60_000;
 /** After these, a request may or may not have taken effect. */
-const UNSETTLED = ["unreachable", "no-quorum"];
+const OUTCOME_UNKNOWN = ["unreachable", "no-quorum"];
 
 /**
  * `done` is what to say afterwards, or what to do with the answer.
@@ -20,7 +20,7 @@ const UNSETTLED = ["unreachable", "no-quorum"];
 /** The paths of the requests under way. @type {Set<string>} */
 const pending = new Set();
 
-/** Only good news goes by itself. @param {Tone} tone @param {string} title @param {string} [text] @param {string} [dismissal] */
+/** A `good` toast closes by itself, and any other has a button. @param {Tone} tone @param {string} title @param {string} [text] @param {string} [dismissal] */
 export function toast(tone, title, text = "", dismissal = "Dismiss") {
   const element = callout(tone, title, withCode(text));
   if (tone === "good") setTimeout(() => element.remove(), TOAST_MS);
@@ -43,7 +43,7 @@ export async function change(label, method, path, text) {
       try {
         return await send(method, path, text, key);
       } catch (error) {
-        if (!UNSETTLED.includes(Refusal.of(error).code)) throw error;
+        if (!OUTCOME_UNKNOWN.includes(Refusal.of(error).code)) throw error;
       }
       const meaning = "This page keeps asking, so it takes effect once, as soon as the cluster answers.";
       notice ??= toast("warn", `${label}: the outcome is unknown`, meaning, "Stop asking");

@@ -2,7 +2,7 @@
 
 const TOKEN = "stoplog-token";
 const TIMEOUT_MS = 10_000;
-const PATIENT_TIMEOUT_MS = 60_000;
+const SLOW_TIMEOUT_MS = 60_000;
 /** The `Date` header has whole seconds, so a smaller difference is not skew. */
 const SKEW_MIN_MS = 3_000;
 
@@ -33,8 +33,8 @@ export const keepToken = (token) => sessionStorage.setItem(TOKEN, token);
 /** @param {string} name */
 export const supervisorPath = (name) => `v1/supervisors/${encodeURIComponent(name)}`;
 
-/** Keeps a whole number that JavaScript would round as its digits. @param {string} _ @param {unknown} value @param {{ source?: string }} [token] */
-function exactly(_, value, token) {
+/** A reviver that keeps the digits of an integer which JavaScript would round. @param {string} _ @param {unknown} value @param {{ source?: string }} [token] */
+function keepLargeIntegers(_, value, token) {
   const isRounded = Number.isInteger(value) && !Number.isSafeInteger(value);
   return isRounded && token?.source && JSON.rawJSON ? JSON.rawJSON(token.source) : value;
 }
@@ -43,7 +43,7 @@ function exactly(_, value, token) {
 async function bodyOf(response) {
   const text = await response.text();
   // A reviver is slow, and only this many digits can be rounded.
-  return JSON.parse(text, /[^\w.]\d{16}/.test(text) ? exactly : undefined);
+  return JSON.parse(text, /[^\w.]\d{16}/.test(text) ? keepLargeIntegers : undefined);
 }
 
 /** A request that is repeated with the same key takes effect once. */
@@ -51,12 +51,12 @@ export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-")
 
 /**
  * @param {string} method @param {string} path Relative, so that a proxy may add a prefix.
- * @param {{ text?: string, key?: string, patient?: boolean }} [options]
+ * @param {{ text?: string, key?: string, isSlow?: boolean }} [options]
  */
-async function exchange(method, path, { text, key, patient = method !== "GET" } = {}) {
+async function exchange(method, path, { text, key, isSlow = method !== "GET" } = {}) {
   const headers = new Headers(hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` } : {});
   if (key) headers.set("Idempotency-Key", key);
-  const signal = AbortSignal.timeout(patient ? PATIENT_TIMEOUT_MS : TIMEOUT_MS);
+  const signal = AbortSignal.timeout(isSlow ? SLOW_TIMEOUT_MS : TIMEOUT_MS);
   const response = await fetch(path, { method, headers, signal, body: text, cache: "no-store" }).catch(() => null);
   const body = response ? await bodyOf(response).catch(() => undefined) : undefined;
   if (!response || body === undefined) throw new Refusal("unreachable", `${location.host} did not answer`);
@@ -73,7 +73,7 @@ export const send = (method, path, text, key) => exchange(method, path, { text, 
 export const get = (path) => send("GET", path);
 
 /** For what is read from the warehouse or from Kafka. @param {string} path */
-export const getSlow = (path) => exchange("GET", path, { patient: true });
+export const getSlow = (path) => exchange("GET", path, { isSlow: true });
 
 /** Empty values are left out. @param {Record<string, string | number>} values */
 export function queryOf(values) {

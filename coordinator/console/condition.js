@@ -29,12 +29,12 @@ export function lagOf({ lag, waiting_on, several_topics, topics = [] }) {
 /** Whether rows can be arriving in its table. @param {SupervisorStatus} supervisor */
 export const isReading = ({ tasks }) => tasks.some((task) => !isHeld(task));
 
-/** Its state, or for one that is running a word for what ails it. @param {SupervisorStatus | TopicStatus} supervisor */
+/** Its state, or for one that is running a word for what is wrong with it. @param {SupervisorStatus | TopicStatus} supervisor */
 export function conditionOf(supervisor) {
   if (supervisor.state !== "running") return supervisor.state;
-  const isWhole = "tasks" in supervisor;
-  if (store.cluster?.workers.length === 0 || (isWhole && waitsOf(supervisor).length)) return "waiting";
-  if (isWhole && supervisor.tasks.some(isHeld)) return "paused";
+  const hasFullStatus = "tasks" in supervisor;
+  if (store.cluster?.workers.length === 0 || (hasFullStatus && waitsOf(supervisor).length)) return "waiting";
+  if (hasFullStatus && supervisor.tasks.some(isHeld)) return "paused";
   if (isBehind(supervisor)) return "behind";
   return supervisor.lag === null ? "lag-unknown" : "running";
 }
@@ -46,7 +46,7 @@ export const shownCondition = (supervisor) =>
 /** @param {SupervisorStatus | TopicStatus} supervisor */
 export const isInTrouble = (supervisor) => TROUBLED.includes(conditionOf(supervisor));
 
-/** @param {number | null} value @param {number} notable */
+/** 0 below `notable`, and one more for each doubling. @param {number | null} value @param {number} notable */
 const magnitude = (value, notable) => Math.max(0, Math.floor(Math.log2((value ?? 0) / notable)) + 1);
 
 /** Equals keep their order. @template {SupervisorStatus | TopicStatus} T @param {T[]} supervisors */

@@ -32,10 +32,10 @@ export function controls(supervisor) {
   if (state === "suspended" || state === "halted") {
     const resume = button({ label: "Resume", path: `${path}/resume`, done: `Resumed ${name}` }, "primary");
     // A halt's reason names the commands that can end it.
-    const names = (/** @type {string} */ command) => error?.includes(`${command} ${name}`);
+    const isSuggested = (/** @type {string} */ command) => error?.includes(`${command} ${name}`);
     return [
-      names("table accept") && acceptTable(supervisor),
-      names("accept-truncate") && acceptTruncate(supervisor),
+      isSuggested("table accept") && acceptTable(supervisor),
+      isSuggested("accept-truncate") && acceptTruncate(supervisor),
       resume,
     ];
   }

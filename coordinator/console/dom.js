@@ -44,7 +44,7 @@ function update(old, fresh) {
     return;
   }
   const wasGiven = old.getAttribute("value");
-  // `open` is the reader's to set.
+  // Only the user opens and closes a `details`.
   for (const name of old.getAttributeNames()) {
     if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
   }

@@ -33,13 +33,13 @@ export function editAsText(text) {
 /** @param {string} name Of the supervisor, or empty for a new one. @returns {(current: SpecText) => Child} */
 function editor(name) {
   const [draft, applying] = [draftOf(name), new Applying()];
-  /** A box that has been typed in no longer follows its text, so a discarded edit gets a new one. */
-  let boxes = 0;
+  /** Part of the box's key. A box that has been typed in ignores new text, so each discard replaces the element. */
+  let discards = 0;
 
   function discard() {
     draft.discard();
     applying.refusal = null;
-    boxes += 1;
+    discards += 1;
     store.redraw();
   }
 
@@ -73,7 +73,7 @@ function editor(name) {
       draft.keep({ ...shown, text: event.target.value });
       if (!edit) store.redraw();
     };
-    const box = { "aria-label": "Spec text", "data-key": `box ${boxes}`, rows: 22, spellcheck: "false", oninput };
+    const box = { "aria-label": "Spec text", "data-key": `box ${discards}`, rows: 22, spellcheck: "false", oninput };
     const buttons = [
       edit && h("button", { onclick: discard }, "Discard the edit"),
       applying.button(() => apply(draft.read() ?? current)),
@@ -99,7 +99,7 @@ export function specTab(name) {
   return {
     // The version is read before the text, so a change between the two is a conflict, and is never overwritten.
     async load({ id, spec_version: version }) {
-      const wanted = `${store.era} ${id} ${version}`;
+      const wanted = `${store.generation} ${id} ${version}`;
       if (wanted === loadedFor) return;
       const spec = await get(`${supervisorPath(name)}/spec`);
       current = { text: JSON.stringify(spec, (_, value) => value ?? undefined, 2), version };

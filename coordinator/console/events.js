@@ -109,7 +109,7 @@ export function events(query) {
     );
   }
 
-  /** Opening an event stops the feed, which would otherwise carry it away. */
+  /** Opening an event stops the feed, or newer events would push it off the page. */
   function stopFeed() {
     if (at === 0) goTo(page.through);
   }

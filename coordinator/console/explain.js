@@ -9,7 +9,7 @@ import { badge, callout, card, facts, withCode } from "./widgets.js";
 const DIGITS_MAX = { partition: 9, offset: 18, epoch: 9 };
 
 /** @param {Explanation} explanation */
-function told({ fate, summary, file, task, worker, events }) {
+function explanationView({ fate, summary, file, task, worker, events }) {
   const links = events.map(({ seq, type }) => h("a", { href: `#/events?at=${seq}` }, `#${seq} ${type}`));
   return [
     h("p", {}, badge(fate), " ", withCode(summary)),
@@ -31,7 +31,7 @@ async function explain(name, field) {
   }
   const query = queryOf({ partition: field("partition"), offset: field("offset"), epoch: field("epoch") });
   return getSlow(`${supervisorPath(name)}/explain?${query}`).then(
-    (explanation) => () => told(explanation),
+    (explanation) => () => explanationView(explanation),
     (error) => refused(Refusal.of(error).message),
   );
 }

@@ -24,7 +24,7 @@ export class Loaded {
   /** @param {string} [version] It is loaded only if this has changed. Without one, it may have changed at any time. */
   async load(version) {
     const began = performance.now();
-    const wanted = `${store.era} ${version ?? began}`;
+    const wanted = `${store.generation} ${version ?? began}`;
     if (wanted === this.#version || began < this.#restUntil) return;
     const askedAt = now();
     this.value = await getSlow(this.#path);

@@ -8,7 +8,8 @@ import { badge, toneOf } from "./widgets.js";
 
 const SHOWN_MAX = 100;
 const GIST_CHARACTERS_MAX = 200;
-const ENVELOPE = ["seq", "time", "type", "supervisor", "task", "tasks", "actor", "request", "hash", "report"];
+/** These are left out of an event's one-line summary. */
+const COMMON_KEYS = ["seq", "time", "type", "supervisor", "task", "tasks", "actor", "request", "hash", "report"];
 
 /** The newest events that pass a filter, up to one event. */
 export class LogPage {
@@ -20,7 +21,7 @@ export class LogPage {
 
   /** @param {Record<string, string>} filter @param {number} through */
   async load(filter, through) {
-    const wanted = `${store.era} ${JSON.stringify(filter)}`;
+    const wanted = `${store.generation} ${JSON.stringify(filter)}`;
     const after = wanted === this.#loadedFor && through >= this.through ? this.through : 0;
     if (after === through) return;
     const found = await readEvents({ ...filter, after, before: through + 1, order: "newest", limit: SHOWN_MAX });
@@ -51,7 +52,7 @@ function gist(event) {
     return `${plural(sum(spans.map(([, span]) => span.rows)), "row")}  ${where}`;
   }
   if (Array.isArray(event.differences)) return [event.reason, ...event.differences].filter(Boolean).join("; ");
-  const own = Object.entries(event).filter(([key, value]) => !ENVELOPE.includes(key) && value !== null);
+  const own = Object.entries(event).filter(([key, value]) => !COMMON_KEYS.includes(key) && value !== null);
   const spell = (/** @type {unknown} */ value) =>
     typeof value === "object" ? JSON.stringify(value).replaceAll('"', "") : value;
   return own.map(([key, value]) => `${key}=${spell(value)}`).join("  ");

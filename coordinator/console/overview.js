@@ -22,9 +22,9 @@ const unseen = (all) => all.filter((each) => lagOf(each) === null && !["suspende
 function runningTile(all) {
   if (store.outage) return tile("Running", ["–", unit(`of ${all.length}`)], "not known now");
   const running = all.filter((each) => conditionOf(each) === "running").length;
-  const [ailing, unknown] = [all.filter(isInTrouble).length, unseen(all).length];
-  const note = ailing ? `${ailing} in trouble` : unknown ? `${unknown} not seen yet` : "none in trouble";
-  return tile("Running", [running, unit(`of ${all.length}`)], note, ailing ? "warn" : undefined);
+  const [troubled, unknown] = [all.filter(isInTrouble).length, unseen(all).length];
+  const note = troubled ? `${troubled} in trouble` : unknown ? `${unknown} not seen yet` : "none in trouble";
+  return tile("Running", [running, unit(`of ${all.length}`)], note, troubled ? "warn" : undefined);
 }
 
 /** @param {SupervisorStatus[]} all */

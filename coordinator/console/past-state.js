@@ -22,7 +22,7 @@ export class PastState {
 
   /** @param {number} seq 0 for the last event. */
   async load(seq) {
-    const wanted = `${store.era} ${seq} ${seq || store.cluster?.head.seq}`;
+    const wanted = `${store.generation} ${seq} ${seq || store.cluster?.head.seq}`;
     if (wanted === this.#loadedFor) return;
     /** @type {StateSummary} */
     const state = await getSlow(seq ? `v1/state?at=${seq}` : "v1/state");

@@ -4,7 +4,7 @@ import { Refusal, send } from "./api.js";
 import { store } from "./store.js";
 
 /** After these, the same question may get another answer. */
-const PASSING = ["unreachable", "no-quorum", "kafka-unavailable"];
+const TRANSIENT = ["unreachable", "no-quorum", "kafka-unavailable"];
 
 /** @template T */
 export class Question {
@@ -31,7 +31,7 @@ export class Question {
     const isRefused = answer instanceof Refusal;
     [this.value, this.problem] = isRefused ? [null, answer.message] : [answer, ""];
     this.isLoading = false;
-    if (isRefused && PASSING.includes(answer.code)) this.#asked = "";
+    if (isRefused && TRANSIENT.includes(answer.code)) this.#asked = "";
     store.redraw();
   }
 

@@ -96,14 +96,14 @@ export function outageText() {
 export function alarm() {
   const text = outageText();
   if (!text) return null;
-  const { heardAt, cluster, outage } = store;
-  const age = duration((now() - heardAt) / 1000);
+  const { asOf, cluster, outage } = store;
+  const age = duration((now() - asOf) / 1000);
   return h(
     `div.alarm.${outage?.code === "not-initialized" ? "busy" : "bad"}`,
     { role: "alert" },
     h("h2", {}, text[0]),
     h("p", {}, text[1]),
-    cluster && h("p", { "aria-live": "off" }, h("b", {}, `What follows is as of ${clock(heardAt)} UTC, ${age} ago.`)),
+    cluster && h("p", { "aria-live": "off" }, h("b", {}, `What follows is as of ${clock(asOf)} UTC, ${age} ago.`)),
   );
 }
 

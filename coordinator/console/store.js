@@ -18,11 +18,12 @@ export const store = {
   /** Why the last poll failed. @type {Refusal | null} */ failure: null,
   /** Why the view could not load its own part. @type {Refusal | null} */ viewError: null,
   /** @type {View | null} */ view: null,
-  /** When the status was asked for, by this browser's clock and by the coordinator's. */
+  /** When the status was asked for, by this browser's clock. */
   askedAt: Date.now(),
-  heardAt: 0,
+  /** The same moment, by the coordinator's clock. */
+  asOf: 0,
   /** Rises whenever the cluster may have been restored, which makes all that was loaded before doubtful. */
-  era: 0,
+  generation: 0,
   redraw: () => {},
 
   /** Why the rest is out of date. */
@@ -33,7 +34,7 @@ export const store = {
 
 /**
  * Runs `work` when asked, and never twice at once, so an old answer cannot replace a newer one.
- * The promise is kept once a run that began after the call has ended.
+ * The promise resolves once a run that began after the call has ended.
  * @param {() => Promise<void>} work
  */
 function oneAtATime(work) {
@@ -61,7 +62,7 @@ export const isFanInChild = (supervisors, name) =>
   supervisors.some(({ template, topics = [] }) => !template && topics.some((topic) => topic.supervisor === name));
 
 async function poll() {
-  const [askedAt, heardAt] = [Date.now(), now()];
+  const [askedAt, asOf] = [Date.now(), now()];
   // These two are answered without a quorum too.
   const local = Promise.all([get("console/session"), get("v1/node")]).then(([session, node]) => {
     Object.assign(store, { session, node });
@@ -70,8 +71,8 @@ async function poll() {
     const [cluster, supervisors] = await Promise.all([get("v1/cluster"), get("v1/supervisors"), local]);
     const name = store.view?.supervisor ?? "";
     const child = isFanInChild(supervisors, name) ? await get(supervisorPath(name)) : null;
-    if (mayBeRestored(cluster)) store.era += 1;
-    Object.assign(store, { cluster, supervisors, child, failure: null, askedAt, heardAt });
+    if (mayBeRestored(cluster)) store.generation += 1;
+    Object.assign(store, { cluster, supervisors, child, failure: null, askedAt, asOf });
   } catch (error) {
     await local.catch(() => {});
     store.failure = Refusal.of(error);
@@ -105,7 +106,7 @@ export const refresh = oneAtATime(async () => {
   store.redraw();
 });
 
-/** No answer comes to say that the status has grown old, so the clock is watched. */
+/** A status grows old without any event to say so, so a timer redraws the page. */
 export function watchAge() {
   setInterval(() => store.outage && store.redraw(), WATCH_MS);
   document.addEventListener("visibilitychange", () => {

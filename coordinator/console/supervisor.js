@@ -68,8 +68,9 @@ const TABS = [
 /** @param {SupervisorStatus} status */
 function lagTile(status) {
   if (lagOf(status) === null) return tile("Lag", "unknown", "Kafka has not been seen");
-  const isHeld = status.waiting_on.includes("transaction");
-  return tile("Lag", count(lagOf(status)), isHeld ? "a transaction is open" : `${duration(status.lag_seconds)} behind`);
+  const isInTransaction = status.waiting_on.includes("transaction");
+  const note = isInTransaction ? "a transaction is open" : `${duration(status.lag_seconds)} behind`;
+  return tile("Lag", count(lagOf(status)), note);
 }
 
 /** @param {SupervisorStatus} status @param {Trends} trends */

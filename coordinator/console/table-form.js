@@ -76,7 +76,7 @@ export function tableForm(choices, choose, fields, catalogs) {
     ["_timestamp", "The Kafka timestamp"],
     ...kept.map(({ name }) => [name, columnName(choices, name)]),
   ];
-  const homes = [["", "Stoplog's own"], ...catalogs.map(({ name }) => [name])];
+  const catalogOptions = [["", "Stoplog's own"], ...catalogs.map(({ name }) => [name])];
   /** @param {string} label @param {keyof Choices} key @param {string} example */
   const text = (label, key, example) =>
     labelled(textBox(label, String(choices[key]), example, (value) => choose({ [key]: value })));
@@ -90,7 +90,7 @@ export function tableForm(choices, choose, fields, catalogs) {
     text("Keep only rows where", "where", "status <> 'test' and total > 0"),
     list("Partition by", "partitionColumn", columns),
     choices.partitionColumn !== "" && list("A partition for", "partitionTransform", TRANSFORMS),
-    catalogs.length > 0 && list("Catalog", "catalog", homes),
+    catalogs.length > 0 && list("Catalog", "catalog", catalogOptions),
     text("Namespace and table", "identifier", `stoplog.${choices.name}`),
   );
   return card("4. Table", null, form);

@@ -24,7 +24,7 @@ export const ownFirst = (names) => names.toSorted((a, b) => Number(a.startsWith(
 /** @param {Row[]} rows */
 function grid(rows) {
   const names = ownFirst(Object.keys(rows[0]));
-  // A title that began with `#` would lose it.
+  // The space keeps `table` from taking a leading `#` for its mark of a column of numbers.
   const titles = names.map((name) => ` ${name}`);
   return table(titles, rows, (row) => names.map((name) => valueCell(row[name])));
 }

@@ -23,7 +23,7 @@ export class Trends {
   /** @type {Map<string, Timed[]>} */
   #samples = new Map();
   #latest = 0;
-  #era = 0;
+  #generation = 0;
   #name;
 
   /** The last hour of one supervisor, or without a name the last minutes of all. @param {string} [name] */
@@ -32,9 +32,9 @@ export class Trends {
   }
 
   async load() {
-    const [era, from] = [store.era, now() - (this.#name ? HOUR_MS : LATELY_MS)];
-    if (era === this.#era && Math.abs(now() - this.#latest) < SAMPLE_MS) return;
-    const since = era === this.#era ? Math.min(Math.max(this.#latest + 1, from), now()) : from;
+    const [generation, from] = [store.generation, now() - (this.#name ? HOUR_MS : LATELY_MS)];
+    if (generation === this.#generation && Math.abs(now() - this.#latest) < SAMPLE_MS) return;
+    const since = generation === this.#generation ? Math.min(Math.max(this.#latest + 1, from), now()) : from;
     const trends = await this.#fetch(new Date(since).toISOString()).catch((error) => {
       // A leader of release 0.1.0 keeps none.
       if (Refusal.of(error).code !== "not-found") throw error;
@@ -46,7 +46,7 @@ export class Trends {
       this.#samples.set(supervisor, [...kept, ...added]);
       this.#latest = added.at(-1)?.time ?? this.#latest;
     }
-    this.#era = era;
+    this.#generation = generation;
   }
 
   /** @param {string} since @returns {Promise<Trend[]>} */

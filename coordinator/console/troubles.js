@@ -23,7 +23,7 @@ const WAITS = {
 const trouble = (tone, title, cause) => ({ tone, title, lines: [{ cause: cause ?? "" }] });
 
 /** @param {SupervisorStatus} supervisor @returns {Trouble[]} */
-function obstacles(supervisor) {
+function troublesOfIngestion(supervisor) {
   const { state, error, problems = [] } = supervisor;
   if (state === "halted") return [trouble("bad", "is halted, and waits for a person", error)];
   const title = state === "unhealthy" ? "is unhealthy" : "has a problem";
@@ -47,7 +47,7 @@ function obstacles(supervisor) {
 /** @param {SupervisorStatus} supervisor @returns {SharedTrouble[]} */
 export function troublesOf(supervisor) {
   const { warnings = [], gaps, epoch } = supervisor;
-  const found = obstacles(supervisor);
+  const found = troublesOfIngestion(supervisor);
   for (const warning of warnings) found.push(trouble("idle", "has a warning", warning));
   const lost = sum(gaps.filter((gap) => gap.epoch === epoch).map((gap) => gap.end - gap.start));
   if (lost) {
@@ -79,11 +79,11 @@ function troublesOfNodes(cluster, hasWork) {
 
 /** Troubles are equal if they differ only in names and numbers. @param {SharedTrouble} found */
 function kindOf({ title, lines, supervisors: [{ name, topic }] }) {
-  const isTelling = (/** @type {string} */ word) => word !== name && word !== topic && !/\d/.test(word);
+  const isGeneric = (/** @type {string} */ word) => word !== name && word !== topic && !/\d/.test(word);
   const causes = lines.map(({ cause }) =>
     cause
       .split(/[^\w.-]+/)
-      .filter(isTelling)
+      .filter(isGeneric)
       .join(" "),
   );
   return [title, ...new Set(causes)].join("\n");

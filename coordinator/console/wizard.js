@@ -24,7 +24,7 @@ export function wizard() {
   const choices = draft.read() ?? noChoices();
   const applying = new Applying();
   /** @type {{ connections: ConnectionStatus[], catalogs: { name: string }[] } | null} */
-  let named = null;
+  let configured = null;
   /** @type {Question<string[]>} */
   const topics = new Question("v1/topics/list");
   /** The topic as it comes, and as the choices shape it. @type {Question<Preview>[]} */
@@ -52,9 +52,9 @@ export function wizard() {
   }
 
   async function load() {
-    if (!named) {
+    if (!configured) {
       const [connections, catalogs] = await Promise.all([get("v1/connections"), get("v1/catalogs")]);
-      named = { connections, catalogs };
+      configured = { connections, catalogs };
       if (!hasBrokers()) choices.connection = connections[0]?.name ?? "";
     }
     tryChoices();
@@ -85,15 +85,15 @@ export function wizard() {
       "A supervisor copies a topic into a table. Nothing changes until you apply it.",
     );
     if (!store.session?.admin) return [top, empty("This needs an admin token.")];
-    if (!named) return [top, empty("Loading…")];
+    if (!configured) return [top, empty("Loading…")];
     const hasTopic = choices.topic !== "";
     const buttons = [h("button", { onclick: toText }, "Edit as text"), applying.button(apply)];
     const steps = [
-      connectionForm(choices, choose, named.connections),
+      connectionForm(choices, choose, configured.connections),
       hasBrokers() && topicStep(choices, topics),
       hasTopic && [
         plain.value && columnForm(choices, choose, fields()),
-        tableForm(choices, choose, fields(), named.catalogs),
+        tableForm(choices, choose, fields(), configured.catalogs),
         applying.problem(),
         h("div.row.end", { "data-key": "buttons" }, buttons),
       ],
