@@ -35,7 +35,8 @@ export function toast(tone, title, text = "", dismissal = "Dismiss") {
  * @param {string} label @param {string} method @param {string} path @param {string} [text]
  */
 export async function change(label, method, path, text) {
-  const [key, deadline] = [newKey(), Date.now() + REPEAT_FOR_MS];
+  const key = newKey();
+  const deadline = Date.now() + REPEAT_FOR_MS;
   /** @type {Element | null} */
   let notice = null;
   try {

@@ -74,9 +74,8 @@ export function chart(points, unit, colour) {
   );
 }
 
-/** A strip in the colour of each sample's state. @param {{ time: number, state: string }[]} samples */
-export function stateStrip(samples) {
-  if (samples.length < 2) return empty("Collecting samples…");
+/** The times for which each state lasted. A pause in the samples ends a run too. @param {{ time: number, state: string }[]} samples */
+function stateRuns(samples) {
   const step = usualStep(samples);
   /** @type {{ state: string, start: number, end: number }[]} */
   const runs = [];
@@ -86,6 +85,13 @@ export function stateStrip(samples) {
     if (isUnbroken) last.end = last.state === state ? time + step : time;
     if (!isUnbroken || last.state !== state) runs.push({ state, start: time, end: time + step });
   }
+  return runs;
+}
+
+/** A strip in the colour of each sample's state. @param {{ time: number, state: string }[]} samples */
+export function stateStrip(samples) {
+  if (samples.length < 2) return empty("Collecting samples…");
+  const runs = stateRuns(samples);
   const [from, to] = [runs[0].start, runs[runs.length - 1].end];
   const percent = (/** @type {number} */ millis) => `${(100 * millis) / (to - from)}%`;
   const parts = runs.map(({ state, start, end }) => {

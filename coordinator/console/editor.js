@@ -32,7 +32,8 @@ export function editAsText(text) {
 
 /** @param {string} name Of the supervisor, or empty for a new one. @returns {(current: SpecText) => Child} */
 function editor(name) {
-  const [draft, applying] = [draftOf(name), new Applying()];
+  const draft = draftOf(name);
+  const applying = new Applying();
   /** Part of the box's key. A box that has been typed in ignores new text, so each discard replaces the element. */
   let discards = 0;
 

@@ -2,6 +2,7 @@
 
 import { store } from "./store.js";
 
+/** @type {Record<string, string>} */
 const TYPES = {
   Trouble: "halted,gap-recorded,offsets-missed,worker-left,breakers-changed",
   Publishes: "published",
@@ -26,7 +27,9 @@ const TYPES_OF_FORMAT_2 = {
 /** Each group's types, with its name. */
 export function typeChoices() {
   const later = (store.cluster?.format ?? 1) >= 2 ? TYPES_OF_FORMAT_2 : {};
-  const groups = [...Object.entries(TYPES), ...Object.entries(later)];
-  const typesOf = (/** @type {string} */ name) => groups.filter(([group]) => group === name).map(([, types]) => types);
-  return [...new Set(groups.map(([name]) => name))].map((name) => [typesOf(name).join(","), name]);
+  const names = Object.keys({ ...TYPES, ...later });
+  return names.map((name) => {
+    const types = [TYPES[name], later[name]].filter(Boolean);
+    return [types.join(","), name];
+  });
 }

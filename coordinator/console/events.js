@@ -30,7 +30,8 @@ export function events(query) {
   let at = Math.max(0, Number.parseInt(given("at"), 10) || 0);
   /** A time to go to, until its event has been found. */
   let time = given("time");
-  const [page, past] = [new LogPage(), new PastState()];
+  const page = new LogPage();
+  const past = new PastState();
   /** The address that the log was last loaded for. @type {string | null} */
   let loadedFor = null;
   const head = () => store.cluster?.head.seq ?? 1;
@@ -45,7 +46,8 @@ export function events(query) {
 
   /** @param {number} seq */
   function goTo(seq) {
-    [at, time] = [seq, ""];
+    at = seq;
+    time = "";
     changed();
   }
 
@@ -63,7 +65,8 @@ export function events(query) {
       return;
     }
     if (!/^(t\d{1,18})?$/.test(filter.task)) throw mistyped("Write a task as its id, as in t12.");
-    const [wanted, chosen] = [address(), Math.min(at, head())];
+    const wanted = address();
+    const chosen = Math.min(at, head());
     await page.load({ ...filter }, chosen || head());
     loadedFor = wanted;
     store.redraw();

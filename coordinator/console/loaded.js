@@ -28,7 +28,8 @@ export class Loaded {
     if (wanted === this.#version || began < this.#restUntil) return;
     const askedAt = now();
     this.value = await getSlow(this.#path);
-    [this.#version, this.#loadedAt] = [wanted, askedAt];
+    this.#version = wanted;
+    this.#loadedAt = askedAt;
     this.#restUntil = performance.now() + REST_FACTOR * (performance.now() - began);
   }
 

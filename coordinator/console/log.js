@@ -26,7 +26,8 @@ export class LogPage {
     if (after === through) return;
     const found = await readEvents({ ...filter, after, before: through + 1, order: "newest", limit: SHOWN_MAX });
     this.events = [...found, ...(after ? this.events : [])].slice(0, SHOWN_MAX);
-    [this.through, this.#loadedFor] = [through, wanted];
+    this.through = through;
+    this.#loadedFor = wanted;
   }
 
   /** The event that the page before this one ends at, or 0 if there is none. */

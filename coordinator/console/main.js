@@ -22,6 +22,15 @@ function chosenView() {
   return section === "apply" ? newSpec() : overview(new URLSearchParams(query));
 }
 
+/** @param {number} troubleCount */
+function pageTitle(troubleCount) {
+  if (needsToken()) return "Sign in";
+  const outage = outageText();
+  if (outage) return outage.title;
+  const prefix = troubleCount ? `(${troubleCount}) ` : "";
+  return prefix + store.view?.title;
+}
+
 function draw() {
   const { view, viewError, cluster, outage } = store;
   const troubleCount = cluster && !outage ? allTroubles(cluster, store.supervisors).length : 0;
@@ -31,8 +40,7 @@ function draw() {
   const content = cluster && [failure, h("div.stack", { "data-key": "view" }, view?.render())];
   patch(byId("view"), needsToken() ? tokenForm() : content);
   byId("view").classList.toggle("stale", Boolean(outage && cluster));
-  const troubles = troubleCount ? `(${troubleCount}) ` : "";
-  document.title = `${needsToken() ? "Sign in" : (outageText()?.[0] ?? troubles + view?.title)} · Stoplog`;
+  document.title = `${pageTitle(troubleCount)} · Stoplog`;
 }
 
 function navigate() {

@@ -9,14 +9,21 @@ import { badge, card, empty, meter, table } from "./widgets.js";
 /** Quiet tasks share a slot. @param {WorkerStatus} worker */
 export const slotsUsed = (worker) => Math.ceil(worker.slots_used ?? worker.tasks.length);
 
+/** @param {ClusterStatus["members"][number]} member @param {ClusterStatus["leader"]} leader */
+function roleOf({ name, voter, reachable }, leader) {
+  if (!reachable) return "unreachable";
+  if (name === leader) return "leader";
+  return voter ? "follower" : "learner";
+}
+
 /** @param {ClusterStatus} cluster */
 function members({ members, leader }) {
   const sorted = members.toSorted((a, b) => a.name.localeCompare(b.name));
   return table(["Name", "Role", "Version", "#Entries behind"], sorted, (member) => {
-    const { name, address, voter, reachable, version, lag } = member;
+    const { name, address, version, lag } = member;
     return [
       [h("div.name.clipped", { title: name }, name), h("div.mono.muted.note", {}, address)],
-      badge(!reachable ? "unreachable" : name === leader ? "leader" : voter ? "follower" : "learner"),
+      badge(roleOf(member, leader)),
       version ?? "–",
       count(lag),
     ];

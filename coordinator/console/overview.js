@@ -22,7 +22,8 @@ const unseen = (all) => all.filter((each) => lagOf(each) === null && !["suspende
 function runningTile(all) {
   if (store.outage) return tile("Running", ["–", unit(`of ${all.length}`)], "not known now");
   const running = all.filter((each) => conditionOf(each) === "running").length;
-  const [troubled, unknown] = [all.filter(isInTrouble).length, unseen(all).length];
+  const troubled = all.filter(isInTrouble).length;
+  const unknown = unseen(all).length;
   const note = troubled ? `${troubled} in trouble` : unknown ? `${unknown} not seen yet` : "none in trouble";
   return tile("Running", [running, unit(`of ${all.length}`)], note, troubled ? "warn" : undefined);
 }
@@ -47,7 +48,8 @@ function quorumTile({ members, leader, term }) {
 /** @param {ClusterStatus} cluster @param {SupervisorStatus[]} all @param {Trends} trends */
 function tiles(cluster, all, trends) {
   const { workers } = cluster;
-  const [used, slots] = [sum(workers.map(slotsUsed)), sum(workers.map((each) => each.slots))];
+  const used = sum(workers.map(slotsUsed));
+  const slots = sum(workers.map((each) => each.slots));
   const rate = sumIfKnown(all.map((each) => trends.rate(each)));
   const ofWorkers = `on ${plural(workers.length, "worker")}`;
   return h(
@@ -113,7 +115,8 @@ export function overview(query) {
     (each) => each.name,
     (each) => [each.name, each.topic, ...marks(each), ...kindOf(each)].join(" "),
   );
-  [list.search, list.sort] = [query.get("search") ?? "", query.get("sort") ?? ""];
+  list.search = query.get("search") ?? "";
+  list.sort = query.get("sort") ?? "";
   list.onchange = () => history.replaceState(null, "", `#/?${queryOf({ search: list.search, sort: list.sort })}`);
 
   const render = () => {

@@ -27,7 +27,9 @@ export class PastState {
     /** @type {StateSummary} */
     const state = await getSlow(seq ? `v1/state?at=${seq}` : "v1/state");
     this.#sampled = seq ? await statesNear(Date.parse(state.time)) : new Map();
-    [this.state, this.#seq, this.#loadedFor] = [state, seq, wanted];
+    this.state = state;
+    this.#seq = seq;
+    this.#loadedFor = wanted;
   }
 
   /** @param {SupervisorStatus} logged */

@@ -24,18 +24,23 @@ export class Question {
   async ask(question) {
     const text = JSON.stringify(question);
     if (text === this.#asked) return;
-    [this.#asked, this.isLoading] = [text, true];
+    this.#asked = text;
+    this.isLoading = true;
     store.redraw();
     const answer = await send("POST", this.#path, text).catch(Refusal.of);
     if (text !== this.#asked) return;
     const isRefused = answer instanceof Refusal;
-    [this.value, this.problem] = isRefused ? [null, answer.message] : [answer, ""];
+    this.value = isRefused ? null : answer;
+    this.problem = isRefused ? answer.message : "";
     this.isLoading = false;
     if (isRefused && TRANSIENT.includes(answer.code)) this.#asked = "";
     store.redraw();
   }
 
   forget() {
-    [this.value, this.problem, this.isLoading, this.#asked] = [null, "", false, ""];
+    this.value = null;
+    this.problem = "";
+    this.isLoading = false;
+    this.#asked = "";
   }
 }

@@ -55,13 +55,16 @@ export function repairer(name) {
   const path = `${supervisorPath(name)}/repair`;
   /** What the last check found. @type {DamagedFile[]} */
   let found = [];
-  let [note, isChecking] = ["", false];
+  let note = "";
+  let isChecking = false;
   async function onclick() {
-    [note, isChecking] = ["Reading every file…", true];
+    note = "Reading every file…";
+    isChecking = true;
     store.redraw();
     try {
       const { checked, damaged } = await checkAll(path);
-      [found, note] = [damaged, `Checked ${plural(checked, "file")}: ${count(damaged.length)} damaged.`];
+      found = damaged;
+      note = `Checked ${plural(checked, "file")}: ${count(damaged.length)} damaged.`;
     } catch (error) {
       note = Refusal.of(error).message;
     }
@@ -69,7 +72,8 @@ export function repairer(name) {
     store.redraw();
   }
   function forget() {
-    [found, note] = [[], ""];
+    found = [];
+    note = "";
   }
   return ({ table: { damaged_files = [], reread } }) => {
     const check = h("button.small", { ...guarded(isChecking), onclick }, "Check files");

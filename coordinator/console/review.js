@@ -24,7 +24,8 @@ async function specVersion(name) {
 async function reviewAndApply(text, base) {
   /** @type {ParsedSpec} */
   const parsed = await send("POST", "v1/specs/parse", text);
-  const [{ name }, spec] = [parsed.spec, JSON.stringify(parsed.spec)];
+  const { name } = parsed.spec;
+  const spec = JSON.stringify(parsed.spec);
   const version = base.name === name ? base.version : await specVersion(name);
   const path = `${supervisorPath(name)}?if_version=${version}`;
   /** @type {Applied} */
@@ -55,7 +56,8 @@ export class Applying {
   /** Resolves as `reviewAndApply` does, or to null if it is refused. @param {Parameters<typeof reviewAndApply>} what */
   async run(...what) {
     if (this.isBusy) return null;
-    [this.isBusy, this.refusal] = [true, null];
+    this.isBusy = true;
+    this.refusal = null;
     store.redraw();
     try {
       return await reviewAndApply(...what);

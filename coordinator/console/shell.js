@@ -74,23 +74,24 @@ export function sidebar(troubles) {
   ];
 }
 
-/** An outage's title, and what it means. @returns {[string, Child] | null} */
+/** @returns {{ title: string, meaning: Child } | null} */
 export function outageText() {
   const { outage, node } = store;
   if (!outage) return null;
   if (outage.code === "no-quorum") {
     const meaning = `${node?.name ?? "This coordinator"} cannot reach a majority of the coordinators. Until it does, nothing can be published or changed through it. Published tables stay readable from the warehouse. Start the missing coordinators, or mend the network between them.`;
-    return ["No quorum", meaning];
+    return { title: "No quorum", meaning };
   }
   if (outage.code === "not-initialized") {
     const command = h("code", {}, `stoplog cluster init --warehouse URL ${node?.address ?? "ADDR"} …`);
-    return ["No cluster yet", ["This coordinator is waiting for ", command, " with every coordinator's address."]];
+    const meaning = ["This coordinator is waiting for ", command, " with every coordinator's address."];
+    return { title: "No cluster yet", meaning };
   }
   if (outage.code === "unreachable" || outage.code === "stale") {
     const title = outage.code === "stale" ? "Out of date" : "No answer";
-    return [title, `${outage.message}. The cluster may be well: every coordinator serves this console.`];
+    return { title, meaning: `${outage.message}. The cluster may be well: every coordinator serves this console.` };
   }
-  return ["The status cannot be read", outage.message];
+  return { title: "The status cannot be read", meaning: outage.message };
 }
 
 export function alarm() {
@@ -101,8 +102,8 @@ export function alarm() {
   return h(
     `div.alarm.${outage?.code === "not-initialized" ? "busy" : "bad"}`,
     { role: "alert" },
-    h("h2", {}, text[0]),
-    h("p", {}, text[1]),
+    h("h2", {}, text.title),
+    h("p", {}, text.meaning),
     cluster && h("p", { "aria-live": "off" }, h("b", {}, `What follows is as of ${clock(asOf)} UTC, ${age} ago.`)),
   );
 }

@@ -62,7 +62,8 @@ export const isFanInChild = (supervisors, name) =>
   supervisors.some(({ template, topics = [] }) => !template && topics.some((topic) => topic.supervisor === name));
 
 async function poll() {
-  const [askedAt, asOf] = [Date.now(), now()];
+  const askedAt = Date.now();
+  const asOf = now();
   // These two are answered without a quorum too.
   const local = Promise.all([get("console/session"), get("v1/node")]).then(([session, node]) => {
     Object.assign(store, { session, node });

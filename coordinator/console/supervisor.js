@@ -25,7 +25,8 @@ import { ago, badge, card, heading, supervisorHref, tile } from "./widgets.js";
 function activity(name, trends) {
   /** @type {TaskStatus[]} */
   let recent = [];
-  const [explain, topics] = [explainer(name), topicList()];
+  const explain = explainer(name);
+  const topics = topicList();
   const shown = {
     all: false,
     showAll() {

@@ -19,7 +19,8 @@ const statusOf = (task) => (task.status === "PAUSED" && !isHeld(task) ? "caught-
 
 /** @param {TaskStatus} task */
 function controls(task) {
-  const [{ id }, path] = [task, `v1/tasks/${task.id}`];
+  const { id } = task;
+  const path = `v1/tasks/${task.id}`;
   const reads = ["live", "backfill"].includes(task.kind);
   const toggle = isHeld(task)
     ? { label: "Resume", path: `${path}/resume`, done: `Resumed ${id}` }

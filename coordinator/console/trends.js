@@ -32,7 +32,8 @@ export class Trends {
   }
 
   async load() {
-    const [generation, from] = [store.generation, now() - (this.#name ? HOUR_MS : LATELY_MS)];
+    const generation = store.generation;
+    const from = now() - (this.#name ? HOUR_MS : LATELY_MS);
     if (generation === this.#generation && Math.abs(now() - this.#latest) < SAMPLE_MS) return;
     const since = generation === this.#generation ? Math.min(Math.max(this.#latest + 1, from), now()) : from;
     const trends = await this.#fetch(new Date(since).toISOString()).catch((error) => {
@@ -69,13 +70,15 @@ export class Trends {
   throughput(supervisor) {
     const samples = this.of(supervisor.name);
     const points = samples.slice(1).map(({ time }) => ({ time, value: 0 }));
-    let [lastRise, spread] = [0, 0];
+    let lastRise = 0;
+    let spread = 0;
     for (let at = 1; at < samples.length; at++) {
       const rows = samples[at].published - samples[at - 1].published;
       if (rows <= 0) continue;
       let from = at - 1;
       while (from > lastRise && samples[at].time - samples[from - 1].time <= SPREAD_MAX_MS) from--;
-      [lastRise, spread] = [at, samples[at].time - samples[from].time];
+      lastRise = at;
+      spread = samples[at].time - samples[from].time;
       for (const point of points.slice(from, at)) point.value = (rows * 1000) / spread;
     }
     const waited = now() - (samples[lastRise]?.time ?? 0);
@@ -87,7 +90,8 @@ export class Trends {
   rate(supervisor) {
     if (store.outage) return null;
     if (!isReading(supervisor)) return 0;
-    const [points, samples] = [this.throughput(supervisor), this.of(supervisor.name)];
+    const points = this.throughput(supervisor);
+    const samples = this.of(supervisor.name);
     const last = points.at(-1);
     const age = now() - (samples.at(-1)?.time ?? 0);
     if (!last || age > BREAK_FACTOR * usualStep(samples)) return null;
