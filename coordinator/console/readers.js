@@ -86,60 +86,97 @@ function readerLogin(login, token) {
   }
 }
 
+/**
+ * All that the engines are told about a table.
+ * @typedef {object} Access
+ * @property {SupervisorStatus["table"]} table
+ * @property {string} uri Of its catalog.
+ * @property {{ warehouse?: string }} warehouse The catalog's property, if it has one.
+ * @property {ReturnType<typeof readerLogin>} login
+ * @property {ReturnType<typeof readerStore>} files
+ */
+
+/** Stoplog's own namespaces need no quotes. @param {string} name @param {string} quote */
+const quotedNamespace = (name, quote) => (/^stoplog(_dead_letters)?$/.test(name) ? name : quoted(name, quote));
+
+/** @param {Identifier} identifier */
+const inSql = ({ namespace, name }) => `lake.${quotedNamespace(namespace.join("."), '"')}.${quoted(name, '"')}`;
+
+/** @param {Identifier} identifier */
+const isNested = ({ namespace }) => namespace.length > 1;
+
+/** The lines of a Java properties file. @param {string} prefix @param {object} properties */
+const javaProperties = (prefix, properties) =>
+  Object.entries(properties).map(([key, value]) => `${prefix}${key}=${String(value).replaceAll("\\", "\\\\")}`);
+
+/** @param {Access} access */
+function duckdbLines({ table, uri, warehouse, login, files }) {
+  const nested = isNested(table.identifier) ? ", SUPPORT_NESTED_NAMESPACES true" : "";
+  const options = `TYPE iceberg, ENDPOINT ${quoted(uri, "'")}, ${login.duckdb}${nested}`;
+  return [
+    files.duckdb && `CREATE SECRET (${files.duckdb});`,
+    `ATTACH ${quoted(warehouse.warehouse ?? "", "'")} AS lake (${options});`,
+    `SELECT * FROM ${inSql(table.identifier)};  -- dead letters: ${inSql(table.dead_letters_identifier)}`,
+    !table.catalog && `SELECT * FROM iceberg_scan(${quoted(table.location, "'")});  -- also while Stoplog is down`,
+  ];
+}
+
+/** @param {Access} access */
+function pyicebergLines({ table, uri, warehouse, login, files }) {
+  const { namespace, name } = table.identifier;
+  const properties = { uri, ...warehouse, ...login.iceberg, ...files.pyiceberg };
+  const entries = Object.entries(properties).map(([key, value]) => `"${key}": ${JSON.stringify(value)}`);
+  const parts = [...namespace, name].map((part) => JSON.stringify(part));
+  const needs = files.extra ? `  # needs pyiceberg[${files.extra}]` : "";
+  return [
+    `from pyiceberg.catalog import load_catalog${needs}`,
+    `catalog = load_catalog("lake", **{${entries.join(", ")}})`,
+    `table = catalog.load_table((${parts.join(", ")}))`,
+  ];
+}
+
+/** @param {Access} access */
+function sparkLines({ table, uri, warehouse, login, files }) {
+  const { namespace, name } = table.identifier;
+  const sparkUri = table.catalog ? uri : `${uri}/spark`;
+  const properties = { type: "rest", uri: sparkUri, ...warehouse, ...login.iceberg, ...files.spark };
+  const levels = namespace.map((level) => quotedNamespace(level, "`"));
+  const bundle = files.bundle ? ` and ${files.bundle}` : "";
+  return [
+    `# spark.jars.packages needs org.apache.iceberg's iceberg-spark-runtime${bundle}`,
+    "spark.sql.catalog.lake=org.apache.iceberg.spark.SparkCatalog",
+    ...javaProperties("spark.sql.catalog.lake.", properties),
+    `# SELECT * FROM lake.${levels.join(".")}.${quoted(name, "`")}`,
+  ];
+}
+
+/** @param {Access} access */
+function trinoLines({ table, uri, warehouse, login, files }) {
+  const nested = isNested(table.identifier) ? { "nested-namespace-enabled": true } : {};
+  return [
+    "connector.name=iceberg",
+    "iceberg.catalog.type=rest",
+    ...javaProperties("iceberg.rest-catalog.", { uri, ...warehouse, ...nested, ...login.trino }),
+    ...javaProperties("", files.trino),
+    `# SELECT * FROM ${inSql(table.identifier)}`,
+  ];
+}
+
 /** The same settings as `stoplog status NAME` prints. @param {SupervisorStatus} supervisor */
 function snippets({ table }) {
-  const { catalog, identifier: rows } = table;
+  const { catalog } = table;
   if (catalog && !(catalog.uri && table.location)) return {};
   const uri = catalog?.uri ?? new URL("iceberg", location.href).href;
+  const warehouse = catalog?.warehouse ? { warehouse: catalog.warehouse } : {};
   const login = catalog
     ? readerLogin(catalog.login, "CATALOG_TOKEN")
     : readerLogin({ kind: store.session?.secured ? "token" : "none" }, TOKEN);
-  const files = readerStore(table);
-  const warehouse = catalog?.warehouse ? { warehouse: catalog.warehouse } : {};
-  const isNested = rows.namespace.length > 1;
-
-  /** @param {string} name @param {string} quote */
-  const namespace = (name, quote) => (/^stoplog(_dead_letters)?$/.test(name) ? name : quoted(name, quote));
-  /** @param {Identifier} identifier */
-  const inSql = ({ namespace: levels, name }) => `lake.${namespace(levels.join("."), '"')}.${quoted(name, '"')}`;
-  /** @param {string} prefix @param {object} properties */
-  const java = (prefix, properties) =>
-    Object.entries(properties).map(([key, value]) => `${prefix}${key}=${String(value).replaceAll("\\", "\\\\")}`);
-  const python = Object.entries({ uri, ...warehouse, ...login.iceberg, ...files.pyiceberg });
-  const attached = `ENDPOINT ${quoted(uri, "'")}, ${login.duckdb}${isNested ? ", SUPPORT_NESTED_NAMESPACES true" : ""}`;
-  const sparkUri = catalog ? uri : `${uri}/spark`;
-  const nested = isNested ? { "nested-namespace-enabled": true } : {};
+  const access = { table, uri, warehouse, login, files: readerStore(table) };
   return {
-    DuckDB: [
-      files.duckdb && `CREATE SECRET (${files.duckdb});`,
-      `ATTACH ${quoted(catalog?.warehouse ?? "", "'")} AS lake (TYPE iceberg, ${attached});`,
-      `SELECT * FROM ${inSql(rows)};  -- dead letters: ${inSql(table.dead_letters_identifier)}`,
-      !catalog && `SELECT * FROM iceberg_scan(${quoted(table.location, "'")});  -- also while Stoplog is down`,
-    ],
-    PyIceberg: [
-      `from pyiceberg.catalog import load_catalog${files.extra ? `  # needs pyiceberg[${files.extra}]` : ""}`,
-      `catalog = load_catalog("lake", **{${python.map(([key, value]) => `"${key}": ${JSON.stringify(value)}`).join(", ")}})`,
-      `table = catalog.load_table((${[...rows.namespace, rows.name].map((part) => JSON.stringify(part)).join(", ")}))`,
-    ],
-    "Spark, in spark-defaults.conf": [
-      `# spark.jars.packages needs org.apache.iceberg's iceberg-spark-runtime${files.bundle ? ` and ${files.bundle}` : ""}`,
-      "spark.sql.catalog.lake=org.apache.iceberg.spark.SparkCatalog",
-      ...java("spark.sql.catalog.lake.", {
-        type: "rest",
-        uri: sparkUri,
-        ...warehouse,
-        ...login.iceberg,
-        ...files.spark,
-      }),
-      `# SELECT * FROM lake.${rows.namespace.map((level) => namespace(level, "`")).join(".")}.${quoted(rows.name, "`")}`,
-    ],
-    "Trino, in etc/catalog/lake.properties": [
-      "connector.name=iceberg",
-      "iceberg.catalog.type=rest",
-      ...java("iceberg.rest-catalog.", { uri, ...warehouse, ...nested, ...login.trino }),
-      ...java("", files.trino),
-      `# SELECT * FROM ${inSql(rows)}`,
-    ],
+    DuckDB: duckdbLines(access),
+    PyIceberg: pyicebergLines(access),
+    "Spark, in spark-defaults.conf": sparkLines(access),
+    "Trino, in etc/catalog/lake.properties": trinoLines(access),
   };
 }
 
