@@ -5,14 +5,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness import Api, Kafka, Topic, free_address
+from harness.jvm import write_properties
 from harness.locations import cache
 from harness.ports import is_listening
-from harness.process import Process
+from harness.process import Process, running
 from measure.ingest import COMMIT_SECONDS, Run
 from measure.lab import CORES, scratch
-from measure.peers import CONSUMER, HEAP, JAVA, LOCAL_FILES, Table, running, write_properties
+from measure.peers import CONSUMER, HEAP, JAVA, LOCAL_FILES, Table
 from measure.topics import Load
-from measure.usage import Meter, wait
+from measure.usage import Meter
+from measure.waiting import wait
 
 
 class Connect:
@@ -86,6 +88,7 @@ class Connect:
     def ingest(self, load: Load) -> Run:
         meter = Meter([self.process])
         table = self.add_sink(load, min(CORES, load.topic.partitions), COMMIT_SECONDS)
-        run = table.filled_by(self.process, meter)
+        table.wait_full(self.process)
+        run = table.checked_run(meter.read())
         self.api.request("DELETE", f"/connectors/{table.name}")
         return run

@@ -14,7 +14,7 @@ from measure.connect import Connect
 from measure.freshness import EVERY_SECOND
 from measure.lab import Lab, cluster
 from measure.topics import live
-from measure.usage import wait
+from measure.waiting import wait
 
 ROWS_PER_SECOND = 10_000
 # Longer than a lease, so that a window takes in the replacement of a lost task.
@@ -121,10 +121,11 @@ def _kill_connect_worker(lab: Lab, victim: int) -> float:
         for _ in range(2):
             load.fill(CONNECT_ROWS)
             table.wait_full(first.process)
+        doomed, survivor = (first, second) if victim == 0 else (second, first)
         killed = time.monotonic()
-        [first, second][victim].process.kill()
+        doomed.process.kill()
         load.fill(CONNECT_ROWS)
-        table.wait_full([second, first][victim].process)
+        table.wait_full(survivor.process)
         seconds = time.monotonic() - killed
         table.check()
         return seconds

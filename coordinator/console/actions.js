@@ -10,7 +10,7 @@ const REPEAT_MS = 2_000;
 /** A change that took effect later than this would be a surprise. */
 const REPEAT_FOR_MS = 5 * 60_000;
 /** After these, a request may or may not have taken effect. */
-const UNSETTLED = ["unreachable", "no-quorum"];
+const OUTCOME_UNKNOWN = ["unreachable", "no-quorum"];
 
 /**
  * `done` is what to say afterwards, or what to do with the answer.
@@ -20,7 +20,7 @@ const UNSETTLED = ["unreachable", "no-quorum"];
 /** The paths of the requests under way. @type {Set<string>} */
 const pending = new Set();
 
-/** Only good news goes by itself. @param {Tone} tone @param {string} title @param {string} [text] @param {string} [dismissal] */
+/** A `good` toast closes by itself, and any other has a button. @param {Tone} tone @param {string} title @param {string} [text] @param {string} [dismissal] */
 export function toast(tone, title, text = "", dismissal = "Dismiss") {
   const element = callout(tone, title, withCode(text));
   if (tone === "good") setTimeout(() => element.remove(), TOAST_MS);
@@ -35,7 +35,8 @@ export function toast(tone, title, text = "", dismissal = "Dismiss") {
  * @param {string} label @param {string} method @param {string} path @param {string} [text]
  */
 export async function change(label, method, path, text) {
-  const [key, deadline] = [newKey(), Date.now() + REPEAT_FOR_MS];
+  const key = newKey();
+  const deadline = Date.now() + REPEAT_FOR_MS;
   /** @type {Element | null} */
   let notice = null;
   try {
@@ -43,7 +44,7 @@ export async function change(label, method, path, text) {
       try {
         return await send(method, path, text, key);
       } catch (error) {
-        if (!UNSETTLED.includes(Refusal.of(error).code)) throw error;
+        if (!OUTCOME_UNKNOWN.includes(Refusal.of(error).code)) throw error;
       }
       const meaning = "This page keeps asking, so it takes effect once, as soon as the cluster answers.";
       notice ??= toast("warn", `${label}: the outcome is unknown`, meaning, "Stop asking");
@@ -99,23 +100,21 @@ async function run({ label, method = "POST", path, done, body }) {
   store.redraw();
 }
 
-/** The properties of a button that needs an admin and a quorum. */
-export function guarded() {
+/** The properties of a button that needs an admin and a quorum. @param {boolean} [isBusy] Disables it too. */
+export function guarded(isBusy = false) {
   if (store.outage) return { disabled: true, title: "The cluster is not answering" };
-  return store.session?.admin ? { disabled: false } : { disabled: true, title: "This needs an admin token" };
+  return store.session?.admin ? { disabled: isBusy } : { disabled: true, title: "This needs an admin token" };
 }
 
 /** @param {Action} action @param {string} [style] */
 export function button(action, style = "") {
-  const guard = guarded();
-  const disabled = guard.disabled || pending.has(action.path);
-  return h(`button.${style}`, { ...guard, disabled, onclick: () => run(action) }, action.label);
+  const isBusy = pending.has(action.path);
+  return h(`button.${style}`, { ...guarded(isBusy), onclick: () => run(action) }, action.label);
 }
 
 /** A button that asks first. @param {string} label @param {string} question @param {Child} detail @param {Action[]} choices @param {string} [style] */
 export function askingButton(label, question, detail, choices, style = "") {
-  const guard = guarded();
-  const disabled = guard.disabled || choices.some((choice) => pending.has(choice.path));
+  const isBusy = choices.some((choice) => pending.has(choice.path));
   const onclick = () => ask(question, detail, choices).then((choice) => choice && run(choice));
-  return h(`button.${style}`, { ...guard, disabled, onclick }, label);
+  return h(`button.${style}`, { ...guarded(isBusy), onclick }, label);
 }

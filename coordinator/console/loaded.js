@@ -24,11 +24,12 @@ export class Loaded {
   /** @param {string} [version] It is loaded only if this has changed. Without one, it may have changed at any time. */
   async load(version) {
     const began = performance.now();
-    const wanted = `${store.era} ${version ?? began}`;
+    const wanted = `${store.generation} ${version ?? began}`;
     if (wanted === this.#version || began < this.#restUntil) return;
     const askedAt = now();
     this.value = await getSlow(this.#path);
-    [this.#version, this.#loadedAt] = [wanted, askedAt];
+    this.#version = wanted;
+    this.#loadedAt = askedAt;
     this.#restUntil = performance.now() + REST_FACTOR * (performance.now() - began);
   }
 

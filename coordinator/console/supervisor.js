@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { backfill } from "./backfill.js";
 import { chart, stateStrip } from "./chart.js";
-import { conditionOf, lagOf } from "./condition.js";
+import { lagOf, shownCondition } from "./condition.js";
 import { controls } from "./controls.js";
 import { h } from "./dom.js";
 import { specTab } from "./editor.js";
@@ -25,7 +25,8 @@ import { ago, badge, card, heading, supervisorHref, tile } from "./widgets.js";
 function activity(name, trends) {
   /** @type {TaskStatus[]} */
   let recent = [];
-  const [explain, topics] = [explainer(name), topicList()];
+  const explain = explainer(name);
+  const topics = topicList();
   const shown = {
     all: false,
     showAll() {
@@ -68,8 +69,9 @@ const TABS = [
 /** @param {SupervisorStatus} status */
 function lagTile(status) {
   if (lagOf(status) === null) return tile("Lag", "unknown", "Kafka has not been seen");
-  const isHeld = status.waiting_on.includes("transaction");
-  return tile("Lag", count(lagOf(status)), isHeld ? "a transaction is open" : `${duration(status.lag_seconds)} behind`);
+  const isInTransaction = status.waiting_on.includes("transaction");
+  const note = isInTransaction ? "a transaction is open" : `${duration(status.lag_seconds)} behind`;
+  return tile("Lag", count(lagOf(status)), note);
 }
 
 /** @param {SupervisorStatus} status @param {Trends} trends */
@@ -134,7 +136,7 @@ export function supervisor(name, chosen) {
     );
     return [
       heading(
-        [name, badge(store.outage ? `was ${conditionOf(status)}` : conditionOf(status))],
+        [name, badge(shownCondition(status))],
         subtitle(status),
         h("a.button", { href: `#/events?supervisor=${encodeURIComponent(name)}` }, "View events"),
         controls(status),

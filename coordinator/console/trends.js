@@ -23,7 +23,7 @@ export class Trends {
   /** @type {Map<string, Timed[]>} */
   #samples = new Map();
   #latest = 0;
-  #era = 0;
+  #generation = 0;
   #name;
 
   /** The last hour of one supervisor, or without a name the last minutes of all. @param {string} [name] */
@@ -32,9 +32,10 @@ export class Trends {
   }
 
   async load() {
-    const [era, from] = [store.era, now() - (this.#name ? HOUR_MS : LATELY_MS)];
-    if (era === this.#era && Math.abs(now() - this.#latest) < SAMPLE_MS) return;
-    const since = era === this.#era ? Math.min(Math.max(this.#latest + 1, from), now()) : from;
+    const generation = store.generation;
+    const from = now() - (this.#name ? HOUR_MS : LATELY_MS);
+    if (generation === this.#generation && Math.abs(now() - this.#latest) < SAMPLE_MS) return;
+    const since = generation === this.#generation ? Math.min(Math.max(this.#latest + 1, from), now()) : from;
     const trends = await this.#fetch(new Date(since).toISOString()).catch((error) => {
       // A leader of release 0.1.0 keeps none.
       if (Refusal.of(error).code !== "not-found") throw error;
@@ -46,7 +47,7 @@ export class Trends {
       this.#samples.set(supervisor, [...kept, ...added]);
       this.#latest = added.at(-1)?.time ?? this.#latest;
     }
-    this.#era = era;
+    this.#generation = generation;
   }
 
   /** @param {string} since @returns {Promise<Trend[]>} */
@@ -69,13 +70,15 @@ export class Trends {
   throughput(supervisor) {
     const samples = this.of(supervisor.name);
     const points = samples.slice(1).map(({ time }) => ({ time, value: 0 }));
-    let [lastRise, spread] = [0, 0];
+    let lastRise = 0;
+    let spread = 0;
     for (let at = 1; at < samples.length; at++) {
       const rows = samples[at].published - samples[at - 1].published;
       if (rows <= 0) continue;
       let from = at - 1;
       while (from > lastRise && samples[at].time - samples[from - 1].time <= SPREAD_MAX_MS) from--;
-      [lastRise, spread] = [at, samples[at].time - samples[from].time];
+      lastRise = at;
+      spread = samples[at].time - samples[from].time;
       for (const point of points.slice(from, at)) point.value = (rows * 1000) / spread;
     }
     const waited = now() - (samples[lastRise]?.time ?? 0);
@@ -87,7 +90,8 @@ export class Trends {
   rate(supervisor) {
     if (store.outage) return null;
     if (!isReading(supervisor)) return 0;
-    const [points, samples] = [this.throughput(supervisor), this.of(supervisor.name)];
+    const points = this.throughput(supervisor);
+    const samples = this.of(supervisor.name);
     const last = points.at(-1);
     const age = now() - (samples.at(-1)?.time ?? 0);
     if (!last || age > BREAK_FACTOR * usualStep(samples)) return null;

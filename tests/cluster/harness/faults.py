@@ -12,8 +12,7 @@ from harness.topic import Message, Topic
 def add_worker_with_limitable_disk(cluster: Cluster) -> Process:
     worker = cluster.add_worker()
     worker.terminate()
-    # With the signal ignored, a write past the limit fails as it would on a full disk.
-    worker.command = ["sh", "-c", 'trap "" XFSZ; exec "$@"', "sh", *worker.command]
+    worker.ignore_file_size_signal()
     worker.start()
     cluster.wait_joined(worker.name)
     return worker
@@ -30,7 +29,7 @@ def produce_large_rows(topic: Topic, count: int, file_bytes_each: int) -> None:
 
 
 def wait_problem(cluster: Cluster, supervisor: Supervisor, cause: str) -> Document:
-    """Returns the first problem whose cause contains the text, once `stoplog status` prints it with its way on."""
+    """Returns the first problem whose cause contains the text, once `stoplog status` prints it with its help."""
 
     def matching(status: Document) -> list[Document]:
         return [problem for problem in status["problems"] if cause in problem["cause"]]

@@ -13,6 +13,7 @@ from typing import Any, Self
 from confluent_kafka.admin import AdminClient
 
 from harness import certificates
+from harness.jvm import LIGHT_JVM, write_properties
 from harness.locations import cache
 from harness.ports import free_address
 from harness.process import Process
@@ -29,12 +30,11 @@ def java(main: str, *arguments: str | Path, heap_mib: int = 512, package: str = 
     if not any(jars.glob("kafka-clients-*.jar")):
         script = "with-servers" if package == "kafka" else f"with-{package}"
         raise FileNotFoundError(f"there is no Kafka in {jars}; run this through scripts/{script}")
-    quick_start = [f"-Xmx{heap_mib}m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
     logging = [
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
         "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
     ]
-    return ["java", *quick_start, "-Djava.net.preferIPv4Stack=true", *logging, "-cp", jars / "*", main, *arguments]
+    return ["java", f"-Xmx{heap_mib}m", *LIGHT_JVM, *logging, "-cp", jars / "*", main, *arguments]
 
 
 def run_tool(main: str, *arguments: str | Path) -> str:
@@ -68,6 +68,10 @@ class Kafka:
     def admin(self) -> AdminClient:
         return AdminClient(self.client_config())
 
+    def forget_metadata(self) -> None:
+        """Drops the shared `admin` client, with the topics and leaders that it has cached."""
+        vars(self).pop("admin", None)
+
     def secure_properties(self, mechanism: str = "PLAIN") -> dict[str, str]:
         """The librdkafka properties for `secure_brokers`."""
         return {
@@ -94,8 +98,7 @@ class KafkaNode(Process):
     """One JVM, whose `start` returns once it serves."""
 
     def __init__(self, name: str, directory: Path, properties: Mapping[str, object], heap_mib: int = 512) -> None:
-        self.config = directory / f"{name}.properties"
-        self.config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+        self.config = write_properties(directory / f"{name}.properties", properties)
         super().__init__(name, java("kafka.Kafka", self.config, heap_mib=heap_mib), directory)
 
     def format(self, cluster_id: str, *options: str) -> None:
@@ -155,7 +158,7 @@ class KafkaServer:
     def start(self) -> None:
         self._process.start()
         # A client that reconnected while the broker was starting has cached its topics without their partitions.
-        vars(self.kafka).pop("admin", None)
+        self.kafka.forget_metadata()
 
     def stop(self) -> None:
         self._process.terminate()

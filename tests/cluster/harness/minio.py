@@ -9,7 +9,7 @@ from typing import Any
 
 from pyarrow.fs import S3FileSystem
 
-from harness.api import send
+from harness.api import answers_ok
 from harness.locations import cache
 from harness.ports import free_address
 from harness.process import Process
@@ -34,6 +34,15 @@ class Minio:
             endpoint_override=f"http://{self.address}",
             allow_bucket_creation=True,
         )
+
+    def iceberg_properties(self) -> dict[str, str]:
+        """What an Iceberg client needs to use its buckets."""
+        return {
+            "s3.endpoint": f"http://{self.address}",
+            "s3.access-key-id": ACCESS_KEY,
+            "s3.secret-access-key": SECRET_KEY,
+            "s3.region": REGION,
+        }
 
     def create_bucket(self) -> "Bucket":
         name = f"bucket-{uuid.uuid4().hex[:12]}"
@@ -84,7 +93,4 @@ class MinioServer(ProcessServer):
         return json.dumps(asdict(self.minio))
 
     def _is_ready(self) -> bool:
-        try:
-            return send(self.minio.address, "GET", "/minio/health/cluster").status == 200
-        except OSError:
-            return False
+        return answers_ok(self.minio.address, "/minio/health/cluster")
