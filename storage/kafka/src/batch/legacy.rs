@@ -64,7 +64,7 @@ fn unwrap(outer: Entry) -> io::Result<Vec<Entry>> {
         compressed[LZ4_DESCRIPTOR.end] = (XxHash32::oneshot(0, &compressed[LZ4_DESCRIPTOR]) >> 8) as u8;
     }
     let mut inflated = Vec::new();
-    inflate(outer.attributes, compressed.into())?.take(INFLATED_BYTES_MAX).read_to_end(&mut inflated)?;
+    inflate(outer.attributes, compressed.into())?.reader().take(INFLATED_BYTES_MAX).read_to_end(&mut inflated)?;
     if inflated.len() as u64 == INFLATED_BYTES_MAX {
         return Err(io::Error::other(format!("its old format is read only up to {} MiB", INFLATED_BYTES_MAX >> 20)));
     }

@@ -1,6 +1,6 @@
 //! Reads the records of batches into one buffer, a few at a time.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, Read};
 use std::ops::Range;
 
 use stoplog_model::message::{Header, Message};
@@ -75,6 +75,7 @@ impl Records {
         self.at = 0;
     }
 
+    #[inline]
     pub fn message(&self, partition: Partition, record: &Record) -> Message<'_> {
         let bytes = |field: &Field| field.clone().map(|place| &self.buffer[place]);
         let header =
@@ -85,12 +86,16 @@ impl Records {
             timestamp: record.timestamp,
             key: bytes(&record.key),
             value: bytes(&record.value),
-            headers: self.headers[record.headers.clone()].iter().map(header).collect(),
+            headers: match &self.headers[record.headers.clone()] {
+                [] => Vec::new(),
+                headers => headers.iter().map(header).collect(),
+            },
             omitted: record.omitted,
         }
     }
 
     /// The open batch's next record at or after `from`.
+    #[inline]
     pub fn next_from(&mut self, from: Offset) -> io::Result<Option<Record>> {
         while self.records_left > 0 {
             self.records_left -= 1;
@@ -201,7 +206,7 @@ impl Records {
         self.buffer.drain(self.at..self.at + buffered);
         let rest = (bytes - buffered) as u64;
         let skipped = match &mut self.stream {
-            Some(stream) if rest > 0 => io::copy(&mut stream.take(rest), &mut io::sink())?,
+            Some(stream) if rest > 0 => io::copy(&mut stream.reader().take(rest), &mut io::sink())?,
             _ => 0,
         };
         if skipped == rest { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
@@ -217,18 +222,13 @@ impl Records {
     #[cold]
     fn inflate_more(&mut self, lacking: usize) -> io::Result<()> {
         let Some(stream) = &mut self.stream else { return Ok(()) };
-        let asked = lacking + STEP_BYTES;
+        let (asked, before) = (lacking.max(STEP_BYTES), self.buffer.len());
         // With room for what usually follows, so that a large record does not double the buffer.
-        if self.buffer.capacity() - self.buffer.len() < asked {
+        if self.buffer.capacity() - self.buffer.len() < asked + STEP_BYTES {
             self.buffer.reserve_exact(asked + (2 * STEP_BYTES).max(self.buffer.len() / 8));
         }
-        let mut stream = stream.take(asked as u64);
-        while let inflated @ [_, ..] = stream.fill_buf()? {
-            self.buffer.extend_from_slice(inflated);
-            let bytes = inflated.len();
-            stream.consume(bytes);
-        }
-        if stream.limit() > 0 {
+        stream.append_to(&mut self.buffer, asked)?;
+        if self.buffer.len() - before < asked {
             self.stream = None;
         }
         Ok(())

@@ -1,15 +1,18 @@
 //! Inflates an LZ4 frame with the reference library, which librdkafka brings along. It is a third quicker than `lz4_flex`.
 
 use std::ffi::{CStr, c_char, c_uint, c_void};
-use std::io::{self, BufRead, Read};
+use std::io::{self, Read};
 use std::ptr;
 
 use bytes::{Buf, Bytes};
 
 const LZ4F_VERSION: c_uint = 100;
 
-/// Kafka's producers write blocks of this size. One that fits is inflated in place.
+/// Kafka's producers write blocks of this size. One that has this much room is inflated in place.
 const BLOCK_BYTES: usize = 64 << 10;
+
+/// The least that a frame's header takes.
+const HEADER_BYTES_MIN: usize = 7;
 
 unsafe extern "C" {
     fn LZ4F_createDecompressionContext(context: *mut *mut c_void, version: c_uint) -> usize;
@@ -29,14 +32,13 @@ unsafe extern "C" {
 pub(crate) struct Lz4Frame {
     context: *mut c_void,
     rest: Bytes,
-    inflated: Vec<u8>,
-    consumed: usize,
     state: State,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
-    InFrame,
+    /// With the bytes that the library wants next. Given more, it would begin a block that has no room.
+    InFrame(usize),
     /// Whatever follows the frame is ignored.
     Ended,
     Failed,
@@ -50,31 +52,43 @@ impl Lz4Frame {
         let mut context = ptr::null_mut();
         // SAFETY: the pointer can be written.
         check(unsafe { LZ4F_createDecompressionContext(&raw mut context, LZ4F_VERSION) })?;
-        Ok(Self { context, rest: frame, inflated: Vec::with_capacity(BLOCK_BYTES), consumed: 0, state: State::InFrame })
+        Ok(Self { context, rest: frame, state: State::InFrame(HEADER_BYTES_MIN) })
     }
 
-    fn inflate_more(&mut self) -> io::Result<()> {
-        if std::mem::replace(&mut self.state, State::Failed) == State::Failed {
-            return Err(io::Error::other("its LZ4 frame is damaged"));
+    /// Appends at least this many bytes, or else all that are left.
+    pub fn append_to(&mut self, buffer: &mut Vec<u8>, bytes: usize) -> io::Result<()> {
+        let end = buffer.len() + bytes;
+        while buffer.len() < end && self.state != State::Ended {
+            buffer.reserve(BLOCK_BYTES);
+            // SAFETY: the buffer has that room, and `step` returns how much of it is written.
+            unsafe {
+                let written = self.step(buffer.spare_capacity_mut().as_mut_ptr().cast(), BLOCK_BYTES)?;
+                buffer.set_len(buffer.len() + written);
+            }
         }
-        self.inflated.clear();
-        self.consumed = 0;
-        let (output, input) = (self.inflated.as_mut_ptr(), self.rest.as_ptr());
-        let (mut written, mut taken) = (self.inflated.capacity(), self.rest.len());
+        Ok(())
+    }
+
+    /// Returns how many bytes it has written, which may be none.
+    ///
+    /// # Safety
+    /// `room` bytes can be written at `output`.
+    unsafe fn step(&mut self, output: *mut u8, room: usize) -> io::Result<usize> {
+        let State::InFrame(wanted) = std::mem::replace(&mut self.state, State::Failed) else {
+            return Err(io::Error::other("its LZ4 frame is damaged"));
+        };
+        let (input, mut taken, mut written) = (self.rest.as_ptr(), wanted.min(self.rest.len()), room);
         // SAFETY: the context has had no error. Each pointer comes with its size, and with no options the library keeps
         // neither.
-        let wanted = check(unsafe {
-            LZ4F_decompress(self.context, output, &raw mut written, input, &raw mut taken, ptr::null())
-        })?;
-        // SAFETY: it has written this many.
-        unsafe { self.inflated.set_len(written) };
-        self.rest.advance(taken);
-        self.state = match wanted {
+        let code =
+            unsafe { LZ4F_decompress(self.context, output, &raw mut written, input, &raw mut taken, ptr::null()) };
+        self.state = match check(code)? {
             0 => State::Ended,
-            _ if written + taken > 0 => State::InFrame,
+            wanted if written + taken > 0 => State::InFrame(wanted),
             _ => return Err(io::ErrorKind::UnexpectedEof.into()),
         };
-        Ok(())
+        self.rest.advance(taken);
+        Ok(written)
     }
 }
 
@@ -87,24 +101,14 @@ fn check(code: usize) -> io::Result<usize> {
     Err(io::Error::other(format!("its LZ4 frame is damaged ({})", name.to_string_lossy())))
 }
 
-impl BufRead for Lz4Frame {
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        while self.consumed == self.inflated.len() && self.state != State::Ended {
-            self.inflate_more()?;
-        }
-        Ok(&self.inflated[self.consumed..])
-    }
-
-    fn consume(&mut self, bytes: usize) {
-        self.consumed += bytes;
-    }
-}
-
 impl Read for Lz4Frame {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let bytes = self.fill_buf()?.read(into)?;
-        self.consume(bytes);
-        Ok(bytes)
+        let mut written = 0;
+        while written == 0 && !into.is_empty() && self.state != State::Ended {
+            // SAFETY: the slice has that room.
+            written = unsafe { self.step(into.as_mut_ptr(), into.len()) }?;
+        }
+        Ok(written)
     }
 }
 
@@ -124,8 +128,10 @@ mod tests {
     use super::*;
 
     fn inflate(frame: &[u8]) -> io::Result<Vec<u8>> {
-        let mut inflated = Vec::new();
-        Lz4Frame::new(frame.to_vec().into())?.read_to_end(&mut inflated).map(|_| inflated)
+        let (mut frame, mut inflated) = (Lz4Frame::new(frame.to_vec().into())?, Vec::new());
+        frame.by_ref().take(1_000).read_to_end(&mut inflated)?;
+        frame.append_to(&mut inflated, 200_000)?;
+        frame.read_to_end(&mut inflated).map(|_| inflated)
     }
 
     #[test]
