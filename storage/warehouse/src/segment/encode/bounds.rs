@@ -44,9 +44,15 @@ impl Bounds {
     pub fn include(&mut self, values: &Values) {
         match (self, values) {
             (Self::Bytes { extremes, .. }, Values::Varying(array)) => widen_bytes(extremes, array),
-            (Self::Bytes { .. }, _) | (_, Values::Varying(_)) => unreachable!("a leaf's values have its type"),
-            (Self::Booleans(extremes), Values::Fixed { bytes, .. }) => {
-                widen(extremes, bytes.iter().map(|byte| *byte != 0))
+            (Self::Booleans(extremes), Values::Booleans(bits)) => {
+                let trues = bits.count_set_bits();
+                widen(
+                    extremes,
+                    [(trues < bits.len()).then_some(false), (trues > 0).then_some(true)].into_iter().flatten(),
+                );
+            }
+            (Self::Bytes { .. } | Self::Booleans(_), _) | (_, Values::Varying(_) | Values::Booleans(_)) => {
+                unreachable!("a leaf's values have its type")
             }
             (Self::Ints(extremes), Values::Fixed { bytes, .. }) => widen(extremes, read(bytes, i32::from_le_bytes)),
             (Self::Longs(extremes), Values::Fixed { bytes, .. }) => widen(extremes, read(bytes, i64::from_le_bytes)),

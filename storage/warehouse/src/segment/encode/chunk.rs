@@ -2,7 +2,6 @@
 
 use std::io::Write;
 
-use arrow_buffer::BooleanBuffer;
 use bytes::Bytes;
 use parquet::basic::{Compression, Encoding, Type as Physical, ZstdLevel};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
@@ -83,7 +82,7 @@ impl Chunk {
             Some(dictionary) => dictionary.add(&values, &mut self.open.indexes),
             None => {
                 self.bounds.include(&values);
-                values.put_plain(&mut self.open.plain);
+                values.put_plain(&mut self.open.plain, self.open.plain_values);
                 self.open.plain_values += leaf.values.len();
             }
         }
@@ -125,9 +124,6 @@ impl Chunk {
             let width = hybrid::width_of(dictionary.len().saturating_sub(1));
             body.push(width as u8);
             hybrid::encode(indexes, width, &mut body);
-        } else if self.leaf.physical_type() == Physical::BOOLEAN {
-            let bits = BooleanBuffer::collect_bool(plain.len(), |at| plain[at] != 0);
-            body.extend_from_slice(&bits.values()[..plain.len().div_ceil(8)]);
         } else {
             body.extend_from_slice(plain);
         }
@@ -152,7 +148,7 @@ impl Chunk {
         let Some(dictionary) = self.dictionary.take() else { return Ok(()) };
         let (num_values, values, mut body) = (dictionary.len() as u32, dictionary.into_values(), Vec::new());
         self.bounds.include(&values);
-        values.put_plain(&mut body);
+        values.put_plain(&mut body, 0);
         let buf = self.compress(&body, content_of(&self.leaf, &body, num_values as usize))?;
         let page = Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
         self.pages.insert(0, CompressedPage::new(page, body.len()));

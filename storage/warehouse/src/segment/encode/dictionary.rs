@@ -64,6 +64,7 @@ impl Dictionary {
     /// Appends the index of each value to `indexes`.
     pub fn add(&mut self, values: &Values, indexes: &mut Vec<u32>) {
         match values {
+            Values::Booleans(_) => unreachable!("booleans are always plain"),
             Values::Fixed { bytes, width } => {
                 self.width = Some(*width);
                 match width {

@@ -3,7 +3,8 @@
 use arrow_array::cast::AsArray;
 use arrow_array::types::Decimal128Type;
 use arrow_array::{Array, ArrayRef, BinaryArray};
-use arrow_buffer::Buffer;
+use arrow_buffer::bit_mask::set_bits;
+use arrow_buffer::{BooleanBuffer, Buffer};
 use arrow_schema::DataType;
 use parquet::basic::Type as Physical;
 use parquet::errors::{ParquetError, Result};
@@ -13,7 +14,8 @@ use parquet::schema::types::ColumnDescriptor;
 const COPY_BYTES: usize = 64;
 
 pub enum Values {
-    /// Each as in a plain page, except that a boolean takes a byte.
+    Booleans(BooleanBuffer),
+    /// Each as in a plain page.
     Fixed {
         bytes: Buffer,
         width: usize,
@@ -27,7 +29,7 @@ impl Values {
         let (bytes, width) = match array.data_type() {
             DataType::Utf8 => return Ok(Self::Varying(array.as_string::<i32>().clone().into())),
             DataType::Binary => return Ok(Self::Varying(array.as_binary::<i32>().clone())),
-            DataType::Boolean => (array.as_boolean().values().iter().map(u8::from).collect(), 1),
+            DataType::Boolean => return Ok(Self::Booleans(array.as_boolean().values().clone())),
             DataType::Decimal128(..) => decimals(array.as_primitive::<Decimal128Type>().values(), leaf),
             DataType::FixedSizeBinary(width) => (array.as_fixed_size_binary().values().clone(), *width as usize),
             other => {
@@ -39,9 +41,13 @@ impl Values {
         Ok(Self::Fixed { bytes: bytes.slice_with_length(0, array.len() * width), width })
     }
 
-    /// Appends them to a plain page.
-    pub fn put_plain(&self, page: &mut Vec<u8>) {
+    /// Appends them to a plain page, which has `earlier` values.
+    pub fn put_plain(&self, page: &mut Vec<u8>, earlier: usize) {
         match self {
+            Self::Booleans(bits) => {
+                page.resize((earlier + bits.len()).div_ceil(8), 0);
+                set_bits(page, bits.values(), earlier, bits.offset(), bits.len());
+            }
             Self::Fixed { bytes, .. } => page.extend_from_slice(bytes),
             Self::Varying(array) => {
                 page.reserve(self.varying_bytes() + array.len() * size_of::<u32>() + COPY_BYTES);
@@ -55,7 +61,7 @@ impl Values {
 
     pub fn varying_bytes(&self) -> usize {
         match self {
-            Self::Fixed { .. } => 0,
+            Self::Booleans(_) | Self::Fixed { .. } => 0,
             Self::Varying(array) => (array.offsets()[array.len()] - array.offsets()[0]) as usize,
         }
     }

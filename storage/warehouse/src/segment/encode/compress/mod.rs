@@ -74,7 +74,7 @@ struct PageCompressor {
 impl PageCompressor {
     fn compress(&mut self, page: &[u8], content: Content) -> io::Result<Bytes> {
         self.output.reserve(compress_bound(page.len()));
-        if !(self.find_repeats(page, content) && self.frames.write(&self.repeats, &mut self.output)) {
+        if !(self.find_repeats(page, content) && self.frames.write(&self.repeats, content, &mut self.output)) {
             let is_varying = matches!(content, Content::Text { .. } | Content::Binary);
             self.zstd.set_parameter(CParameter::CompressionLevel(ZSTD_LEVEL))?;
             self.zstd.set_parameter(CParameter::MinMatch(if is_varying {

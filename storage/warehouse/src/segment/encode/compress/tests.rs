@@ -76,8 +76,8 @@ fn usual_pages_are_about_as_small_as_zstd_makes_them() {
     for (name, page, content, is_own) in usual_pages(&mut StdRng::seed_from_u64(0), 15_000) {
         let mut compressor = PageCompressor::default();
         let mut frame = Vec::with_capacity(page.len());
-        let is_written =
-            compressor.find_repeats(&page, content) && compressor.frames.write(&compressor.repeats, &mut frame);
+        let is_written = compressor.find_repeats(&page, content)
+            && compressor.frames.write(&compressor.repeats, content, &mut frame);
         assert_eq!(is_written, is_own, "{name}");
         let (own, theirs) = (compress(&page, content).unwrap(), zstd::bulk::compress(&page, ZSTD_LEVEL).unwrap());
         assert!(own.len() <= theirs.len() * 115 / 100 + 100, "{name}: {} bytes against {}", own.len(), theirs.len());
