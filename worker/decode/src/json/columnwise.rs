@@ -1,7 +1,7 @@
 //! Takes the members of a run's objects a key at a time.
 
 use super::cursor::{Cursor, Lead, put_while_plain};
-use super::{Json, Scratch};
+use super::{Json, Scratch, unspaced};
 use crate::column::{Column, Group, Values};
 use crate::columnwise::Run;
 use crate::input::Key;
@@ -55,7 +55,7 @@ impl<'a> Reading<'a, '_> {
         while outcome.is_ok() {
             let next = match route.only {
                 Some(only) => put_while_plain(&mut waiting, (&route.key, &lead), &mut columns[only]),
-                None => waiting.find_map(|cursor| cursor.enter(&route.key).map(|value| (cursor, value))),
+                None => waiting.find_map(|cursor| cursor.enter_like(&lead, &route.key).map(|value| (cursor, value))),
             };
             let Some((cursor, value)) = next else { break };
             let rest = self.other_value(value, route, columns, cursor.row);
@@ -76,9 +76,10 @@ impl<'a> Reading<'a, '_> {
     }
 
     fn structs(&mut self, cursors: &mut [Cursor<'a>], key: &Key, column: &mut Column) -> Outcome {
+        let Some(lead) = Lead::among(cursors, key) else { return Ok(()) };
         let (mut outer, mut inner) = (Vec::with_capacity(cursors.len()), Vec::with_capacity(cursors.len()));
         for cursor in cursors {
-            let Some(value) = cursor.enter(key) else { continue };
+            let Some(value) = cursor.enter_like(&lead, key).map(unspaced) else { continue };
             if let Some(rest) = value.strip_prefix(b"null") {
                 cursor.rest = rest;
                 continue;

@@ -1,5 +1,6 @@
 //! How far each object of a run has been read, and the hot loop that moves them all past one key.
 
+use std::hint::cold_path;
 use std::slice::IterMut;
 
 use wide::u8x16;
@@ -33,12 +34,15 @@ impl<'a> Cursor<'a> {
         Some(value)
     }
 
-    /// A shortcut for `enter`, where the member begins just as another did.
+    /// A shortcut for `enter`, which is quick where the member begins just as another did.
     #[inline(always)]
-    fn enter_like(&mut self, lead: &Lead) -> Option<&'a [u8]> {
-        let value = lead.strip_from(self.rest).filter(|_| self.separator == lead.separator)?;
+    pub fn enter_like(&mut self, lead: &Lead, key: &Key) -> Option<&'a [u8]> {
+        if self.separator != lead.separator || !lead.begins(self.rest) {
+            cold_path();
+            return self.enter(key);
+        }
         self.separator = b',';
-        Some(value)
+        Some(&self.rest[lead.length..])
     }
 
     /// What follows the object, if it ends here.
@@ -79,10 +83,10 @@ impl Lead {
     }
 
     #[inline(always)]
-    fn strip_from<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
-        let (lead, rest) = bytes.split_at_checked(self.length)?;
-        let has_first = u8x16::new(*bytes.first_chunk()?).cmp_eq(self.first).move_mask() & self.wanted == self.wanted;
-        (has_first && lead.last_chunk().is_none_or(|last| u8x16::new(*last) == self.last)).then_some(rest)
+    fn begins(&self, bytes: &[u8]) -> bool {
+        let (Some(first), Some(lead)) = (bytes.first_chunk(), bytes.get(..self.length)) else { return false };
+        u8x16::new(*first).cmp_eq(self.first).move_mask() & self.wanted == self.wanted
+            && lead.last_chunk().is_none_or(|last| u8x16::new(*last) == self.last)
     }
 }
 
@@ -108,9 +112,9 @@ fn put_while<'a, 'c>(
     column: &mut Column,
     read: impl Fn(&'a [u8]) -> Option<(Plain<'a>, &'a [u8])>,
 ) -> Option<Entered<'a, 'c>> {
-    let lead = *lead;
-    for cursor in cursors {
-        let Some(value) = cursor.enter_like(&lead).or_else(|| cursor.enter(key)) else { continue };
+    let (lead, mut waiting) = (*lead, std::mem::take(cursors));
+    while let Some(cursor) = waiting.next() {
+        let Some(value) = cursor.enter_like(&lead, key) else { continue };
         if let Some(rest) = value.strip_prefix(b"null") {
             cursor.rest = rest;
         } else if let Some((plain, rest)) = read(value)
@@ -118,6 +122,8 @@ fn put_while<'a, 'c>(
         {
             cursor.rest = rest;
         } else {
+            cold_path();
+            *cursors = waiting;
             return Some((cursor, value));
         }
     }
