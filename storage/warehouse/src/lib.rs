@@ -4,6 +4,7 @@ mod address;
 mod archive;
 mod cloud;
 mod error;
+mod link;
 mod patience;
 mod probe;
 mod purge;
@@ -17,6 +18,7 @@ mod transfer;
 pub use archive::Archive;
 pub use cloud::{FileIoProperties, Service};
 pub use error::Error;
+pub use link::create_anew;
 pub use patience::Transfer;
 pub use segment::{
     FilePartition, LocalSegment, SegmentWriter, WriterLimits, merge_live_rows, merge_segments, merge_sorted,

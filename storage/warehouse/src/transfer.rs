@@ -13,6 +13,7 @@ use object_store::path::Path as Key;
 use object_store::{GetOptions, GetResultPayload, MultipartUpload, ObjectStoreExt};
 use stoplog_model::{Hash, Hasher};
 
+use crate::create_anew;
 use crate::error::{Cause, Error};
 use crate::patience::Transfer;
 use crate::store::{Backing, Warehouse};
@@ -86,7 +87,7 @@ impl Warehouse {
     /// Like [`Self::download`], as one attempt at `transfer`. It goes on for as long as bytes keep coming.
     pub async fn download_with(&self, path: &str, file: &Path, transfer: &Transfer<'_>) -> Result<Hash, Error> {
         let size = self.attempt("read", path, self.size(path)).await?;
-        let mut output = self.on_disk("write", file, |file| File::create(file)).await?;
+        let mut output = self.on_disk("write", file, create_anew).await?;
         let mut hasher = Hasher::default();
         for range in parts(size) {
             let part = self.attempt("read", path, self.receive_part(path, range, transfer)).await?;

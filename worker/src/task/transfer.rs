@@ -88,7 +88,7 @@ impl Task {
         let permits = if local.bytes <= SMALL_FILE_BYTES_MAX { 1 } else { UPLOADS_AT_ONCE as u32 };
         let attempt = |store: Warehouse, path: String| async move {
             let _permits = self.queue_for(&self.worker.permits.uploads, permits).await;
-            match store.upload_with(&local.file, &path, transfer).await {
+            match store.upload_segment(local, &path, transfer).await {
                 Ok(()) => Ok(()),
                 // No retry brings back a local file.
                 Err(error) if !local.file.exists() => Err(Failure::Permanent(error.to_string())),

@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{Read, Write};
 use std::ops::Range;
 use std::path::Path;
 
@@ -18,6 +18,7 @@ use stoplog_model::Hash;
 
 use super::footer::{self, Footer};
 use super::{FilePartition, LocalSegment};
+use crate::create_anew;
 use crate::error::{Cause, Error};
 
 const PUFFIN_MAGIC: &[u8; 4] = b"PFA1";
@@ -66,7 +67,7 @@ pub fn write_deletion_vector(
         let footer_length = i32::try_from(footer.len())?.to_le_bytes();
         let parts: [&[u8]; 7] = [PUFFIN_MAGIC, &blob, PUFFIN_MAGIC, &footer, &footer_length, NO_FLAGS, PUFFIN_MAGIC];
         let bytes = parts.concat();
-        fs::write(output, &bytes)?;
+        create_anew(output)?.write_all(&bytes)?;
         Ok(LocalSegment {
             file: output.into(),
             rows: positions.len(),

@@ -21,6 +21,7 @@ use super::encode::{Column, ColumnType};
 use super::footer::Footer;
 use super::partition::PartitionValues;
 use super::{LocalSegment, field_id, parquet_schema};
+use crate::create_anew;
 use crate::error::{Cause, Error};
 
 const ROW_GROUP_ROWS_MAX: usize = 1 << 20;
@@ -65,7 +66,7 @@ pub struct SegmentFile {
 impl SegmentFile {
     pub fn create(path: PathBuf, shape: &Arc<Shape>, partition: PartitionValues) -> Result<Self, Error> {
         let open = || -> Result<_, Cause> {
-            let file = BufWriter::with_capacity(WRITE_BYTES, File::create(&path)?);
+            let file = BufWriter::with_capacity(WRITE_BYTES, create_anew(&path)?);
             let file = Hashed { file, hasher: Hasher::default(), bytes: 0 };
             let properties = WriterProperties::builder().set_offset_index_disabled(true).build();
             Ok(SerializedFileWriter::new(file, shape.parquet.clone(), properties.into())?)

@@ -5,6 +5,7 @@
 mod archive;
 mod encoding;
 mod expiry;
+mod links;
 mod locations;
 mod pointer;
 mod rows;

@@ -1,5 +1,6 @@
 //! Searches some of a table's files for what an erase or a discard removes, and rewrites each file that has a match.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use stoplog_model::erase::{Findings, LetterFilter, Removal, Target};
 use stoplog_model::protocol::{Searching, TaskAsk, Wait};
 use stoplog_model::segment::{FileKind, Segment, TableKind};
 use stoplog_model::{Hash, Seq};
-use stoplog_warehouse::{LocalSegment, merge_live_rows, read_position_deletes, read_segment};
+use stoplog_warehouse::{LocalSegment, create_anew, merge_live_rows, read_position_deletes, read_segment};
 
 use crate::task::Task;
 use crate::task::lifecycle::Signal;
@@ -145,7 +146,8 @@ impl Task {
     fn write_places(&self, erased: &Erased) -> Result<LocalSegment, String> {
         let file = self.directory.join("places");
         let bytes = erased.encode().map_err(|error| error.to_string())?;
-        std::fs::write(&file, &bytes).map_err(|error| format!("cannot write {}: {error}", file.display()))?;
+        let written = create_anew(&file).and_then(|mut created| created.write_all(&bytes));
+        written.map_err(|error| format!("cannot write {}: {error}", file.display()))?;
         let (rows, checksum) = (erased.count(), Hash::of(&[&bytes]));
         Ok(LocalSegment { file, rows, bytes: bytes.len() as u64, checksum, partition: <_>::default() })
     }
