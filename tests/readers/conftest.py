@@ -11,10 +11,10 @@ from harness import Cluster, KafkaServer, certificates
 from harness.minio import ACCESS_KEY, SECRET_KEY, MinioServer
 from readers import lakes
 from readers.engines import embedded, spark, trino
-from readers.samples import BY_MEMBER, FLAT, NESTED, RENAMED
+from readers.samples import BY_MEMBER, FLAT, LONG_PAGES, NESTED, RENAMED
 
 SAMPLES = {
-    "directory": [FLAT, NESTED, RENAMED],
+    "directory": [FLAT, NESTED, RENAMED, LONG_PAGES],
     "bucket": [FLAT, BY_MEMBER],
     "secured": [FLAT],
     "healed": [FLAT],

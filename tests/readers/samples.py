@@ -69,6 +69,17 @@ def _nested(number: int) -> Row:
     }
 
 
+def _wordy(number: int) -> Row:
+    draw = random.Random(number)
+    words = [f"{draw.randrange(300) ** 5:x}" for _ in range(draw.randrange(30))]
+    return {
+        "id": number,
+        "time": time_of(number),
+        "request": draw.randbytes(16).hex(),
+        "text": " ".join(words) if number % 10 else None,
+    }
+
+
 _FLAT_COLUMNS = _columns(
     id="long",
     time="timestamp",
@@ -97,6 +108,10 @@ _NESTED_COLUMNS = _columns(
 FLAT = Sample("flat", {"columns": _FLAT_COLUMNS, "partition_by": ["day(time)", "bucket(2, id)"]}, _flat, "time")
 NESTED = Sample("nested", {"columns": _NESTED_COLUMNS}, _nested, "meta.ts")
 BY_MEMBER = Sample("by-member", {"columns": _NESTED_COLUMNS, "partition_by": ["day(meta.ts)"]}, _nested, "meta.ts")
+# Its pages are long enough for Stoplog's own search for repeats, and those of its text take several of zstd's blocks.
+LONG_PAGES = Sample(
+    "long-pages", {"columns": _columns(id="long", time="timestamp", request="string", text="string")}, _wordy, "time"
+)
 RENAMED = Sample(
     "renamed",
     {"columns": _FLAT_COLUMNS, "partition_by": ["country"], "partition_column": "_kafka_partition"},
