@@ -21,4 +21,5 @@ def repeating(step: Callable[[], object], seconds: float) -> Iterator[None]:
             yield
         finally:
             done.set()
-        outcome.result()
+            # Also if the block has failed, since a step that has stopped may be the cause.
+            outcome.result()
