@@ -1,5 +1,6 @@
 """Flink's Table API in streaming mode, on a MiniCluster."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ from harness.ports import HOST, free_address, split
 from harness.process import Process, running
 from measure.ingest import COMMIT_SECONDS, Run
 from measure.lab import CORES, scratch
-from measure.peers import CONSUMER, JAVA, LOCAL_FILES, Jobs, Table
+from measure.peers import CONSUMER, JAVA, LOCAL_FILES, Jobs, RowsMissing, Table
 from measure.topics import Load
 
 OPENS = ["java.lang", "java.net", "java.nio", "java.time", "java.util", "java.util.concurrent", "sun.nio.ch"]
@@ -41,6 +42,14 @@ class Flink:
                 yield Flink(directory, process)
 
     def ingest(self, load: Load) -> Run:
+        """Now and then a bounded job ends with the rows of only some of its subtasks. That is no sample."""
+        try:
+            return self._run_job(load)
+        except RowsMissing as error:
+            print(f"{error}, so it runs again", file=sys.stderr)
+            return self._run_job(load)
+
+    def _run_job(self, load: Load) -> Run:
         table = Table(self._directory / "warehouse", load)
         job = {
             "table": f"lake.bench.{table.name}",

@@ -33,6 +33,10 @@ HEAP, WIDE_HEAP = "-Xmx1g", "-Xmx2g"
 CONNECT_TASK_FAILED = "Task threw an uncaught and unrecoverable exception"
 
 
+class RowsMissing(Exception):
+    """A job has ended before its table had every row."""
+
+
 class Table:
     """An empty, typed Iceberg table in a Hadoop catalog."""
 
@@ -72,7 +76,7 @@ class Table:
             ended = has_ended()
             rows = self.rows()
             if ended and rows < self.load.rows:
-                raise AssertionError(f"{process.name} ended its job with {rows} of {self.load.rows} rows")
+                raise RowsMissing(f"{process.name} ended its job with {rows} of {self.load.rows} rows")
             return rows >= self.load.rows
 
         wait(is_full, f"{process.name} has committed every row", [process])
