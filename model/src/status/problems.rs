@@ -171,8 +171,7 @@ impl Finder<'_> {
 
     /// `delay` is what a task says is taking long.
     fn standstill(&self, delay: Option<&Problem>) -> Option<Problem> {
-        let longest =
-            self.soft.standstill.iter().filter(|(partition, length)| **length > self.standstill_max(**partition));
+        let longest = self.soft.standstill.iter().filter(|(partition, length)| self.is_too_long(**partition, **length));
         let (partition, length) = longest.max_by_key(|(_, length)| **length).filter(|_| self.supervisor.is_active())?;
         let why = self.why_still(self.group_of(*partition), delay);
         let cause = format!(
@@ -192,10 +191,23 @@ impl Finder<'_> {
             .find(|group| group.ends.contains_key(&partition))
     }
 
-    fn standstill_max(&self, partition: Partition) -> Duration {
+    fn is_too_long(&self, partition: Partition, standstill: Duration) -> bool {
         let intervals = self.supervisor.spec.tasks.publish_every.0.saturating_mul(STANDSTILL_INTERVALS_MAX);
-        let is_reading = self.group_of(partition).is_some_and(|group| !group.tasks.is_disjoint(&self.soft.advancing));
-        intervals.max(STANDSTILL_MIN).saturating_mul(if is_reading { READING_ALLOWANCE } else { 1 })
+        let usual_max = intervals.max(STANDSTILL_MIN);
+        let is_excused = || self.is_being_read(partition) && !self.has_had_failure_within(standstill);
+        standstill > usual_max.saturating_mul(READING_ALLOWANCE) || (standstill > usual_max && !is_excused())
+    }
+
+    fn is_being_read(&self, partition: Partition) -> bool {
+        self.group_of(partition).is_some_and(|group| !group.tasks.is_disjoint(&self.soft.advancing))
+    }
+
+    /// Whether one of its tasks has failed or got stuck. That the next one reads does not show that the fault is over.
+    fn has_had_failure_within(&self, length: Duration) -> bool {
+        let recent = self.state.ended.iter().rev().take_while(|(time, _)| self.soft.now.since(*time) <= length);
+        let mut tasks = recent.filter_map(|(_, id)| self.state.tasks.get(id));
+        let Supervisor { avoided_workers, .. } = self.supervisor;
+        tasks.any(|task| task.supervisor == self.supervisor.name() && avoided_workers.contains_key(&task.worker))
     }
 
     fn why_still(&self, group: Option<&Group>, delay: Option<&Problem>) -> Problem {

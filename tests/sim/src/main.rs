@@ -22,8 +22,9 @@ use std::process::ExitCode;
 use batch::{Totals, run_seed, run_seeds};
 
 const QUICK: Range<u64> = 0..8;
-/// A table moves to a catalog while a sweep waits for its pointer. A file of an earlier `partition_by` is repaired.
-const RARE: [u64; 2] = [682, 1282];
+/// A table moves to a catalog while a sweep waits for its pointer. A file of an earlier `partition_by` is repaired. A task
+/// that has moved away from a blocked worker reads for a moment.
+const RARE: [u64; 3] = [682, 1282, 1976];
 /// These are run a second time, and must leave the same trace.
 const REPEATED: Range<u64> = 1..3;
 
