@@ -8,8 +8,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from chaos.rig import Servers
 from chaos.run import run
 from harness import KafkaCluster, KafkaServer
+from harness.catalog_server import CatalogServer
 from harness.minio import MinioServer
 
 
@@ -26,8 +28,13 @@ def main() -> None:
     directory = Path(tempfile.mkdtemp(prefix="stoplog-chaos-"))
     print(f"SEED={arguments.seed}; logs are in {directory}", flush=True)
     kafka = KafkaServer(directory / "kafka") if arguments.one_broker else KafkaCluster(directory / "kafka")
-    with kafka as broker, MinioServer(directory / "minio") as s3:
-        report = run(directory / "cluster", broker, s3.minio.create_bucket(), arguments.seed, arguments.minutes * 60)
+    with (
+        kafka as broker,
+        MinioServer(directory / "minio") as s3,
+        CatalogServer(directory / "catalog", s3.minio) as rest,
+    ):
+        servers = Servers(broker, s3.minio.create_bucket(), rest.catalog)
+        report = run(directory / "cluster", servers, arguments.seed, arguments.minutes * 60)
     print(report)
     if report.problems:
         sys.exit(1)

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from chaos.rig import Rig
 from harness import Cut, KafkaCluster, KafkaServer, Proxy
+from harness.catalog_faults import Hold, Lose, When
 from harness.process import Process
 
 
@@ -73,6 +74,28 @@ def elect(rig: Rig, _: str) -> Iterator[None]:
 
 
 @contextmanager
+def stop_catalog(rig: Rig, _: str) -> Iterator[None]:
+    rig.outside.proxy.go_down()
+    yield
+    rig.outside.proxy.come_up()
+
+
+@contextmanager
+def lose_commit_reply(rig: Rig, _: str) -> Iterator[None]:
+    """It strikes the next commit, which may come after the round."""
+    rig.outside.proxy.inject(Lose(When.AFTER))
+    yield
+
+
+@contextmanager
+def delay_commit(rig: Rig, _: str) -> Iterator[None]:
+    """A gateway gives up on the commit at once, and the catalog gets it later."""
+    hold = rig.outside.proxy.inject(Hold(When.BEFORE, status=504))
+    yield
+    hold.abandon()
+
+
+@contextmanager
 def _broken(proxies: Sequence[Proxy], how: Callable[[Proxy], None]) -> Iterator[None]:
     for proxy in proxies:
         how(proxy)
@@ -99,6 +122,9 @@ KINDS: dict[str, Inflict] = {
     "bucket stalled": lambda rig, name: _broken([rig.buckets[name]], Proxy.hold),
     "bucket loses replies": lambda rig, name: _broken([rig.buckets[name]], _lose_replies),
     "broker restart": restart_broker,
+    "catalog down": stop_catalog,
+    "catalog loses a reply": lose_commit_reply,
+    "catalog commits late": delay_commit,
 }
 
 # With three brokers in place of one.

@@ -1,60 +1,61 @@
-"""A steady producer that remembers what the broker acknowledged."""
+"""A steady flow of records into one supervisor's topic, and what its tables must then hold."""
 
-from functools import partial
-from typing import Any
+import json
 
-from confluent_kafka import KafkaError, Producer
-
-from harness import Topic
+from chaos.sender import Sender
+from harness import Supervisor
 from harness.records import Row
+from harness.supervisor import Document
 from harness.topic import Place
-from harness.waiting import PATIENCE
 
 STEP_SECONDS = 0.1
-RECORDS_PER_STEP = 30
 # One record in this many is malformed, and one is a tombstone.
 ODD_EVERY = 499
+MALFORMED = b"{malformed"
 
 
 class Load:
-    """Acknowledged rows go to `topic.rows`."""
-
-    def __init__(self, topic: Topic) -> None:
-        self.dead_letters: set[Place] = set()
+    def __init__(self, supervisor: Supervisor, records_per_second: int) -> None:
+        self.supervisor = supervisor
+        self.sender = Sender(supervisor.topic.kafka)
+        self.dead_letters: list[Place] = []
         self.tombstones = 0
-        # By partition, the offset after the last acknowledged one.
-        self.ends = dict.fromkeys(range(topic.partitions), 0)
-        self._topic = topic
-        self._sent = 0
-        self._errors: list[KafkaError] = []
-        # Idempotent and patient, so that a broker restart leaves no record's fate unknown.
-        self._producer = Producer({**topic.kafka.client_config(), "enable.idempotence": True, "message.timeout.ms": 0})
+        self._topic = supervisor.topic
+        self._records_per_step = round(records_per_second * STEP_SECONDS)
+        # By id, which counts from 0.
+        self._rows: list[Row] = []
 
     def step(self) -> None:
-        for _ in range(RECORDS_PER_STEP):
-            self._sent += 1
-            odd: dict[int, bytes | None] = {0: b"{malformed", 1: None}
-            value = odd.get(self._sent % ODD_EVERY, self._topic.next_row())
-            self._producer.produce(
-                self._topic.name,
-                value.encode() if isinstance(value, Row) else value,
-                partition=self._sent % self._topic.partitions,
-                on_delivery=partial(self._delivered, value),
+        for _ in range(self._records_per_step):
+            row = self._topic.next_row()
+            self._rows.append(row)
+            odd: dict[int, bytes | None] = {0: MALFORMED, 1: None}
+            self.sender.send(
+                self._topic.name, row.id % self._topic.partitions, odd.get(row.id % ODD_EVERY, row.encode())
             )
-        self._producer.poll(0)
+
+    def ends(self) -> list[int]:
+        """By partition, the offset after the last acknowledged one."""
+        return [self.sender.ends.get((self._topic.name, partition), 0) for partition in range(self._topic.partitions)]
 
     def finish(self) -> None:
-        assert self._producer.flush(PATIENCE) == 0 and not self._errors, f"the producer failed: {self._errors[:3]}"
+        """Reads the topic into `topic.rows`, `dead_letters` and `tombstones`."""
+        self.sender.finish()
+        for place, _, value in self._topic.read():
+            if value is None:
+                self.tombstones += 1
+            elif value == MALFORMED:
+                self.dead_letters.append(place)
+            else:
+                self._topic.rows[place] = self._rows[json.loads(value)["id"]]
 
-    def _delivered(self, value: Row | bytes | None, error: KafkaError | None, receipt: Any) -> None:
-        if error is not None:
-            self._errors.append(error)
-            return
-        place = (receipt.partition(), receipt.offset())
-        self.ends[place[0]] = place[1] + 1
-        if isinstance(value, Row):
-            self._topic.rows[place] = value
-        elif value is None:
-            self.tombstones += 1
-        else:
-            self.dead_letters.add(place)
+    def assert_accounted_for(self, dead_letters: list[Document], partition_column: str = "_partition") -> str:
+        """The records that are no rows are these dead letters, or counted as tombstones. Returns a summary."""
+        places = [(letter[partition_column], letter["_offset"]) for letter in dead_letters]
+        assert sorted(places) == sorted(self.dead_letters), "the dead letters are not the malformed records"
+        status = self.supervisor.status()
+        assert (status["tombstones"], status["gaps"]) == (self.tombstones, []), status
+        return (
+            f"{len(self._topic.rows)} rows in {status['table']['segments']} files,"
+            f" {len(places)} dead letters, {self.tombstones} tombstones"
+        )

@@ -1,11 +1,14 @@
 """Three coordinators and three workers, with a proxy on each link that a fault may cut."""
 
 from contextlib import ExitStack
+from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
 
 from harness import Bucket, Cluster, KafkaCluster, KafkaServer, Proxy, free_address
+from harness.catalog_server import Catalog
 from harness.kafka_cluster import BROKERS
+from harness.outside import Outside
 from harness.process import Process
 
 NODES = 3
@@ -20,16 +23,26 @@ COORDINATOR = {"archive_every": "2s", "snapshot_every": 500, "election_timeout":
 PROXY_WAKE_SECONDS = 0.25
 
 
+@dataclass(frozen=True)
+class Servers:
+    """What a run needs besides Stoplog."""
+
+    broker: KafkaServer | KafkaCluster
+    bucket: Bucket
+    catalog: Catalog
+
+
 class Rig:
-    def __init__(self, stack: ExitStack, directory: Path, broker: KafkaServer | KafkaCluster, bucket: Bucket) -> None:
-        self.broker = broker
+    def __init__(self, stack: ExitStack, directory: Path, servers: Servers) -> None:
+        self.broker = servers.broker
+        self.bucket = bucket = servers.bucket
+        self.outside = stack.enter_context(Outside(servers.catalog, f"s3://{bucket.name}/lake", bucket))
         self._victims = cycle(BROKERS)
         # By node: a coordinator's way in from its peers, or a worker's ways out to the coordinators.
         self.links: dict[str, list[Proxy]] = {}
         # By node: its way to the bucket.
         self.buckets: dict[str, Proxy] = {}
         self._stack = stack
-        self._bucket = bucket
         self.cluster = stack.enter_context(Cluster(directory))
         self.cluster.use_bucket(bucket)
         for number in range(1, NODES + 1):
@@ -53,19 +66,20 @@ class Rig:
     def _add_coordinator(self, name: str) -> None:
         # Its own address is known only once it has been added.
         way_in = self._proxy(free_address())
-        node = self.cluster.add_coordinator({**COORDINATOR, "advertise": way_in.address}, self._bucket_env(name))
+        config = {**COORDINATOR, **self.outside.config(), "advertise": way_in.address}
+        node = self.cluster.add_coordinator(config, self._bucket_env(name))
         way_in.target = node.address
         self.links[name] = [way_in]
 
     def _add_worker(self, name: str) -> None:
         self.links[name] = [self._proxy(address) for address in self.cluster.addresses()]
         ways_out = [link.address for link in self.links[name]]
-        self.cluster.add_worker({"coordinators": ways_out}, self._bucket_env(name), wait=False)
+        self.cluster.add_worker({**self.outside.config(), "coordinators": ways_out}, self._bucket_env(name), wait=False)
 
     def _bucket_env(self, name: str) -> dict[str, str]:
         """Gives the node a proxy of its own to the bucket."""
-        self.buckets[name] = self._proxy(self._bucket.minio.address)
-        return self._bucket.env(self.buckets[name].address)
+        self.buckets[name] = self._proxy(self.bucket.minio.address)
+        return self.bucket.env(self.buckets[name].address)
 
     def _proxy(self, target: str) -> Proxy:
         return self._stack.enter_context(Proxy(target, PROXY_WAKE_SECONDS))

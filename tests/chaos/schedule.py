@@ -17,6 +17,7 @@ LASTING_SECONDS = (0.2, 6.0)
 SHUFFLES_PER_BROKER_FAULT = 5
 
 BROKER = "kafka"
+CATALOG = "catalog"
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ def _shuffled_kinds(draw: random.Random, all_kinds: Collection[str]) -> Iterator
 
 def _can_target(name: str, kind: str) -> bool:
     ends_it = kind in ("kill", "terminate") or (kind == "full disk" and name.startswith("c"))
-    return (name == BROKER) == _is_on_broker(kind) and not (ends_it and name in SURVIVORS)
+    is_its_sort = (name == BROKER) == _is_on_broker(kind) and (name == CATALOG) == kind.startswith(CATALOG)
+    return is_its_sort and not (ends_it and name in SURVIVORS)
 
 
 def rounds(seed: int, nodes: Sequence[str], kinds: Collection[str] = tuple(KINDS)) -> Iterator[list[Fault]]:
@@ -63,7 +65,7 @@ def rounds(seed: int, nodes: Sequence[str], kinds: Collection[str] = tuple(KINDS
     kind = next(upcoming)
     while True:
         faults: list[Fault] = []
-        free = [*nodes, BROKER]
+        free = [*nodes, BROKER, CATALOG]
         for _ in range(draw.randint(*FAULTS_PER_ROUND)):
             if targets := [name for name in free if _can_target(name, kind)]:
                 target = draw.choice(targets)

@@ -3,13 +3,14 @@
 from itertools import islice
 
 from chaos import faults, growth, schedule
+from chaos.rig import Servers
 from chaos.run import run
 
 NODES = ["c1", "c2", "c3", "w1", "w2", "w3"]
 
 
-def test_every_kind_of_fault_once(tmp_path, private_kafka, bucket, seed):
-    report = run(tmp_path / "cluster", private_kafka, bucket, seed, seconds=0)
+def test_every_kind_of_fault_once(tmp_path, private_kafka, bucket, catalog, seed):
+    report = run(tmp_path / "cluster", Servers(private_kafka, bucket, catalog), seed, seconds=0)
     assert report.problems == []
     assert report.faults.keys() == faults.KINDS.keys()
 

@@ -32,6 +32,12 @@ def spec_for(topic: Topic, **sections: Mapping[str, object]) -> Document:
     return _changed(spec, sections)
 
 
+def is_rereading(status: Document) -> bool:
+    """Whether a repair, a reprocessing or a removal of doubles is under way."""
+    reread = status["table"]["reread"]
+    return reread is not None and reread["ended"] is None
+
+
 class Supervisor:
     def __init__(self, api: Api, topic: Topic, spec: Document, bucket: Bucket | None = None) -> None:
         self.api = api

@@ -184,25 +184,27 @@ class Topic:
 
     def surviving(self) -> set[Place]:
         """Where a `read_committed` consumer finds records now."""
+        return {place for place, _, _ in self.read()}
+
+    def read(self) -> Iterator[tuple[Place, bytes | None, bytes | None]]:
+        """The place, key and value of each record that a `read_committed` consumer finds now."""
         config = {"group.id": uuid.uuid4().hex, "enable.auto.commit": False, "enable.partition.eof": True}
         consumer = Consumer({**self.kafka.client_config(), **config, "fetch.wait.max.ms": 10})
         starts = [TopicPartition(self.name, partition, OFFSET_BEGINNING) for partition in range(self.partitions)]
         consumer.assign(starts)
-        places: set[Place] = set()
         unfinished = set(range(self.partitions))
         try:
             while unfinished:
                 message: Any = consumer.poll(PATIENCE)
                 assert message is not None, f"partitions {unfinished} of {self.name} gave nothing"
                 if message.error() is None:
-                    places.add((message.partition(), message.offset()))
+                    yield (message.partition(), message.offset()), message.key(), message.value()
                 elif message.error().code() == KafkaError._PARTITION_EOF:
                     unfinished.discard(message.partition())
                 else:
                     raise KafkaException(message.error())
         finally:
             consumer.close()
-        return places
 
     def _wait_for_leaders(self) -> None:
         def probe() -> Offsets:
