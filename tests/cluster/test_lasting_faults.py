@@ -92,18 +92,40 @@ def test_a_compaction_without_a_slot_is_in_status(cluster, new_topic):
 
 
 @pytest.mark.faults
-def test_a_compaction_that_lacks_a_file_is_in_status_and_backs_off(cluster, new_topic):
+def test_a_file_that_a_compaction_lacks_is_in_status_and_is_left_out_until_it_is_back(cluster, new_topic):
     cluster.start()
     supervisor = cluster.supervise(new_topic())
     supervisor.publish_singly(1)
     file = Path(supervisor.segments()[0]["path"])
     moved = file.rename(cluster.directory / "moved")
-    supervisor.publish_singly(9)
-    problem = wait_problem(cluster, supervisor, file.name)
+    supervisor.publish_singly(10)
+    problem = wait_problem(cluster, supervisor, f"{file.name} is missing")
+    assert f"stoplog repair {supervisor.name}" in problem["help"]
+    supervisor.wait_until(lambda status: status["table"]["segments"] == 2, "the others to be compacted")
+    assert len(supervisor.events("stopped", outcome="FAILED")) == 1
+
+    moved.rename(file)
+    cluster.cli("repair", supervisor.name)
+    supervisor.wait(state="running", problems=[])
+    supervisor.assert_exactly_once()
+
+
+@pytest.mark.faults
+def test_compactions_that_keep_failing_are_in_status_and_back_off(cluster, new_topic):
+    cluster.start(workers=0)
+    worker = add_worker_with_limitable_disk(cluster)
+    # There is room for any one of these files, and none for their sum.
+    limit_disk(worker, 1_100_000)
+    topic = new_topic()
+    supervisor = cluster.supervise(topic)
+    for _ in range(10):
+        produce_large_rows(topic, 1, 400_000)
+        supervisor.wait_caught_up()
+    problem = wait_problem(cluster, supervisor, "in a row have failed")
     assert problem["node"] == "w1" and "compaction" in problem["cause"].split(":")[0]
     assert_backs_off(supervisor, failures=3)
 
-    moved.rename(file)
+    limit_disk(worker)
     supervisor.wait_until(lambda status: status["table"]["segments"] == 1, "a compaction")
     supervisor.wait(state="running", problems=[])
     supervisor.assert_exactly_once()

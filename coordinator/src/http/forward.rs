@@ -18,6 +18,7 @@ use super::Shared;
 use super::access::Buffered;
 use super::errors::Failure;
 use crate::Node;
+use crate::decider::Asker;
 use crate::refusals::{no_quorum, not_initialized};
 
 /// Marks a request that has been passed on once, and is not to be again.
@@ -36,7 +37,7 @@ pub(super) async fn to_leader(State(node): Shared, request: Request, next: Next)
     loop {
         let failure = match node.consensus.leader() {
             Some((id, _)) if id == node.consensus.id() => {
-                let response = next.clone().run(Request::from_parts(parts.clone(), Body::from(body.clone()))).await;
+                let response = answer(&node, &next, &parts, &body).await;
                 if response.status() != StatusCode::SERVICE_UNAVAILABLE || node.consensus.raft.is_leader() {
                     return Ok(response);
                 }
@@ -55,6 +56,17 @@ pub(super) async fn to_leader(State(node): Shared, request: Request, next: Next)
         }
         sleep(LOOK_AGAIN).await;
     }
+}
+
+/// A copy of the request may take effect while this one is checked, and so be the cause of its refusal. It is then
+/// answered again, as the repeat that it has become.
+async fn answer(node: &Node, next: &Next, parts: &Parts, body: &Bytes) -> Response {
+    let key = parts.extensions.get::<Asker>().and_then(|asker| asker.request);
+    let is_repeat = || node.consensus.applied().has_answered(key);
+    let run = || next.clone().run(Request::from_parts(parts.clone(), Body::from(body.clone())));
+    let was_repeat = is_repeat();
+    let response = run().await;
+    if response.status().is_client_error() && !was_repeat && is_repeat() { run().await } else { response }
 }
 
 async fn send(node: &Node, leader: u64, address: &str, parts: &Parts, body: Bytes) -> Result<Response, String> {

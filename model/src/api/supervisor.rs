@@ -283,7 +283,7 @@ pub struct ResetRequest {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct AcceptTruncateRequest {
-    /// The first offset after the truncate, in each other partition that has records with the same timestamp.
+    /// The first offset after the truncate, in each other partition where Kafka's timestamps leave it in doubt.
     pub after: Offsets,
 }
 

@@ -6,8 +6,8 @@ use super::Decision;
 use crate::event::{Event, HaltCause, Outcome, Truncate};
 use crate::observation::Observation;
 use crate::spec::Position;
-use crate::state::Task;
-use crate::{Code, Offset, Offsets, Partition, Refusal};
+use crate::state::{Source, Task};
+use crate::{Code, Offset, Offsets, Partition, Refusal, Time};
 
 impl Truncate {
     /// Its own time and the next millisecond. Only a record between the two could be on either side of it.
@@ -16,18 +16,30 @@ impl Truncate {
     }
 
     /// The first offset of `partition` that comes after it. An error says why that is in doubt.
-    fn first_after(self, partition: Partition, seen: &Observation) -> Result<Offset, String> {
+    fn first_after(self, partition: Partition, source: &Source, seen: &Observation) -> Result<Offset, String> {
         if partition == self.partition {
             return Ok(self.offset + 1);
         }
         let offset_at = |position| seen.resolve(&position, Offsets::new())?.get(&partition).copied();
         match self.bounds().map(|bounds| bounds.map(offset_at)) {
+            Some([Some(first), _]) if self.may_precede_expired(partition, first, source, seen) => {
+                Err(format!("the records below offset {first} of partition {partition} have expired"))
+            }
             Some([Some(first), Some(next)]) if first == next => Ok(first),
             Some([Some(first), Some(next)]) => {
                 Err(format!("offsets {first}..{next} of partition {partition} have the same timestamp"))
             }
             _ => Err(format!("no timestamp places it in partition {partition}")),
         }
+    }
+
+    /// Whether the table may hold records that came after it, and that Kafka can no longer give. `first` is the first
+    /// record after it that Kafka has.
+    fn may_precede_expired(self, partition: Partition, first: Offset, source: &Source, seen: &Observation) -> bool {
+        let is_oldest = seen.partitions.get(&partition).is_some_and(|marks| marks.low == first);
+        let last_read = source.landmarks.get(&partition).and_then(|landmark| landmark.timestamp).map(Time);
+        let has_read_only_earlier = last_read.zip(self.timestamp).is_some_and(|(last_read, own)| last_read < own);
+        first > 0 && is_oldest && !has_read_only_earlier
     }
 }
 
@@ -67,7 +79,7 @@ impl Decision<'_> {
         }
         let (mut start, mut doubts) = (after.clone(), Vec::new());
         for partition in supervisor.source.cursor.keys().filter(|partition| !after.contains_key(partition)) {
-            match truncate.first_after(*partition, seen) {
+            match truncate.first_after(*partition, &supervisor.source, seen) {
                 Ok(offset) => drop(start.insert(*partition, offset)),
                 Err(doubt) => doubts.push(doubt),
             }

@@ -13,12 +13,17 @@ use crate::run::Verdict;
 pub const CHILD: &str = "STOPLOG_SIM_RUN";
 const MEMORY_DISK: &str = "/dev/shm";
 const PROGRESS_EVERY: u64 = 100;
+/// A run allocates much and is short, so glibc is told to keep what is freed. That saves about a fifth of its time.
+const MALLOC_TUNABLES: &str = "glibc.malloc.tcache_count=60000:glibc.malloc.trim_threshold=1000000000:\
+                               glibc.malloc.top_pad=16000000:glibc.malloc.mmap_threshold=30000000:\
+                               glibc.malloc.hugetlb=1";
 
 pub fn run_seed(seed: u64, verbose: bool) -> Verdict {
     let scratch = tempfile::tempdir_in(MEMORY_DISK);
     let scratch = scratch.unwrap_or_else(|_| tempfile::tempdir().expect("a temporary directory"));
     let output = Command::new(std::env::current_exe().expect("this program's path"))
         .env(CHILD, format!("{seed},{verbose},{}", scratch.path().display()))
+        .env("GLIBC_TUNABLES", MALLOC_TUNABLES)
         .stderr(Stdio::inherit())
         .output()
         .expect("this program starts again");

@@ -23,8 +23,8 @@ use batch::{Totals, run_seed, run_seeds};
 
 const QUICK: Range<u64> = 0..8;
 /// A table moves to a catalog while a sweep waits for its pointer. A file of an earlier `partition_by` is repaired. A task
-/// that has moved away from a blocked worker reads for a moment.
-const RARE: [u64; 3] = [682, 1282, 1976];
+/// that has moved away from a blocked worker reads for a moment. A request takes effect while its copy is checked.
+const RARE: [u64; 4] = [682, 1282, 1976, 3007];
 /// These are run a second time, and must leave the same trace.
 const REPEATED: Range<u64> = 1..3;
 

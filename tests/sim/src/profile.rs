@@ -9,6 +9,17 @@ use crate::nemesis::Fault;
 use crate::people::{Blockade, Order};
 use crate::world::Millis;
 
+/// What a keyed table's records are like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Changes {
+    /// Rows and tombstones. Each key keeps to one partition.
+    Plain,
+    /// Rows with an `order_by`, some of them late. A key comes in every partition, and `where` deletes it.
+    Ordered,
+    /// As `Plain`, in Debezium's envelopes, with a truncate now and then.
+    Debezium,
+}
+
 #[derive(Debug)]
 pub struct Profile {
     pub workers: usize,
@@ -44,8 +55,8 @@ pub struct Profile {
     pub other_writes: f64,
     /// There is also a template and a fan-in.
     pub families: bool,
-    /// The first supervisor's table is keyed.
-    pub keyed: bool,
+    /// The first supervisor's table is keyed, and takes these.
+    pub keyed: Option<Changes>,
     /// Its version of Iceberg's format.
     pub keyed_version: u8,
     /// The storm is this one lasting fault, and nothing else.
@@ -67,8 +78,11 @@ impl Profile {
         if stormy.upgrade_after.is_none() && dice.random_bool(0.3) {
             // A keyed table cannot move to another catalog, and it halts when another writer changes its files.
             let keyed_version = one_of(dice, &[2, 3]);
+            let changes = one_of(dice, &[Changes::Plain, Changes::Ordered, Changes::Debezium]);
             return Self {
-                keyed: true,
+                keyed: Some(changes),
+                // The second supervisor knows no envelopes.
+                supervisors: if changes == Changes::Debezium { &["a"] } else { stormy.supervisors },
                 keyed_version,
                 catalog_from: stormy.catalog_from.map(|_| 0),
                 other_writes: 0.0,
@@ -123,7 +137,7 @@ impl Profile {
             catalog_errors: one_of(dice, &[0.0, 0.03, 0.15]),
             other_writes: one_of(dice, &[0.0, 0.003, 0.02]),
             families: false,
-            keyed: false,
+            keyed: None,
             keyed_version: 2,
             blockade: None,
         }

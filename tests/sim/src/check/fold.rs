@@ -8,7 +8,8 @@ use stoplog_model::{CountedSpan, Offset, Partition, Record, Seq};
 
 use super::erasures::Erasures;
 use super::table::Row;
-use crate::fake::{Content, key_of};
+use crate::fake::{Content, is_filtered, key_of, rank_of};
+use crate::profile::Changes;
 use crate::world::{count, require, world};
 
 #[derive(Default)]
@@ -17,6 +18,8 @@ pub struct Fold {
     blocks: BTreeMap<Seq, Block>,
     /// For each resolution's event, the last block that it took.
     resolved: BTreeMap<Seq, Seq>,
+    /// The events that emptied the table.
+    emptied: BTreeSet<Seq>,
     deleted_keys: BTreeSet<String>,
 }
 
@@ -36,6 +39,11 @@ impl Fold {
                 self.resolved.insert(record.seq, *through);
                 self.deleted_keys.retain(|path| !merged.contains(path) && !expired.contains(path));
                 self.deleted_keys.extend(resolution.deleted_keys.iter().map(|file| file.path.clone()));
+            }
+            Event::TableEmptied {} => {
+                self.emptied.insert(record.seq);
+                self.resolved.insert(record.seq, record.seq);
+                self.deleted_keys.clear();
             }
             Event::FilesSearched { findings, .. } => {
                 for removal in &findings.removals {
@@ -62,6 +70,9 @@ impl Fold {
         if let Event::FilesSearched { findings, .. } = event {
             let inputs = findings.removals.iter().map(|removal| removal.input.clone());
             return inputs.filter(|path| self.deleted_keys.contains(path)).collect();
+        }
+        if let Event::TableEmptied {} = event {
+            return self.unresolved().map(|changes| &changes.path).chain(&self.deleted_keys).cloned().collect();
         }
         let Event::Resolved { through, merged, expired, .. } = event else { return Vec::new() };
         let blocks = self.blocks.range(self.resolved_by(Seq::MAX) + 1..).take_while(|(seq, _)| *seq <= through);
@@ -91,19 +102,28 @@ impl Fold {
         count("keyed snapshot compared");
     }
 
-    /// A key keeps to one partition, so its last record is the one with the highest offset, whatever was read again.
+    /// A key's last record is the one with the highest rank. Without ranks a key keeps to one partition, so it is the
+    /// one with the highest offset, whatever was read again.
     fn rows(&self, through: Seq) -> Vec<(Partition, Offset, Option<i64>)> {
-        let (topic, mut records) = (world().topic.get(), BTreeMap::new());
-        for (&partition, span) in self.blocks.range(..=through).flat_map(|(_, block)| &block.spans) {
+        let (topic, is_ordered) = (world().topic.get(), world().profile.keyed == Some(Changes::Ordered));
+        let since = self.emptied.range(..=through).next_back().copied().unwrap_or(0);
+        let mut records = Vec::new();
+        for (&partition, span) in self.blocks.range(since..=through).flat_map(|(_, block)| &block.spans) {
             let read = topic.log(partition).records(span.start..span.end);
-            records.extend(read.map(|(offset, entry)| ((partition, offset), entry.content)));
+            records.extend(read.map(|(offset, entry)| (partition, offset, entry.content)));
         }
+        records.sort_by_key(|(_, offset, content)| match content {
+            Content::Row(id) if is_ordered => rank_of(*id),
+            _ => *offset,
+        });
         let mut rows = BTreeMap::new();
-        for ((partition, offset), content) in records {
+        for (partition, offset, content) in records {
+            let key = key_of(partition, offset);
             match content {
-                Content::Row(id) => drop(rows.insert(key_of(partition, offset), (partition, offset, Some(id)))),
-                Content::Tombstone => drop(rows.remove(&key_of(partition, offset))),
-                Content::Garbage | Content::Hole => {}
+                Content::Row(id) if is_ordered && is_filtered(id) => drop(rows.remove(&key)),
+                Content::Row(id) => drop(rows.insert(key, (partition, offset, Some(id)))),
+                Content::Tombstone => drop(rows.remove(&key)),
+                Content::Garbage | Content::Truncate | Content::Hole => {}
             }
         }
         let mut rows: Vec<_> = rows.into_values().collect();

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use stoplog_model::api::SupervisorStatus;
-use stoplog_model::event::{Event, Flow, GapCause};
+use stoplog_model::event::{Event, Flow, GapCause, Truncate};
 use stoplog_model::reread::{Purpose, Recount};
 use stoplog_model::{CountedSpan, Epoch, Offset, Offsets, Partition, Record, Seq};
 
 use super::table::Row;
-use crate::fake::Content;
+use super::truncates;
+use crate::fake::{Content, is_filtered};
+use crate::run::fail;
 use crate::world::{count, require, world};
 
 #[derive(Default)]
@@ -22,10 +24,14 @@ pub struct Ledger {
     /// Its spec names several topics, which its children read.
     is_parent: bool,
     is_template: bool,
-    /// Its spec has the filter of [`is_filtered`].
+    /// Its spec has the filter of [`is_filtered`], and no key, which would make deletes of those records.
     has_filter: bool,
     /// Its rows are for [`super::fold`] to check.
     is_keyed: bool,
+    /// The one that it has halted at.
+    pub truncate: Option<Truncate>,
+    /// The one that its table was emptied for, until the next epoch opens.
+    accepted: Option<Truncate>,
     now: Standing,
     /// How it stood after each of its events.
     past: Vec<(Seq, Standing)>,
@@ -53,11 +59,20 @@ impl Ledger {
                 (self.directory, self.now.spec_version) = (format!("{}-{id}", spec.name), 1);
                 self.is_parent = spec.source.topic.is_empty();
                 self.is_template = self.is_parent && spec.table.identifier.is_some();
-                self.has_filter = spec.table.filter.is_some();
+                self.has_filter = spec.table.filter.is_some() && !spec.is_keyed();
                 self.is_keyed = spec.is_keyed();
             }
             Event::SpecChanged { .. } => self.now.spec_version += 1,
+            Event::Halted { truncate, .. } => self.truncate = truncate.inspect(truncates::check_is_in_topic),
+            Event::SupervisorResumed { .. } => self.truncate = None,
+            Event::TableEmptied {} => {
+                require!(by_operator && self.truncate.is_some(), "lost", "no one accepted a truncate of {}", self.name);
+                self.accepted = self.truncate;
+            }
             Event::EpochOpened { epoch, start, .. } => {
+                if let Some(truncate) = self.accepted.take() {
+                    truncates::check_start_after(&truncate, start);
+                }
                 require!(*epoch == self.now.epoch + 1, "cursor", "epoch {epoch} follows {}", self.now.epoch);
                 require!(*epoch == 1 || by_operator, "cursor", "no operator asked for epoch {epoch}");
                 require!(self.owed.is_empty(), "lost", "epoch {epoch} opens while {:?} is owed", self.owed);
@@ -173,6 +188,7 @@ impl Ledger {
                 Content::Row(id) if self.has_filter && is_filtered(id) => produced.filtered += 1,
                 Content::Row(_) => produced.rows += 1,
                 Content::Garbage => produced.dead_letters += 1,
+                Content::Truncate => fail("fold", format_args!("{span:?} of partition {partition} has a truncate")),
                 _ if self.is_keyed => produced.rows += 1,
                 _ => produced.tombstones += 1,
             }
@@ -216,7 +232,7 @@ impl Ledger {
                         Content::Row(id) if self.has_filter && is_filtered(id) => {}
                         Content::Row(id) => drop(rows.insert(row(Some(id)))),
                         Content::Garbage => drop(dead_letters.insert(row(None))),
-                        Content::Tombstone | Content::Hole => {}
+                        Content::Tombstone | Content::Truncate | Content::Hole => {}
                     }
                 }
             }
@@ -235,9 +251,4 @@ impl Ledger {
             require!(expected.is_empty(), "lost", "{table} lacks {} rows from {:?}", expected.len(), expected.first());
         }
     }
-}
-
-/// What the `where` of a shaped supervisor leaves out.
-fn is_filtered(id: i64) -> bool {
-    id % 7 == 0
 }

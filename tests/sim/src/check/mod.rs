@@ -7,6 +7,7 @@ mod fold;
 mod history;
 mod ledger;
 mod table;
+mod truncates;
 
 pub use files::Files;
 pub use history::History;

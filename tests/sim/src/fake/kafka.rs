@@ -8,9 +8,9 @@ use stoplog_kafka::{Cursor, Cursors, Fault, Feed, Fetched, GroupOffsets, Kafka, 
 use stoplog_model::message::Message;
 use stoplog_model::{Offset, Offsets, Partition, Time};
 
-use super::Place;
 use super::network::request;
-use super::topic::{Entry, Log, key_of};
+use super::topic::{Entry, Log};
+use super::{Place, key_of};
 use crate::people::families;
 use crate::world::{chance, count, draw, world};
 

@@ -2,6 +2,7 @@
 
 mod bucket;
 mod catalog;
+mod content;
 mod disk;
 mod kafka;
 mod network;
@@ -10,7 +11,8 @@ mod topic;
 
 pub use bucket::{WAREHOUSE, harm_object, lose_object, open_warehouse};
 pub use catalog::{Catalog, catalog_parts};
+pub use content::{Content, is_filtered, key_of, rank_of};
 pub use disk::Drive;
 pub use kafka::Broker;
 pub use network::{Incoming, Link, Network, Place, Wire, deliver};
-pub use topic::{Content, Topic, key_of};
+pub use topic::Topic;

@@ -6,17 +6,8 @@ use std::time::Duration;
 use stoplog_model::observation::Watermarks;
 use stoplog_model::{Offset, Partition, Time};
 
+use super::Content;
 use crate::world::{chance, count, draw, true_time, world};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Content {
-    /// Its value has an id that no other record has.
-    Row(i64),
-    Garbage,
-    Tombstone,
-    /// A transaction's marker, or a record of an aborted one.
-    Hole,
-}
 
 pub struct Entry {
     pub content: Content,
@@ -40,25 +31,6 @@ pub struct Topic {
     last_id: i64,
 }
 
-/// The key of the record at this place. Each partition has its own few, and some come much more often than others.
-pub fn key_of(partition: Partition, offset: Offset) -> i64 {
-    i64::from(partition) * 100 + offset * offset % 41 % (1 + offset % 23)
-}
-
-impl Content {
-    pub fn value(self, key: i64) -> Option<Vec<u8>> {
-        match self {
-            // Now and then a record has a field that the table lacks.
-            Self::Row(id) if id % 97 == 0 => {
-                Some(format!(r#"{{"id":{id},"key":{key},"side":0,"extra{id}":true}}"#).into())
-            }
-            Self::Row(id) => Some(format!(r#"{{"id":{id},"key":{key},"side":{}}}"#, id % 2).into()),
-            Self::Garbage => Some(b"{not json".into()),
-            Self::Tombstone | Self::Hole => None,
-        }
-    }
-}
-
 impl Log {
     pub fn marks(&self) -> Watermarks {
         let high = self.entries.len();
@@ -69,6 +41,11 @@ impl Log {
     pub fn records(&self, offsets: Range<Offset>) -> impl Iterator<Item = (Offset, &Entry)> {
         let entries = offsets.map(|offset| (offset, &self.entries[offset as usize]));
         entries.filter(|(_, entry)| entry.content != Content::Hole)
+    }
+
+    /// The first offset whose record or marker is later than `time`, or else the end of the log.
+    pub fn first_after(&self, time: Time) -> Offset {
+        self.entries.partition_point(|entry| entry.time <= time) as Offset
     }
 
     pub fn has_leader(&self) -> bool {
@@ -110,12 +87,7 @@ impl Topic {
         for _ in 0..records {
             self.last_id += 1;
             log.open.extend(transactional.then_some(log.entries.len()));
-            log.push(match draw(0..60) {
-                0 => Content::Garbage,
-                1 => Content::Tombstone,
-                2..10 if world().profile.keyed => Content::Tombstone,
-                _ => Content::Row(self.last_id),
-            });
+            log.push(Content::draw(self.last_id));
         }
         if chance(0.25) {
             log.end_transaction();

@@ -6,14 +6,16 @@ use stoplog_model::api::SupervisorStatus;
 use stoplog_model::erase::EraseState;
 
 use crate::fake::key_of;
+use crate::profile::Changes;
 use crate::world::{draw, world};
 
-/// Only where the checker can tell what must go: no reset was made in format 1, and no other writer has the rows.
+/// Only where the checker can tell what must go: no reset was made in format 1, no other writer has the rows, and a
+/// key keeps to one partition.
 pub fn erase(status: &SupervisorStatus) -> Vec<Call> {
     let profile = &world().profile;
     let has_other_writer = profile.catalog_from.is_some() && profile.other_writes > 0.0;
     let has_id = status.columns.iter().any(|column| column.name == "id");
-    if profile.upgrade_after.is_some() || has_other_writer || !has_id {
+    if profile.upgrade_after.is_some() || has_other_writer || !has_id || profile.keyed == Some(Changes::Ordered) {
         return Vec::new();
     }
     let condition = match status.table.key.is_empty() {

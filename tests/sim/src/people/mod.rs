@@ -8,6 +8,7 @@ mod orders;
 mod past;
 mod reads;
 mod rereads;
+mod truncates;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -48,7 +49,8 @@ pub async fn operate(hardware: Arc<Hardware>) {
         upgrade(&client),
         families::work(&client),
         move_to_catalog(&client),
-        blockade::watch(&client)
+        blockade::watch(&client),
+        truncates::accept_each(&client)
     );
     while is_producing() || !catches_up(&client).await {
         rest(200..400).await;
@@ -109,9 +111,9 @@ async fn catches_up(client: &Client) -> bool {
     let mut repairs: Vec<_> = drained.map(|worker| Call::post(&["workers", &worker.name, "undrain"])).collect();
     for supervisor in &supervisors {
         match supervisor.state {
-            SupervisorState::Halted if !supervisor.several_topics => {
-                repairs.push(orders::reset(&supervisor.name, "earliest"))
-            }
+            SupervisorState::Halted if !supervisor.several_topics => repairs.push(
+                truncates::accept(&supervisor.name).unwrap_or_else(|| orders::reset(&supervisor.name, "earliest")),
+            ),
             SupervisorState::Suspended => repairs.push(Call::post(&["supervisors", &supervisor.name, "resume"])),
             _ => {}
         }

@@ -1,13 +1,17 @@
 //! What operators do to supervisors, tasks and workers during the storm.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use stoplog_client::{Call, Client};
 use stoplog_model::api::{SupervisorStatus, TaskStatus};
 use stoplog_model::{Offset, Offsets};
 
 use super::{erases, read, rereads, send};
 use crate::fake::Place;
+use crate::profile::Changes;
 use crate::world::{chance, count, draw, is_stormy, now, pick, require, rest, world};
+
+/// It leaves out what [`crate::fake::is_filtered`] says.
+const FILTER: &str = "id % 7 <> 0";
 
 #[derive(Clone, Copy, Debug)]
 pub enum Order {
@@ -69,7 +73,7 @@ fn apply_marked(name: &str, mark: &str) -> Call {
         },
         "table": {
             "partition_by": if chance(0.2) { vec!["side"] } else { Vec::new() },
-            "where": is_shaped.then_some("id % 7 <> 0"),
+            "where": is_shaped.then_some(FILTER),
             "drop": if is_shaped { vec!["secret"] } else { Vec::new() },
             "sort_by": if world().profile.upgrade_after.is_none() && chance(0.3) { vec!["id desc"] } else { Vec::new() },
             "target_file_size": pick(&[6 << 10, 12 << 10, 1 << 20]),
@@ -91,21 +95,36 @@ fn apply_marked(name: &str, mark: &str) -> Call {
             "max_rows_per_second": chance(0.4).then(|| draw(20..60)),
         },
     });
-    if world().profile.keyed && world().profile.supervisors[0] == name {
-        spec["source"]["key_format"] = "json".into();
-        spec["source"]["on_data_loss"] = "halt".into();
-        spec["table"]["columns"] = json!([{ "name": "key", "type": "long" }]);
-        spec["table"]["on_new_field"] = "add".into();
-        spec["table"]["key"] = json!(["key"]);
-        spec["table"]["on_bad_record"] = "dead-letter".into();
-        spec["table"]["format_version"] = world().profile.keyed_version.into();
-        spec["backfill"] = json!({});
+    if let Some(changes) = world().profile.keyed.filter(|_| world().profile.supervisors[0] == name) {
+        add_key(&mut spec, changes);
     }
     if world().profile.catalog_from.is_some_and(|from| now() >= from) {
         spec["table"]["catalog"] = "lake".into();
         spec["table"]["identifier"] = format!("sim.{name}").into();
     }
     Call::put(&["supervisors", name]).json(&spec)
+}
+
+fn add_key(spec: &mut Value, changes: Changes) {
+    spec["source"]["key_format"] = "json".into();
+    spec["source"]["on_data_loss"] = "halt".into();
+    spec["table"]["columns"] = json!([{ "name": "key", "type": "long" }]);
+    spec["table"]["on_new_field"] = "add".into();
+    spec["table"]["key"] = json!(["key"]);
+    spec["table"]["on_bad_record"] = "dead-letter".into();
+    spec["table"]["format_version"] = world().profile.keyed_version.into();
+    spec["backfill"] = json!({});
+    match changes {
+        Changes::Plain => {}
+        Changes::Ordered => {
+            spec["table"]["columns"] = json!([{ "name": "key", "type": "long" }, { "name": "rank", "type": "long" }]);
+            spec["table"]["order_by"] = "rank".into();
+            spec["table"]["where"] = FILTER.into();
+            // No jump of a clock is to let a late record bring a deleted key back.
+            spec["table"]["keep_deletes"] = "3650d".into();
+        }
+        Changes::Debezium => spec["source"]["envelope"] = "debezium".into(),
+    }
 }
 
 pub fn reset(name: &str, to: &str) -> Call {

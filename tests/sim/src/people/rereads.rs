@@ -17,7 +17,7 @@ pub fn harm_and_repair(status: &SupervisorStatus) -> Vec<Call> {
     let profile = &world().profile;
     let is_repairable = profile.upgrade_after.is_none()
         && profile.catalog_from.is_none()
-        && !profile.keyed
+        && profile.keyed.is_none()
         && !profile.faults.iter().any(|fault| matches!(fault, Fault::Retention));
     let files = world().files.get().shown_segments(&format!("{}-{}", status.name, status.id));
     if !is_repairable || files.is_empty() {

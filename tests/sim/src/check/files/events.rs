@@ -42,6 +42,11 @@ impl Files {
                     swap(std::slice::from_ref(&removal.input), &[removal.output.as_slice()]);
                 }
             }
+            Event::TableEmptied {} => {
+                let table = TableKind::Rows.directory(name, self.ids[name]);
+                let all: Vec<_> = self.segments.iter().filter(|path| directory(path) == table).cloned().collect();
+                self.swap(record.seq, &all, &[]);
+            }
             Event::FilesChecked { damaged, .. } => {
                 let sound = damaged.keys().find(|path| !self.harmed.contains(*path));
                 require!(sound.is_none(), "missing file", "{sound:?} is taken for damaged, and no one harmed it");
