@@ -20,6 +20,7 @@ mod segments;
 mod succession;
 mod survey;
 mod table_files;
+mod unseen_drops;
 pub mod verify;
 
 pub use dead_letters::{count_reasons, dead_letters};

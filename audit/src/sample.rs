@@ -15,6 +15,7 @@ use stoplog_model::wording::counted;
 use stoplog_model::{Offset, Partition};
 
 use crate::cell;
+use crate::unseen_drops::UnseenDrops;
 
 const VALUE_BYTES_KEPT: usize = 1_024;
 const BATCH_BYTES_MAX: usize = 16 << 20;
@@ -51,6 +52,7 @@ pub struct Sample {
     shown_max: usize,
     /// By field id.
     filled: BTreeMap<i32, u64>,
+    unseen_drops: Option<UnseenDrops>,
     found: Findings,
 }
 
@@ -58,10 +60,15 @@ impl Sample {
     pub fn new(spec: &Spec, setup: Setup, shown_max: usize) -> Result<Self> {
         let schema = Schema::default().declare(spec).map_err(Error::msg)?;
         let decoder = Decoder::with(spec, &schema, 1, setup).map_err(Error::msg)?;
-        Ok(Self { decoder, schema, spec: spec.clone(), shown_max, filled: BTreeMap::new(), found: Findings::default() })
+        let unseen_drops = UnseenDrops::of(spec, setup).map_err(Error::msg)?;
+        let (filled, found) = (BTreeMap::new(), Findings::default());
+        Ok(Self { decoder, schema, spec: spec.clone(), shown_max, filled, unseen_drops, found })
     }
 
     pub fn add(&mut self, mut messages: &[Message]) -> Result<()> {
+        if let Some(unseen_drops) = &mut self.unseen_drops {
+            unseen_drops.add(messages);
+        }
         while let Some(message) = messages.first() {
             match self.decoder.push(message) {
                 Pushed::Row => self.found.row_count += 1,
@@ -116,13 +123,16 @@ impl Sample {
     }
 
     pub fn finish(self) -> Findings {
-        let Self { schema, filled, mut found, .. } = self;
+        let Self { schema, filled, unseen_drops, mut found, .. } = self;
         if found.records == 0 {
             found.warnings.push("the topic has no records to sample".into());
         } else if found.filtered > 0 && found.row_count == 0 {
             found.warnings.push("no sampled record gives a row; a field that a record lacks is null in `where`".into());
         } else {
             found.warnings.extend(self.spec.table.partition_by.iter().filter_map(|by| by.check(&schema, false).err()));
+        }
+        if let Some(unseen_drops) = unseen_drops.filter(|_| found.row_count > 0) {
+            found.warnings.extend(unseen_drops.warnings());
         }
         found.key = schema.key_columns().map(|column| column.name.clone()).collect();
         for field in &schema.fields {
@@ -174,5 +184,21 @@ mod tests {
         assert_eq!(found.rows, [row]);
         assert_eq!(found.rejected[0].value, "garbage");
         assert!(found.columns.iter().any(|column| column.name == "late" && column.filled == 1));
+    }
+
+    #[test]
+    fn a_dropped_path_that_no_record_has_is_named() {
+        let table = "table = { drop = ['card.number', 'card.Cvc', 'items.note', 'ssn', 'id.x'] }";
+        let spec = Spec::parse(&format!("name = 't'\nsource = {{ brokers = 'b:1', topic = 't' }}\n{table}")).unwrap();
+        let mut sample = Sample::new(&spec, Setup::default(), 1).unwrap();
+        for value in
+            [r#"{"id":1,"card":{"number":"4","cvc":"1"}}"#, "garbage", r#"{"id":2,"items":[{"note":"x","n":1}]}"#]
+        {
+            sample.add(&[Message { value: Some(value.as_bytes()), ..Message::default() }]).unwrap();
+        }
+        let warnings = sample.finish().warnings;
+        let named: Vec<_> =
+            warnings.iter().filter_map(|text| text.strip_prefix("`drop` has `")?.split('`').next()).collect();
+        assert_eq!(named, ["card.Cvc", "ssn", "id.x"]);
     }
 }

@@ -125,7 +125,7 @@ impl Table {
         let partitions = self.rows.segments.latest_partitions();
         let mut warnings = partition_warnings(spec, &self.schema, self.current_layout(), partitions);
         for by in spec.table.partition_by.iter().filter(|by| by.awaits_upgrade(&self.schema, format)) {
-            warnings.push(format!("table.partition_by: `{by}` parts no rows until you run `stoplog cluster upgrade`"));
+            warnings.push(format!("table.partition_by: `{by}` has no effect until you run `stoplog cluster upgrade`"));
         }
         warnings
     }

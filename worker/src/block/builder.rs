@@ -22,8 +22,13 @@ pub(crate) const BATCH_RECORDS_MAX: usize = 8_192;
 const BATCH_BYTES_MAX: usize = 6 << 20;
 
 /// A batch, and the writer of dead letters, may each take the memory of the writer of rows divided by this.
-pub(crate) const BATCH_MEMORY_DIVISOR: usize = 8;
+const BATCH_MEMORY_DIVISOR: usize = 8;
 pub(crate) const DEAD_LETTER_MEMORY_DIVISOR: usize = 8;
+
+/// How large a batch may be, beside a writer of rows that has this much memory.
+pub(crate) fn batch_bytes_within(memory: usize) -> usize {
+    BATCH_BYTES_MAX.min(memory / BATCH_MEMORY_DIVISOR)
+}
 
 /// A block that reaches either is sealed short of its boundary. The files of two more batches still fit in a
 /// publish: the next one, and one that a second thread is writing.
@@ -149,7 +154,7 @@ impl BlockBuilder {
 
     #[inline]
     fn batch_bytes(&self) -> usize {
-        BATCH_BYTES_MAX.min(self.limits.memory / BATCH_MEMORY_DIVISOR)
+        batch_bytes_within(self.limits.memory)
     }
 
     /// Has a second thread write the open block's rows for as long as a core is idle.

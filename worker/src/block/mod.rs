@@ -17,7 +17,7 @@ use stoplog_model::{CountedSpan, Hash, Offsets, Partition};
 use stoplog_warehouse::LocalSegment;
 
 pub(crate) use self::builder::{
-    BATCH_MEMORY_DIVISOR, BATCH_RECORDS_MAX, BlockBuilder, BlockFiles, DEAD_LETTER_MEMORY_DIVISOR,
+    BATCH_RECORDS_MAX, BlockBuilder, BlockFiles, DEAD_LETTER_MEMORY_DIVISOR, batch_bytes_within,
 };
 pub(crate) use self::erased_filter::ErasedFilter;
 

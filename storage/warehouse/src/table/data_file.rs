@@ -210,6 +210,7 @@ pub fn widened(file: &DataFile, first_row_id: Option<i64>, layout: i32, ty: &Str
         .content_size_in_bytes(file.content_size_in_bytes())
         .key_metadata(file.key_metadata().map(<[u8]>::to_vec))
         .content(file.content_type())
+        .equality_ids(file.equality_ids())
         .file_format(file.file_format())
         .file_path(file.file_path().into())
         .partition_spec_id(layout)

@@ -18,7 +18,7 @@ use stoplog_warehouse::{LocalSegment, rows_at};
 
 use super::places::{Held, items_of};
 use super::writers::Writer;
-use crate::block::{BATCH_MEMORY_DIVISOR, BATCH_RECORDS_MAX, DEAD_LETTER_MEMORY_DIVISOR, ErasedFilter};
+use crate::block::{BATCH_RECORDS_MAX, DEAD_LETTER_MEMORY_DIVISOR, ErasedFilter, batch_bytes_within};
 use crate::task::Task;
 
 pub(super) struct Decoding {
@@ -79,7 +79,7 @@ impl Decoding {
             held,
             decoders,
             halts_on_bad_record: assignment.spec.table.on_bad_record == OnBadRecord::Halt,
-            batch_bytes_max: memory / BATCH_MEMORY_DIVISOR,
+            batch_bytes_max: batch_bytes_within(memory),
             rows: Writer::new(task, TableKind::Rows, layout.clone(), memory),
             dead_letters: Writer::new(task, TableKind::DeadLetters, Layout::default(), dead_letter_memory),
         })
