@@ -1,22 +1,13 @@
 """Each offset is in an outside catalog's table once, whatever befalls the commits."""
 
-import json
-
-from harness import Message, eventually
+from harness import eventually
 from harness.catalog_faults import Hold, Lose, When
 from harness.faults import wait_problem
 from harness.lake import Lake
 from harness.other_writer import OtherWriter
 from harness.outside import Outside
-from test_upkeep import explain
-
-
-def produce_with_field(topic, name, value):
-    """Produces a generated row that has one more field. Returns its id."""
-    row = topic.next_row()
-    [place] = topic.produce([Message(json.dumps({**json.loads(row.encode()), name: value}).encode())])
-    topic.rows[place] = row
-    return row.id
+from harness.printed import explain
+from harness.topic import produce_with_field
 
 
 def test_leaders_are_killed_and_frozen_during_commits(cluster, outside, new_topic):

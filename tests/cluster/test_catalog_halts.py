@@ -3,20 +3,15 @@
 import pytest
 
 from harness import reader
-from harness.archive import wipe
+from harness.archive import restore, wipe
 from harness.catalog_faults import Hold, When
+from harness.halts import drop, wait_halted
 from harness.other_writer import OtherWriter
-from test_catalogs import assert_watermark_is_in_the_log
-from test_history import restore
-
-
-def drop(table):
-    """Like the next two, it returns what puts the table back."""
-    metadata = OtherWriter(table).drop()
-    return lambda: OtherWriter(table).register(metadata)
+from harness.outside import assert_watermark_is_in_the_log
 
 
 def replace(table):
+    """Like `drop` and `roll_back`, it returns what puts the table back."""
     schema = table.load().schema()
     # Stoplog must not see the moment in which there is no table.
     table.outside.proxy.go_down()
@@ -54,13 +49,6 @@ def supervisor(cluster, outside, table, new_topic):
     supervisor.topic.fill(1)
     table.wait_current(supervisor)
     return supervisor
-
-
-def wait_halted(cluster, supervisor, cause):
-    assert cause in supervisor.wait(state="halted")["error"]
-    page = cluster.cli("status", supervisor.name, status=None).stdout
-    for text in (cause, f"table accept {supervisor.name}", f"supervisor resume {supervisor.name}"):
-        assert text in page
 
 
 def accept_and_read_again(cluster, supervisor, table):

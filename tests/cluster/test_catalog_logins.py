@@ -1,34 +1,17 @@
 """Logging in to an outside catalog, and using the storage credentials that it vends."""
 
-import json
 from functools import partial
 
 import pytest
 
 from harness import eventually
 from harness.catalog_logins import BearerToken, ClientCredentials, SigV4
-from harness.catalog_vending import Vendor
+from harness.catalog_vending import Vendor, give_useless_credentials
 from harness.faults import wait_problem
+from harness.secrecy import assert_hidden, shown
 
 TABLE_BUCKET = "arn:aws:s3tables:eu-west-1:111122223333:bucket/lake"
 TABLE_BUCKET_PREFIX = "arn%3Aaws%3As3tables%3Aeu-west-1%3A111122223333%3Abucket%2Flake"
-
-
-def shown(cluster, supervisor):
-    """All that an operator or a reader of the logs can see now."""
-    texts = [node.log() for node in cluster.nodes()]
-    texts += [json.dumps(cluster.api.get(path)) for path in (supervisor.path, "/v1/state", "/v1/cluster", "/metrics")]
-    texts += [json.dumps(cluster.api.events()), cluster.cli("status", supervisor.name, status=None).stdout]
-    return "\n".join(texts)
-
-
-def assert_hidden(secrets, text):
-    assert secrets and not [line for line in text.splitlines() if any(secret in line for secret in secrets)]
-
-
-def give_useless_credentials(cluster, bucket):
-    """The nodes can then use the bucket only with what the catalog vends."""
-    cluster.env.update(bucket.env(), AWS_ACCESS_KEY_ID="nobody", AWS_SECRET_ACCESS_KEY="opens-nothing")
 
 
 def test_oauth_tokens_and_vended_credentials_are_renewed_and_never_shown(cluster, outside_in_bucket, new_topic):

@@ -5,10 +5,10 @@ import pytest
 from harness import Message
 from harness.catalog_faults import Hold, Lose, When
 from harness.catalog_server import NessieServer
+from harness.halts import drop, wait_halted
 from harness.other_writer import OtherWriter
 from harness.outside import Outside
-from test_catalog_faults import produce_with_field
-from test_catalog_halts import drop, wait_halted
+from harness.topic import produce_with_field
 
 pytestmark = pytest.mark.catalogs
 

@@ -6,10 +6,10 @@ import pytest
 
 from harness import Message
 from harness.catalog_logins import Login
-from harness.catalog_vending import Vendor
+from harness.catalog_vending import Vendor, give_useless_credentials
 from harness.faults import wait_problem
 from harness.minio import SECRET_KEY
-from test_catalog_logins import assert_hidden, give_useless_credentials, shown
+from harness.secrecy import assert_hidden, shown
 
 pytestmark = pytest.mark.catalogs
 

@@ -7,7 +7,7 @@ import pytest
 from harness import Message, eventually, times
 from harness.catalog_faults import Hold, When
 from harness.other_writer import OtherWriter
-from test_upkeep import explain
+from harness.printed import explain
 
 pytestmark = pytest.mark.catalogs
 

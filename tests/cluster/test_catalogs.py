@@ -6,23 +6,8 @@ import pytest
 
 from harness import Message, reader
 from harness.lake import Lake
-from test_upkeep import explain
-
-
-def printed_settings(cluster, supervisor):
-    """The lines that `stoplog status` prints for each engine."""
-    paragraphs = [paragraph.splitlines() for paragraph in cluster.cli("status", supervisor.name).stdout.split("\n\n")]
-    return {lines[0]: [line.strip() for line in lines[1:]] for lines in paragraphs}
-
-
-def assert_watermark_is_in_the_log(cluster, supervisor, table):
-    loaded = table.load()
-    properties, snapshot = loaded.properties, loaded.current_snapshot()
-    event = cluster.api.events(after=int(properties["stoplog.event"]) - 1)[0]
-    assert properties["stoplog.event-hash"] == event["hash"]
-    assert properties["stoplog.snapshot-id"] == str(snapshot.snapshot_id)
-    assert properties["stoplog.sequence-number"] == str(snapshot.sequence_number)
-    assert supervisor.name in properties["stoplog.supervisor"]
+from harness.outside import assert_watermark_is_in_the_log
+from harness.printed import explain, printed_settings
 
 
 def test_a_new_table_has_rows_dead_letters_a_watermark_and_working_commands(cluster, outside, new_topic):

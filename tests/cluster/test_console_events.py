@@ -5,9 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from harness.archive import chunks, wait_archived, wipe
+from harness.archive import chunks, restore, wait_archived, wipe
 from harness.console import choose, enter, press, region
-from test_history import restore
 
 
 def test_the_log_is_live_filters_and_goes_back_in_time(standalone, new_topic, visit):

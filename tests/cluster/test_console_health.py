@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from harness import Message, eventually, free_address
 from harness.console import press, region, tile
-from test_offsets import expire_past_the_cursor
+from harness.faults import expire_past_the_cursor
 
 HOUR_MILLIS = 3_600_000
 

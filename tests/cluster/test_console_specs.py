@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from harness import Cut, Message, Supervisor, spec_for
 from harness.console import button, choose, enter, open_tab, press, region, tile
-from test_druid import druid_spec
+from harness.druid import druid_spec
 
 
 def test_a_spec_is_reviewed_before_it_is_applied(standalone, new_topic, visit):

@@ -9,9 +9,9 @@ from playwright.sync_api import expect
 
 from harness import Message, eventually
 from harness.console import button, enter, open_tab, press, region
+from harness.faults import expire_past_the_cursor
 from harness.other_writer import OtherWriter
 from harness.records import COLUMNS
-from test_offsets import expire_past_the_cursor
 
 
 def test_a_supervisor_shows_its_spans_and_explains_them(standalone, new_topic, visit):

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from harness import Message, Supervisor
 from harness.lake import Lake
-from test_keyed import wait_resolved
+from harness.mirror import wait_resolved
 
 UNAVAILABLE = "__debezium_unavailable_value"
 ID = {"field": "id", "type": "int32"}

@@ -8,12 +8,8 @@ import tomli_w
 
 from harness import Message, Supervisor, eventually, spec_for
 from harness.lake import DEAD_LETTERS, Lake, read_columns
-
-INFERRED = {"columns": None}
-
-
-def send(topic, *documents, partition=0):
-    topic.produce(Message(json.dumps(document).encode(), partition) for document in documents)
+from harness.supervisor import INFERRED
+from harness.topic import send
 
 
 @pytest.mark.parametrize("replicas", [1, 2])

@@ -7,11 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import eventually, reader
-from harness.archive import FORGETFUL, chunks, flip_bit, wait_archived, wait_trimmed, wipe
-
-
-def restore(cluster, status=0):
-    return cluster.cli("cluster", "restore", "--warehouse", cluster.warehouse, *cluster.addresses(), status=status)
+from harness.archive import FORGETFUL, chunks, flip_bit, restore, wait_archived, wait_trimmed, wipe
 
 
 def assert_iceberg_holds(supervisor):

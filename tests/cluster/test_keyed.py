@@ -8,21 +8,7 @@ import pytest
 from harness import Message, eventually
 from harness.catalog_faults import Lose, When
 from harness.lake import Lake
-from harness.mirror import COLUMNS, SELECT, Mirror, scan, tombstone, upsert, values_of
-
-
-def wait_resolved(supervisor):
-    supervisor.wait_caught_up()
-    return supervisor.wait_until(
-        lambda status: status["table"]["unresolved"] == status["table"]["behind"] == 0, "every change to show"
-    )
-
-
-def assert_shows(lake, supervisor, expected):
-    assert wait_resolved(supervisor)["rows"] == len(expected)
-    lake.wait_current()
-    assert scan(lake.table()) == expected
-    assert lake.query(SELECT) == expected
+from harness.mirror import COLUMNS, SELECT, Mirror, assert_shows, tombstone, upsert, values_of, wait_resolved
 
 
 def explain(cluster, supervisor, offset):

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import Topic, eventually, reader
+from harness.faults import expire_past_the_cursor
 from harness.times import HOUR, MINUTE, now, read, spell
 from harness.topic import COMPACTED
 
@@ -62,18 +63,6 @@ def test_compaction_is_not_loss(standalone, new_topic, start, stop):
     supervisor = standalone.supervise(topic, source={"start": {"offsets": start}, "stop": {"offsets": stop}})
     supervisor.wait(state="completed", cursor=stop, lag=0, gaps=[])
     supervisor.assert_holds(topic.between(start, stop))
-
-
-def expire_past_the_cursor(cluster, topic, **source):
-    """Leaves the cursor at 50, and the partition starting at 80."""
-    topic.fill(50)
-    supervisor = cluster.supervise(topic, source=source)
-    supervisor.wait_caught_up()
-    supervisor.suspend()
-    topic.fill(50)
-    topic.delete_records(0, before=80)
-    supervisor.resume()
-    return supervisor
 
 
 def test_retention_past_the_cursor_halts_until_the_loss_is_accepted(standalone, new_topic):

@@ -16,13 +16,13 @@ from pyiceberg.table import StaticTable
 from harness import Supervisor, reader
 from harness.debezium import Debezium
 from harness.family import child
+from harness.mirror import wait_resolved
 from harness.postgres import Postgres
 from harness.recording import Recording
 from harness.shop import TABLES, Shop
 from harness.shop_values import DECLARED_LONG, assert_equal
 from readers.engines import spark
 from readers.lakes import printed_table
-from test_keyed import wait_resolved
 
 RECORDING = Path(__file__).with_name("postgres.recording.json.xz")
 MIRRORED = ["orders", "items", "stores", "carts"]

@@ -4,7 +4,7 @@ import pytest
 
 from harness import reader
 from harness.catalog_logins import BearerToken, ClientCredentials
-from test_catalogs import printed_settings
+from harness.printed import printed_settings
 
 ODD_NAME = 'order\'s "lines"'
 

@@ -8,7 +8,8 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from harness import Message
 from harness.apicurio import Apicurio
 from harness.lake import read_columns
-from test_registry import BY_TOPIC, INFERRED, avro, reading_type, record, serialized
+from harness.serializers import BY_TOPIC, avro, reading_type, record, serialized
+from harness.supervisor import INFERRED
 
 PLACE_PROTO = 'syntax = "proto3"; package river; message Place { string town = 1; }'
 READING_PROTO = """syntax = "proto3"; package river; import "place.proto";

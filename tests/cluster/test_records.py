@@ -14,7 +14,8 @@ from harness import Message, Supervisor, spec_for
 from harness.lake import DEAD_LETTERS, Lake, read_columns
 from harness.locations import REPOSITORY
 from harness.registry import Registry
-from test_formats import INFERRED, send
+from harness.supervisor import INFERRED
+from harness.topic import send
 
 WHEN = datetime(2026, 3, 31, 3, 17, 37, tzinfo=UTC)
 MIB = 1 << 20

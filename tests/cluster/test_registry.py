@@ -8,47 +8,15 @@ from decimal import Decimal
 import fastavro
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
-from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
-from confluent_kafka.serialization import MessageField, SerializationContext
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
 from harness import Message, certificates
 from harness.lake import read_columns
 from harness.registry import PASSWORD, USERNAME, Registry
+from harness.serializers import BY_TOPIC, avro, reading_type, record, serialized
+from harness.supervisor import INFERRED
 
-INFERRED = {"columns": None}
 WHEN = datetime(2026, 3, 31, 3, 17, 37, 260514, tzinfo=UTC)
-BY_TOPIC = {"subject.name.strategy.type": "TOPIC"}
-
-PLACE_PROTO = """name: "place.proto" package: "river" syntax: "proto3"
-message_type { name: "Place" field { name: "town" number: 1 type: TYPE_STRING label: LABEL_OPTIONAL } }"""
-READING_PROTO = """name: "reading.proto" package: "river" syntax: "proto3" dependency: "place.proto"
-message_type { name: "Other" field { name: "flag" number: 1 type: TYPE_BOOL label: LABEL_OPTIONAL } }
-message_type { name: "Reading"
-  field { name: "id" number: 1 type: TYPE_UINT64 label: LABEL_OPTIONAL }
-  field { name: "place" number: 2 type: TYPE_MESSAGE type_name: ".river.Place" label: LABEL_OPTIONAL }
-  field { name: "levels" number: 3 type: TYPE_SINT32 label: LABEL_REPEATED } }"""
-
-
-def record(name, **types):
-    return {"type": "record", "name": name, "fields": [{"name": key, "type": type} for key, type in types.items()]}
-
-
-def serialized(serializer, value):
-    return Message(serializer(value, SerializationContext("readings", MessageField.VALUE)))
-
-
-def avro(registry, schema, references=()):
-    client = SchemaRegistryClient(registry.client_config())
-    return AvroSerializer(client, Schema(json.dumps(schema), "AVRO", list(references)), conf=BY_TOPIC)
-
-
-def reading_type():
-    pool = descriptor_pool.DescriptorPool()
-    for text in (PLACE_PROTO, READING_PROTO):
-        pool.AddSerializedFile(text_format.Parse(text, descriptor_pb2.FileDescriptorProto()).SerializeToString())
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("river.Reading"))
 
 
 @pytest.fixture

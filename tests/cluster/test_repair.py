@@ -8,10 +8,9 @@ import pytest
 from harness import Message, eventually, times
 from harness.family import assert_fan_in_holds
 from harness.lake import DEAD_LETTERS, Lake
-from harness.mirror import Mirror, upsert
+from harness.mirror import Mirror, assert_shows, upsert
 from harness.other_writer import OtherWriter
-from test_keyed import assert_shows
-from test_upkeep import explain
+from harness.printed import explain
 
 
 def local(path):

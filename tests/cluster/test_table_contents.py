@@ -3,8 +3,7 @@
 import json
 
 from harness import eventually
-from harness.mirror import Mirror, tombstone, upsert
-from test_keyed import wait_resolved
+from harness.mirror import Mirror, tombstone, upsert, wait_resolved
 
 
 def test_the_newest_rows_of_a_keyed_table_are_its_live_ones(standalone, new_topic):

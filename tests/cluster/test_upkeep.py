@@ -6,10 +6,7 @@ from pathlib import Path
 
 from harness import Message, eventually
 from harness.lake import Lake
-
-
-def explain(cluster, supervisor, offset):
-    return cluster.cli_json("explain", supervisor.name, "--partition", "0", "--offset", str(offset))
+from harness.printed import explain
 
 
 def test_ten_small_files_become_one_that_is_not_rewritten_for_the_next_ten(standalone, new_topic):

@@ -12,9 +12,9 @@ from harness import Message, spec_for
 from harness.lake import Lake
 from harness.locations import binary
 from harness.process import environment
+from harness.supervisor import INFERRED
 from harness.waiting import PATIENCE
 
-INFERRED = {"columns": None}
 ONE_COLUMN = {"columns": [{"name": "id", "type": "long"}]}
 QUESTION = "[y/N]"
 DAY_MICROSECONDS = 86_400_000_000

@@ -1,6 +1,7 @@
 """The event archive, and ways to lose or damage what a cluster has stored."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 from harness.cluster import Cluster, Coordinator
@@ -42,3 +43,8 @@ def flip_bit(path: Path, position: int) -> None:
     content = bytearray(path.read_bytes())
     content[position] ^= 0x10
     path.write_bytes(content)
+
+
+def restore(cluster: Cluster, status: int = 0) -> subprocess.CompletedProcess[str]:
+    """Restores the coordinators from the archive, and checks the exit status of the command."""
+    return cluster.cli("cluster", "restore", "--warehouse", cluster.warehouse, *cluster.addresses(), status=status)

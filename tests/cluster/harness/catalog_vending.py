@@ -10,7 +10,8 @@ from urllib.parse import urlencode
 from xml.etree import ElementTree
 
 from harness import times
-from harness.minio import ACCESS_KEY, REGION, SECRET_KEY, Minio
+from harness.cluster import Cluster
+from harness.minio import ACCESS_KEY, REGION, SECRET_KEY, Bucket, Minio
 from harness.sigv4 import Signer
 from harness.waiting import eventually
 
@@ -69,3 +70,8 @@ class Vendor:
         if not fields:
             raise RuntimeError(f"MinIO gave no session: {reply!r}")
         return {field.tag.partition("}")[2]: field.text or "" for field in fields}
+
+
+def give_useless_credentials(cluster: Cluster, bucket: Bucket) -> None:
+    """The nodes can then use the bucket only with what the catalog vends."""
+    cluster.env.update(bucket.env(), AWS_ACCESS_KEY_ID="nobody", AWS_SECRET_ACCESS_KEY="opens-nothing")

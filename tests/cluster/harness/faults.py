@@ -42,3 +42,15 @@ def wait_problem(cluster: Cluster, supervisor: Supervisor, cause: str) -> Docume
         return True
 
     return matching(supervisor.wait_until(is_printed, f"a problem with {cause!r}"))[0]
+
+
+def expire_past_the_cursor(cluster: Cluster, topic: Topic, **source: object) -> Supervisor:
+    """Leaves the cursor at 50, and the partition starting at 80."""
+    topic.fill(50)
+    supervisor = cluster.supervise(topic, source=source)
+    supervisor.wait_caught_up()
+    supervisor.suspend()
+    topic.fill(50)
+    topic.delete_records(0, before=80)
+    supervisor.resume()
+    return supervisor

@@ -7,7 +7,8 @@ from typing import Any
 
 from pyiceberg.table import Table
 
-from harness.supervisor import Document
+from harness.lake import Lake
+from harness.supervisor import Document, Supervisor
 from harness.topic import Message, Offsets, Place, Topic
 
 COLUMNS = [{"name": "id", "type": "long"}, {"name": "region", "type": "string"}, {"name": "total", "type": "long"}]
@@ -77,3 +78,22 @@ class Mirror:
         if self._random.random() < _SHARE_OF_DELETES:
             return tombstone(key, partition)
         return upsert(key, partition, region=self._random.choice(_REGIONS), total=self._random.randrange(10**6))
+
+
+def wait_resolved(supervisor: Supervisor) -> Document:
+    """Waits until a keyed table shows every change that the topic has. Returns the status."""
+    supervisor.wait_caught_up()
+    return supervisor.wait_until(
+        lambda status: status["table"]["unresolved"] == status["table"]["behind"] == 0, "every change to show"
+    )
+
+
+def assert_shows(lake: Lake, supervisor: Supervisor, expected: list[Values]) -> None:
+    """Waits for the keyed table; then both readers find just these rows."""
+    status = wait_resolved(supervisor)
+    assert status["rows"] == len(expected), (status, expected)
+    lake.wait_current()
+    by_pyiceberg = scan(lake.table())
+    assert by_pyiceberg == expected, (by_pyiceberg, expected)
+    by_duckdb = lake.query(SELECT)
+    assert by_duckdb == expected, (by_duckdb, expected)

@@ -140,3 +140,15 @@ class OutsideTable:
         """Waits for the table; then it holds just these rows, by default all of the topic's."""
         self.wait_current(supervisor)
         self.assert_holds(supervisor.topic.rows if expected is None else expected)
+
+
+def assert_watermark_is_in_the_log(cluster: Cluster, supervisor: Supervisor, table: OutsideTable) -> None:
+    """The table's properties name an event of the log, the current snapshot and the supervisor."""
+    loaded = table.load()
+    properties, snapshot = loaded.properties, loaded.current_snapshot()
+    event = cluster.api.events(after=int(properties["stoplog.event"]) - 1)[0]
+    assert properties["stoplog.event-hash"] == event["hash"], (properties, event)
+    assert snapshot, "the table has no snapshot"
+    assert properties["stoplog.snapshot-id"] == str(snapshot.snapshot_id), (properties, snapshot)
+    assert properties["stoplog.sequence-number"] == str(snapshot.sequence_number), (properties, snapshot)
+    assert supervisor.name in properties["stoplog.supervisor"], properties

@@ -13,6 +13,9 @@ from harness.waiting import PATIENCE, eventually
 
 Document = dict[str, Any]
 
+# A `[table]` section for `spec_for` that declares no columns, so that they are inferred.
+INFERRED = {"columns": None}
+
 
 def _changed(spec: Document, sections: Mapping[str, Mapping[str, object]]) -> Document:
     changed = dict(spec)

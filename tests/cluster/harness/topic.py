@@ -1,5 +1,6 @@
 """A Kafka topic that remembers which rows were committed to it, and where."""
 
+import json
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -256,3 +257,16 @@ class Topic:
         for place, message in zip(places, messages, strict=True):
             if isinstance(message.value, Row):
                 self.rows[place] = message.value
+
+
+def send(topic: Topic, *documents: object, partition: int = 0) -> None:
+    """Produces each document as JSON. The topic does not count them among its rows."""
+    topic.produce(Message(json.dumps(document).encode(), partition) for document in documents)
+
+
+def produce_with_field(topic: Topic, name: str, value: object) -> int:
+    """Produces a generated row that has one more field. Returns its id."""
+    row = topic.next_row()
+    [place] = topic.produce([Message(json.dumps({**json.loads(row.encode()), name: value}).encode())])
+    topic.rows[place] = row
+    return row.id
