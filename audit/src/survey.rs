@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 use stoplog_model::Refusal;
 use stoplog_model::reread::Damage;
 use stoplog_model::segment::Segment;
+use stoplog_warehouse::Warehouse;
 
 use crate::TableFiles;
 use crate::segments::unavailable;
@@ -45,7 +46,14 @@ impl Survey {
 
 async fn damage_of(files: &TableFiles, segment: &Segment) -> Result<Option<Damage>, Refusal> {
     let (store, path) = files.find(&segment.path);
-    match store.checksum(&path).await {
+    match (damage_in(&store, &path, segment).await?, files.former_store(&segment.path)) {
+        (Some(Damage::Missing), Some(former)) => damage_in(former, &segment.path, segment).await,
+        (damage, _) => Ok(damage),
+    }
+}
+
+async fn damage_in(store: &Warehouse, path: &str, segment: &Segment) -> Result<Option<Damage>, Refusal> {
+    match store.checksum(path).await {
         Ok(checksum) => Ok((checksum != segment.checksum).then_some(Damage::Altered)),
         Err(error) if error.is_not_found() => Ok(Some(Damage::Missing)),
         Err(error) => Err(unavailable(error)),

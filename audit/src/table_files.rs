@@ -1,6 +1,6 @@
 //! Where a supervisor's files are, and what a table in an outside catalog holds besides them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -26,6 +26,8 @@ pub enum TableFiles {
 pub struct OutsideFiles {
     store: TableStore,
     metadata: Metadata,
+    /// The paths of the files that wait for a commit.
+    uncommitted: BTreeSet<String>,
 }
 
 impl TableFiles {
@@ -40,7 +42,9 @@ impl TableFiles {
                 anyhow::bail!(crate::Fault(format!("table {identifier} in catalog {name} was dropped or replaced")));
             };
             let store = catalogs.store_of(name, &loaded, &table.home.location).await?;
-            tables.insert(kind, OutsideFiles { store, metadata: loaded.metadata });
+            let waiting = supervisor.table.files(kind).unprojected.iter().flat_map(|(_, change)| &change.added);
+            let uncommitted = waiting.map(|file| file.path.clone()).collect();
+            tables.insert(kind, OutsideFiles { store, metadata: loaded.metadata, uncommitted });
         }
         Ok(Some(Self::Outside(tables, None)))
     }
@@ -54,6 +58,13 @@ impl TableFiles {
             }
             Self::Outside(tables, _) => (tables[&TableKind::of(path)].store.home.clone(), Home::path_of(path)),
         }
+    }
+
+    /// The cluster's warehouse, if the file may still lie there: one that was written while its table moved to a
+    /// catalog is copied only when it is committed.
+    pub(crate) fn former_store(&self, path: &str) -> Option<&Warehouse> {
+        let Self::Outside(tables, warehouse) = self else { return None };
+        warehouse.as_ref().filter(|_| tables[&TableKind::of(path)].uncommitted.contains(path))
     }
 
     pub(crate) fn location(&self, path: &str) -> String {

@@ -52,6 +52,11 @@ impl Consensus {
         look(&self.raft.metrics().borrow_watched())
     }
 
+    /// It rises whenever another node may have led.
+    pub fn term(&self) -> u64 {
+        self.metrics(|metrics| metrics.current_term)
+    }
+
     /// Who this node takes for the leader, which may be out of date.
     pub fn leader(&self) -> Option<(u64, Member)> {
         self.metrics(|metrics| {
@@ -94,6 +99,15 @@ impl Consensus {
     pub async fn current(&self) -> Result<Arc<State>, Refusal> {
         self.barrier().await?;
         Some(self.history.state()).filter(|state| state.cluster == self.cluster()).ok_or_else(being_founded)
+    }
+
+    /// As [`Self::current`], and it also reflects the events that were only proposed, whose callers have stopped waiting.
+    pub async fn current_with_proposed(&self) -> Result<Arc<State>, Refusal> {
+        self.barrier().await?;
+        let last = self.metrics(|metrics| metrics.last_log_index);
+        let applied = self.raft.wait(Some(QUORUM_TIMEOUT)).applied_index_at_least(last, "its log").await;
+        applied.map_err(|_| no_quorum("the followers do not answer"))?;
+        self.current().await
     }
 
     /// The applied state. It holds only committed events, but may lack the latest.

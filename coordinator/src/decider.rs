@@ -35,6 +35,8 @@ pub(crate) struct Asker {
 struct Request {
     asker: Asker,
     command: Command,
+    /// The Raft term that it must be decided in, if that matters.
+    term: Option<u64>,
     answer: oneshot::Sender<Answer>,
 }
 
@@ -64,8 +66,17 @@ impl Decider {
 
     /// Decides a command, and gives the reply and the state after it once it is committed.
     pub async fn submit(&self, asker: &Asker, command: Command) -> Answer {
+        self.enqueue(asker, command, None).await
+    }
+
+    /// As [`Self::submit`], but it is refused if another node may have led since `term`.
+    pub async fn submit_in_term(&self, asker: &Asker, command: Command, term: u64) -> Answer {
+        self.enqueue(asker, command, Some(term)).await
+    }
+
+    async fn enqueue(&self, asker: &Asker, command: Command, term: Option<u64>) -> Answer {
         let (answer, answered) = oneshot::channel();
-        let request = Request { asker: asker.clone(), command, answer };
+        let request = Request { asker: asker.clone(), command, term, answer };
         self.requests
             .try_send(request)
             .map_err(|_| Code::Overloaded.because("too many changes are waiting; try again"))?;
@@ -150,6 +161,9 @@ impl Batches {
         let mut decide_one = |request: &Request| {
             if state.cluster != cluster && !matches!(request.command, Command::Found { .. }) {
                 return Err(being_founded());
+            }
+            if request.term.is_some_and(|term| term != self.consensus.term()) {
+                return Err(no_quorum("the leader has changed meanwhile"));
             }
             let context = Context { now, actor: request.asker.actor.clone(), request: request.asker.request };
             let decided = decide_or_refuse(&state, &context, &request.command)?;

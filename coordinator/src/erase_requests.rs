@@ -15,7 +15,7 @@ impl Store {
         let (warehouse, _none_is_written) = (self.warehouse()?, self.writing_requests.lock().await);
         // The listing comes first, so that a deposed leader has seen none of its successor's files.
         let mut paths = warehouse.list(REQUESTS_DIRECTORY, None).await.map_err(warehouse_unavailable)?;
-        let state = consensus.current().await?;
+        let state = consensus.current_with_proposed().await?;
         let erases = state.supervisors.values().flat_map(|supervisor| supervisor.table.erasing.unfinished.values());
         let needed: BTreeSet<_> =
             erases.filter_map(|erase| erase.request()).filter(|path| Some(*path) != spent).collect();

@@ -116,12 +116,14 @@ impl Node {
 
     async fn request_erase(&self, asker: &Asker, name: &str, request: &Request) -> Result<Arc<state::State>, Refusal> {
         let _none_is_removed = self.store.writing_requests.lock().await;
+        // A new leader removes the file, unless the log has its erase by then.
+        let term = self.consensus.term();
         let digest = request.digest();
         let path = format!("{REQUESTS_DIRECTORY}/{digest}.json");
         let bytes = serde_json::to_vec(request).map_err(|error| Code::Internal.because(error.to_string()))?;
         self.store.warehouse()?.create(&path, bytes.into()).await.map_err(warehouse_unavailable)?;
         let command = EraseCommand::Request(Target::Rows { request: path, digest });
-        Ok(self.decider.submit(asker, Command::Erase(name.into(), command)).await?.1)
+        Ok(self.decider.submit_in_term(asker, Command::Erase(name.into(), command), term).await?.1)
     }
 
     /// A coordinator has no `hash_key`, so under a spec that needs one it counts every dead letter as undecoded.

@@ -22,9 +22,16 @@ use std::process::ExitCode;
 use batch::{Totals, run_seed, run_seeds};
 
 const QUICK: Range<u64> = 0..8;
-/// A table moves to a catalog while a sweep waits for its pointer. A file of an earlier `partition_by` is repaired. A task
-/// that has moved away from a blocked worker reads for a moment. A request takes effect while its copy is checked.
-const RARE: [u64; 4] = [682, 1282, 1976, 3007];
+/// Seeds in which something rare happens.
+const RARE: &[u64] = &[
+    682,  // A table moves to a catalog while a sweep waits for its pointer.
+    1282, // A file of an earlier `partition_by` is repaired.
+    1948, // A late commit lands between the load of a table and the change of its schema.
+    1976, // A task that has moved away from a blocked worker reads for a moment.
+    3007, // A request takes effect while its copy is checked.
+    3852, // The leader changes while an erase's request is written.
+    5332, // A file that was written before its table moved is compacted before it is committed.
+];
 /// These are run a second time, and must leave the same trace.
 const REPEATED: Range<u64> = 1..3;
 
@@ -72,7 +79,7 @@ fn replay(seed: u64) -> Totals {
 fn quick() -> Totals {
     breaks::check_that_they_apply();
     let mut totals = Totals::default();
-    for seed in QUICK.chain(RARE) {
+    for seed in QUICK.chain(RARE.iter().copied()) {
         let verdict = run_seed(seed, false);
         totals.add(seed, &verdict);
         if REPEATED.contains(&seed) {

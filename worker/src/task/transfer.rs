@@ -129,6 +129,13 @@ impl Task {
         let (damage, location) =
             self.with_retries(Wait::Warehouse, || self.in_store(table, &segment.path, attempt)).await?;
         let Some(damage) = damage else { return Ok(file) };
+        // A file that was written while its table moved to a catalog is copied there only when it is committed.
+        if damage == Damage::Missing && self.assignment().homes.contains_key(&table) {
+            let in_warehouse = || attempt(self.worker.warehouse.clone(), segment.path.clone());
+            if self.with_retries(Wait::Warehouse, in_warehouse).await?.0.is_none() {
+                return Ok(file);
+            }
+        }
         self.report_damage(segment, damage).await?;
         let problem = if damage == Damage::Missing { "is missing" } else { "does not match its checksum" };
         Err(format!("{location} {problem}; `stoplog verify` checks the rest"))

@@ -232,6 +232,10 @@ impl Look {
         let commit = shape.commit_to(&self.loaded.metadata);
         if !commit.is_empty() {
             let changed = self.catalog.commit(&self.supervisor.spec.identifier(self.kind), &commit).await?;
+            // An earlier commit, whose answer never came, has landed since the load. The log must note it first.
+            if changed.metadata.watermark() != self.loaded.metadata.watermark() {
+                return Err(Setback::Overtaken);
+            }
             // The answer to a commit has no credentials.
             (self.loaded.metadata, self.loaded.metadata_location) = (changed.metadata, changed.metadata_location);
         }

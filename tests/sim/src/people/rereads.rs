@@ -50,8 +50,8 @@ pub fn is_under_way(status: &SupervisorStatus) -> bool {
     status.table.reread.as_ref().is_some_and(|reread| reread.ended.is_none())
 }
 
-/// After the storm, for as long as a harmed file is in a table.
+/// After the storm, for as long as a harmed file is in a table, or its status says so.
 pub fn repair_if_harmed(status: &SupervisorStatus) -> Option<Call> {
     let is_harmed = world().files.get().has_harmed(&format!("{}-{}", status.name, status.id));
-    (is_harmed && !is_under_way(status)).then(|| repair(&status.name))
+    ((is_harmed || status.table.damaged > 0) && !is_under_way(status)).then(|| repair(&status.name))
 }

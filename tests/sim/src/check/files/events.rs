@@ -94,7 +94,7 @@ impl Files {
     fn follow_erases(&mut self, name: &str, record: &Record) {
         let mut erasures = self.erasures.remove(name).unwrap_or_default();
         match &record.event {
-            Event::Published { segments, .. } => self.ever_added.extend(segments.iter().map(|file| file.path.clone())),
+            Event::Published { segments, .. } => self.undeleted.extend(segments.iter().map(|file| file.path.clone())),
             Event::EraseRequested { target, covers } => {
                 erasures.request(record.seq, target, &covers.0["topic"], |path| self.bytes(path).to_vec());
             }
@@ -111,7 +111,7 @@ impl Files {
             Event::EraseEnded { erase, receipt } if receipt.outcome == EraseState::Erased => {
                 let directory = format!("{}/", TableKind::Rows.directory(name, self.ids[name]));
                 let left = self
-                    .ever_added
+                    .undeleted
                     .iter()
                     .filter(|path| path.starts_with(&directory))
                     .filter(|path| self.stored.contains_key(*path) && !self.lost.contains(*path));
@@ -151,7 +151,7 @@ impl Files {
             );
             require!(!self.condemned.contains_key(path), "missing file", "{path} is published, and is to be deleted");
             require!(self.segments.insert(path.clone()), "duplicated", "{path} is added twice");
-            self.ever_added.insert(path.clone());
+            self.undeleted.insert(path.clone());
             self.table(path).changed = seq;
         }
     }

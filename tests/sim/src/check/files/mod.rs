@@ -28,6 +28,8 @@ pub struct Files {
     segments: BTreeSet<String>,
     /// The segments that a fault has removed or changed.
     harmed: BTreeSet<String>,
+    /// Those of them that a late copy of their upload has since put back.
+    restored: BTreeSet<String>,
     /// Those that it has removed. `stored` still has their bytes, for the checks of their rows.
     lost: BTreeSet<String>,
     /// Of the supervisors, by name.
@@ -45,8 +47,9 @@ pub struct Files {
     erasures: BTreeMap<String, Erasures>,
     /// Each supervisor's file of erased places.
     places: BTreeMap<String, String>,
-    /// Every file of records or of changes that an event has added.
-    ever_added: BTreeSet<String>,
+    /// Every file of records or of changes that an event has added, until it is deleted. A late copy of its upload may
+    /// put it back after that, which nobody can prevent.
+    undeleted: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -84,6 +87,10 @@ impl Files {
 
     pub fn written(&mut self, path: &str, bytes: Bytes) {
         let before = self.stored.insert(path.into(), bytes.clone());
+        if self.harmed.contains(path) {
+            self.lost.remove(path);
+            self.restored.insert(path.into());
+        }
         if path.ends_with(HINT) {
             self.follow_hint(path, &bytes);
         } else if path.starts_with(INDEX) {
@@ -119,6 +126,7 @@ impl Files {
             return;
         }
         count("file deleted");
+        self.undeleted.remove(path);
         let table = self.table(path);
         let is_in_table = table.committed_files.contains(path) || table.hinted_files.contains(path);
         let is_needed = self.segments.contains(path)
@@ -157,10 +165,12 @@ impl Files {
     pub fn note_harmed(&mut self, path: &str, is_removed: bool) {
         self.lost.extend(is_removed.then(|| path.into()));
         self.harmed.insert(path.into());
+        self.restored.remove(path);
     }
 
     pub fn has_harmed(&self, name: &str) -> bool {
-        self.harmed.intersection(&self.segments).any(|path| path.contains(&format!("/{name}/")))
+        let mut harmed = self.harmed.difference(&self.restored).filter(|path| self.segments.contains(*path));
+        harmed.any(|path| path.contains(&format!("/{name}/")))
     }
 
     pub fn archived(&self) -> Seq {
