@@ -67,7 +67,7 @@ impl Sample {
 
     pub fn add(&mut self, mut messages: &[Message]) -> Result<()> {
         if let Some(unseen_drops) = &mut self.unseen_drops {
-            unseen_drops.add(messages);
+            messages.iter().for_each(|message| unseen_drops.add(message));
         }
         while let Some(message) = messages.first() {
             match self.decoder.push(message) {
@@ -188,7 +188,7 @@ mod tests {
 
     #[test]
     fn a_dropped_path_that_no_record_has_is_named() {
-        let table = "table = { drop = ['card.number', 'card.Cvc', 'items.note', 'ssn', 'id.x'] }";
+        let table = "table = { drop = ['card.number', 'card.Cvc', 'items[].note', '$.card.cvc', 'ssn', 'id.x'] }";
         let spec = Spec::parse(&format!("name = 't'\nsource = {{ brokers = 'b:1', topic = 't' }}\n{table}")).unwrap();
         let mut sample = Sample::new(&spec, Setup::default(), 1).unwrap();
         for value in

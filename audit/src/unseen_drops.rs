@@ -8,7 +8,8 @@ use stoplog_model::spec::{Spec, Table};
 pub(crate) struct UnseenDrops {
     /// It has no columns and drops nothing, so every field is new to it.
     decoder: Decoder,
-    paths: Vec<String>,
+    /// Each as the spec writes it, and as its keys with dots between them.
+    paths: Vec<(String, String)>,
 }
 
 impl UnseenDrops {
@@ -19,20 +20,21 @@ impl UnseenDrops {
         }
         let plain = Spec { table: Table::default(), ..spec.clone() };
         let decoder = Decoder::with(&plain, &Schema::default().declare(&plain)?, 1, setup)?;
-        Ok(Some(Self { decoder, paths: spec.table.drop.clone() }))
+        let plain_paths = spec.dropped_paths().into_iter().map(|keys| keys.join("."));
+        Ok(Some(Self { decoder, paths: spec.table.drop.iter().cloned().zip(plain_paths).collect() }))
     }
 
-    pub fn add(&mut self, messages: &[Message]) {
+    pub fn add(&mut self, message: &Message) {
         if !self.paths.is_empty() {
-            let fields = self.decoder.infer(messages);
-            self.paths.retain(|path| !is_among(&fields, path));
+            let fields = self.decoder.infer(std::slice::from_ref(message));
+            self.paths.retain(|(_, path)| !is_among(&fields, path));
         }
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let warning =
             |path| format!("`drop` has `{path}`, which no sampled record has; check its spelling and letter case");
-        self.paths.iter().map(warning)
+        self.paths.iter().map(|(written, _)| written).map(warning)
     }
 }
 

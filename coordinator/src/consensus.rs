@@ -52,9 +52,9 @@ impl Consensus {
         look(&self.raft.metrics().borrow_watched())
     }
 
-    /// It rises whenever another node may have led.
-    pub fn term(&self) -> u64 {
-        self.metrics(|metrics| metrics.current_term)
+    /// None unless this node leads. While it stays the same, no other node has led.
+    pub fn leading_term(&self) -> Option<u64> {
+        self.metrics(|metrics| metrics.state.is_leader().then_some(metrics.current_term))
     }
 
     /// Who this node takes for the leader, which may be out of date.

@@ -128,8 +128,6 @@ impl Batches {
     async fn run(self, mut queue: mpsc::Receiver<Request>) {
         let mut batch = Vec::new();
         while queue.recv_many(&mut batch, BATCH_MAX).await > 0 {
-            // Whoever has stopped waiting takes the outcome for unknown, and may be the leader of a term that is over.
-            batch.retain(|request| !request.answer.is_closed());
             let answers = self.settle(&batch).await.unwrap_or_else(|refusal| vec![Err(refusal); batch.len()]);
             for (request, answer) in batch.drain(..).zip(answers) {
                 let _ = request.answer.send(answer);
@@ -162,8 +160,12 @@ impl Batches {
             if state.cluster != cluster && !matches!(request.command, Command::Found { .. }) {
                 return Err(being_founded());
             }
-            if request.term.is_some_and(|term| term != self.consensus.term()) {
+            if request.term.is_some() && request.term != self.consensus.leading_term() {
                 return Err(no_quorum("the leader has changed meanwhile"));
+            }
+            // Whoever has stopped waiting takes the outcome for unknown, and may be the leader of a term that is over.
+            if request.answer.is_closed() {
+                return Err(no_quorum("nobody waits for this"));
             }
             let context = Context { now, actor: request.asker.actor.clone(), request: request.asker.request };
             let decided = decide_or_refuse(&state, &context, &request.command)?;

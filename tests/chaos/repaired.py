@@ -32,8 +32,10 @@ class RepairedTable:
     def step(self) -> None:
         """Deletes a file, unless the last one is still missing, and asks for a repair."""
         paths = [segment["path"] for segment in self._supervisor.segments()]
-        if paths and self._deleted.isdisjoint(paths):
-            path = self._random.choice(paths)
+        # A file that is lost before its commit halts the table.
+        committed = sorted(self._table.files().intersection(paths)) if paths and self._table.exists() else []
+        if committed and self._deleted.isdisjoint(paths):
+            path = self._random.choice(committed)
             self._files.delete_file(path.removeprefix("s3://"))
             self._deleted.add(path)
         names = [PurePosixPath(path).name for path in self._deleted.intersection(paths)]

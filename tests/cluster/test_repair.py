@@ -271,3 +271,23 @@ def test_an_outside_table_is_repaired_but_not_where_another_writer_has_been(clus
     cluster.cli("reprocess", supervisor.name, "--from", "0=5", "--wait")
     table.assert_exactly_once(supervisor)
     outside.verify(cluster, "--against-kafka")
+
+
+def test_a_repair_of_a_halted_outside_table_is_refused_and_not_left_waiting(cluster, outside, new_topic):
+    cluster.standalone({**outside.config(), "archive_every": "100ms"})
+    table = outside.table()
+    supervisor = table.supervise(cluster, new_topic(rows=5))
+    table.wait_current(supervisor)
+    outside.proxy.go_down()
+    committed = supervisor.segments()
+    supervisor.publish_singly(1)
+    [waiting] = [local(file["path"]) for file in supervisor.segments() if file not in committed]
+    moved = waiting.rename(cluster.directory / "moved")
+    outside.proxy.come_up()
+    assert "removed before its commit" in supervisor.wait(state="halted")["error"]
+
+    assert "while it is halted" in cluster.cli("repair", supervisor.name, "--wait", status=1).stderr
+    moved.rename(waiting)
+    supervisor.resume()
+    assert "none damaged" in cluster.cli("repair", supervisor.name).stdout
+    table.assert_exactly_once(supervisor)

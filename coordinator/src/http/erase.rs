@@ -21,7 +21,7 @@ use super::named::Named;
 use super::routes::Routes;
 use crate::Node;
 use crate::decider::Asker;
-use crate::refusals::warehouse_unavailable;
+use crate::refusals::{no_quorum, warehouse_unavailable};
 
 pub(super) fn routes(routes: &mut Routes) {
     routes
@@ -117,7 +117,7 @@ impl Node {
     async fn request_erase(&self, asker: &Asker, name: &str, request: &Request) -> Result<Arc<state::State>, Refusal> {
         let _none_is_removed = self.store.writing_requests.lock().await;
         // A new leader removes the file, unless the log has its erase by then.
-        let term = self.consensus.term();
+        let term = self.consensus.leading_term().ok_or_else(|| no_quorum("this node is not the leader"))?;
         let digest = request.digest();
         let path = format!("{REQUESTS_DIRECTORY}/{digest}.json");
         let bytes = serde_json::to_vec(request).map_err(|error| Code::Internal.because(error.to_string()))?;

@@ -70,6 +70,9 @@ async fn check_files(
     owner: &Supervisor,
     request: &RepairRequest,
 ) -> Result<(Survey, Option<String>), Refusal> {
+    if owner.outside_table(TableKind::Rows).is_some() != owner.outside_table(TableKind::DeadLetters).is_some() {
+        return Err(Code::Conflict.because(format!("{} is moving to its catalog; try again", owner.name())));
+    }
     let (table, began) = (&owner.table, Instant::now());
     let names: BTreeSet<_> = request.files.iter().map(|file| file_name(file.trim())).collect();
     let is_suspect =

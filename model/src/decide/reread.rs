@@ -35,6 +35,11 @@ impl Decision<'_> {
         let name = &table.name;
         self.require_format(2, &format!("a {}", plan.purpose.noun()))?;
         table.check_no_reread()?;
+        if let Some(halt) = &table.halt {
+            return Err(
+                Code::Conflict.because(format!("{name} has no {} while it is halted: {halt}", plan.purpose.noun()))
+            );
+        }
         let has_ended_since = table.repairs.latest.as_ref().is_some_and(|latest| latest.ended > Some(as_of));
         if let Some(misfit) = table.misfit(plan).or(has_ended_since.then(|| "its files have changed".into())) {
             return Err(Code::Conflict.because(format!("{name}: {misfit}; try again")));

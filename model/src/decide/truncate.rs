@@ -33,13 +33,13 @@ impl Truncate {
         }
     }
 
-    /// Whether the table may hold records that came after it, and that Kafka can no longer give. `first` is the first
-    /// record after it that Kafka has.
+    /// Whether records that came after it may have expired. `first` is the first record after it that Kafka has.
     fn may_precede_expired(self, partition: Partition, first: Offset, source: &Source, seen: &Observation) -> bool {
         let is_oldest = seen.partitions.get(&partition).is_some_and(|marks| marks.low == first);
-        let last_read = source.landmarks.get(&partition).and_then(|landmark| landmark.timestamp).map(Time);
-        let has_read_only_earlier = last_read.zip(self.timestamp).is_some_and(|(last_read, own)| last_read < own);
-        first > 0 && is_oldest && !has_read_only_earlier
+        let landmark = source.landmarks.get(&partition).filter(|_| source.cursor.get(&partition) >= Some(&first));
+        let last_read = landmark.and_then(|landmark| landmark.timestamp).map(Time);
+        let were_all_earlier = last_read.zip(self.timestamp).is_some_and(|(last_read, own)| last_read < own);
+        first > 0 && is_oldest && !were_all_earlier
     }
 }
 

@@ -25,6 +25,7 @@ pub(super) fn damage(state: &State, supervisor: &Supervisor) -> Option<Problem> 
         others => format!(", and {} damaged", counted(others, "more file")),
     };
     let help = match &table.repairs.plan {
+        _ if table.halt.is_some() => "no repair runs while the table is halted, so see to that first".into(),
         Some(plan) if plan.purpose == Purpose::Repair => "a repair is under way".into(),
         _ => format!("run `stoplog repair {name}`, which also notices a file that you have put back"),
     };

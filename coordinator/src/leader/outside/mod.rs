@@ -12,7 +12,7 @@ mod setback;
 use std::sync::Arc;
 use std::time::Duration;
 
-use stoplog_catalog::{Catalog, Catalogs, LoadedTable, Shape};
+use stoplog_catalog::{Catalog, Catalogs, LoadedTable, Metadata, Shape};
 use stoplog_host::Host;
 use stoplog_model::command::{FilesCommand, OutsideCommand};
 use stoplog_model::protocol::Wait;
@@ -232,8 +232,9 @@ impl Look {
         let commit = shape.commit_to(&self.loaded.metadata);
         if !commit.is_empty() {
             let changed = self.catalog.commit(&self.supervisor.spec.identifier(self.kind), &commit).await?;
-            // An earlier commit, whose answer never came, has landed since the load. The log must note it first.
-            if changed.metadata.watermark() != self.loaded.metadata.watermark() {
+            // What has happened to its rows since the load, such as a late commit or a rollback, must be followed first.
+            let history = |metadata: &Metadata| (metadata.watermark(), metadata.main().map(|main| main.snapshot_id));
+            if history(&changed.metadata) != history(&self.loaded.metadata) {
                 return Err(Setback::Overtaken);
             }
             // The answer to a commit has no credentials.

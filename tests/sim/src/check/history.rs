@@ -10,6 +10,7 @@ use stoplog_model::{GroupId, Hash, Head, Offsets, Record, Seq, TaskId, evolve};
 use super::ledger::Ledger;
 use crate::fake::Place;
 use crate::people::families;
+use crate::profile::Changes;
 use crate::run::fail;
 use crate::world::{count, require, say, trace, world};
 
@@ -128,7 +129,9 @@ impl History {
             }
             Event::Stopped { task, outcome, reason, .. } => {
                 // Every simulated fault is one that a task has to ride out. The ledger checks that a truncate is true.
-                let has_failed = *outcome == Outcome::Failed && !reason.contains("the source table was truncated");
+                let has_truncates = world().profile.keyed == Some(Changes::Debezium);
+                let is_at_truncate = has_truncates && reason.contains("the source table was truncated");
+                let has_failed = *outcome == Outcome::Failed && !is_at_truncate;
                 require!(!has_failed, "outcome", "{task} FAILED: {reason}");
                 self.tasks.entry(*task).and_modify(|task| task.outcome = Some(*outcome));
             }

@@ -21,7 +21,7 @@ pub fn check_start_after(truncate: &Truncate, start: &Offsets) {
         let (log, marks) = (topic.log(partition), topic.log(partition).marks());
         let skipped = log.records(marks.low..start).find(|(_, entry)| entry.time > time);
         require!(skipped.is_none(), "lost", "partition {partition} starts at {start}, too late for {truncate:?}");
-        // An open transaction hides its records and their times.
+        // A transaction that was open when the leader asked has hidden its records, and the checker cannot tell which was.
         let older =
             log.records(start..marks.high).find(|(_, entry)| entry.time < time && !world().profile.transactions);
         require!(older.is_none(), "fold", "partition {partition} starts at {start}, too early for {truncate:?}");
