@@ -66,14 +66,16 @@ test-cluster: released ## Run the whole-cluster tests, JOBS at a time; ARGS go t
 	$(CARGO) build --workspace --locked --bins --example evaluate
 	STOPLOG_BIN="$${STOPLOG_BIN:-$(BINARY)}" $(SERVERS) pytest -n $(JOBS) $(ARGS)
 
-# One of its tests looks for the fixture of the binary's version. Two are left out, and today's tests replace them: one
-# refuses any new metric, and one counts an idle worker's Kafka clients, of which there are now fewer.
+# One of its tests looks for the fixture of the binary's version. Three are left out, and today's tests replace them: one
+# refuses any new metric, one counts an idle worker's Kafka clients, of which there are now fewer, and one expects
+# backticks on a page that now shows code in their place.
 test-released: build ## Run the last release's own cluster tests against the dev binary; ARGS go to pytest
 	tree="$$(scripts/released $(RELEASED) --source)" && \
 		cp tests/cluster/releases/* "$$tree/tests/cluster/releases" && \
 		export STOPLOG_BIN="$$(realpath "$${STOPLOG_BIN:-$(BINARY)}")" && \
 		cd "$$tree" && "$(CURDIR)/$(SERVERS)" pytest -n $(JOBS) \
-			-k "not real_scrapes_pass_promtool and not idle_task_closes_its_kafka_client" $(ARGS)
+			-k "not real_scrapes_pass_promtool and not idle_task_closes_its_kafka_client \
+				and not spec_is_reviewed_before_it_is_applied" $(ARGS)
 
 test-brokers: ## Run the slow tests of Kafka's failures, on one broker and on three; ARGS go to pytest
 	$(CARGO) build --workspace --locked --bins --example probe

@@ -102,7 +102,8 @@ def test_a_file_that_a_compaction_lacks_is_in_status_and_is_left_out_until_it_is
     problem = wait_problem(cluster, supervisor, f"{file.name} is missing")
     assert f"stoplog repair {supervisor.name}" in problem["help"]
     supervisor.wait_until(lambda status: status["table"]["segments"] == 2, "the others to be compacted")
-    assert len(supervisor.events("stopped", outcome="FAILED")) == 1
+    assert len(supervisor.events("files-checked")) == 1
+    assert supervisor.events("stopped", outcome="FAILED") == []
 
     moved.rename(file)
     cluster.cli("repair", supervisor.name)
