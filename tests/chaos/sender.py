@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from harness.kafka import Kafka
 from harness.waiting import PATIENCE
 
-# A client that reconnects while the broker starts may be told that the topic has no leaders, and not ask again by itself.
+# A client that reconnects while the broker starts may get a topic without its partitions, so it asks again often.
 PRODUCER = {"enable.idempotence": True, "message.timeout.ms": 0, "topic.metadata.refresh.interval.ms": 2_000}
 # Longer than any fault of a broker lasts.
 SILENT_SECONDS_MAX = 40
