@@ -6,10 +6,10 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use stoplog_audit::index::{Events, Filter, Reader};
-use stoplog_audit::{Moment, Trail};
+use stoplog_audit::{Lineage, Moment, Trail};
 use stoplog_log::History;
 use stoplog_model::api::Order;
-use stoplog_model::state::State;
+use stoplog_model::state::{State, Supervisor};
 use stoplog_model::{Code, Record, Refusal, Seq, TaskId, try_evolve};
 use tokio::sync::Semaphore;
 
@@ -22,6 +22,7 @@ pub(crate) struct EventLog {
     history: History,
     store: Arc<Store>,
     readers: Semaphore,
+    page_events: u64,
 }
 
 impl Events for EventLog {
@@ -49,8 +50,8 @@ impl Events for EventLog {
 }
 
 impl EventLog {
-    pub fn new(history: History, store: Arc<Store>) -> Self {
-        Self { history, store, readers: Semaphore::new(READERS_MAX) }
+    pub fn new(history: History, store: Arc<Store>, page_events: u64) -> Self {
+        Self { history, store, readers: Semaphore::new(READERS_MAX), page_events }
     }
 
     /// Shows `visit` each event in `after + 1 ..= through` until it breaks, and returns the last that it was shown.
@@ -117,6 +118,11 @@ impl EventLog {
     pub async fn follow(&self, trail: &mut Trail, head: Seq) -> Result<(), Refusal> {
         let _turn = self.readers.acquire().await;
         trail.follow_index(&self.reader().await?, head).await
+    }
+
+    /// Leads `lineage` through the events up to `head`, as of which `owner` is.
+    pub async fn follow_table(&self, lineage: &mut Lineage, owner: &Supervisor, head: Seq) -> Result<(), Refusal> {
+        lineage.follow_index(&self.reader().await?, owner, head, self.page_events).await
     }
 
     async fn reader(&self) -> Result<Reader<'_>, Refusal> {

@@ -53,7 +53,7 @@ impl Node {
         let (soft_state, watchdog) = (SharedSoftState::default(), Watchdog::default());
         let decider = Decider::start(&config.name, &consensus, &host, &soft_state, &watchdog);
         let store = Arc::new(Store::new(consensus.identity.subscribe(), open_warehouse));
-        let event_log = Arc::new(EventLog::new(consensus.history.clone(), store.clone()));
+        let event_log = Arc::new(EventLog::new(consensus.history.clone(), store.clone(), config.index_every));
         let topics = Arc::new(Topics { kafka, connections: config.connections.clone(), host: host.clone() });
         let members = Arc::new(Members {
             config: config.clone(),

@@ -166,6 +166,49 @@ def test_restore_starts_from_a_checkpoint_unless_that_is_of_another_history(clus
     assert cluster.api.get("/v1/events?type=cluster-restored") == [restored]
 
 
+def test_a_reread_is_planned_from_the_last_copy_of_its_lineage(cluster, new_topic):
+    cluster.start(coordinator_config=INDEXING)
+    node = cluster.leader()
+    supervisor, events = live_a_little(cluster, new_topic)
+    wait_indexed(cluster)
+    trial = ["reprocess", supervisor.name, "--from", "earliest", "--dry-run"]
+    scope = cluster.cli_json(*trial)["scope"]
+    [copy] = index_files(cluster, "lineages/*.zst")
+    flip_bit(copy, copy.stat().st_size // 2)
+    assert cluster.cli_json(*trial)["scope"] == scope
+
+    # A new leader needs none of the early events.
+    early = [chunks(cluster)[1], *index_files(cluster, "level-0/*/*.zst")[:5]]
+    contents = {path: path.read_bytes() for path in early}
+    for path in early:
+        path.unlink()
+    node.restart()
+    assert cluster.cli_json(*trial)["scope"] == scope
+    for path, content in contents.items():
+        path.write_bytes(content)
+    supervisor.resume()
+    Path(supervisor.segments()[0]["path"].removeprefix("file://")).unlink()
+    cluster.cli("repair", supervisor.name, "--wait")
+    supervisor.assert_exactly_once()
+
+    # The copy has events that the restored history lacks, and other events come to have their numbers.
+    wait_archived(cluster)
+    former_head = len(cluster.api.events())
+    wipe(node)
+    first_block = next(event["seq"] for event in events if event["type"] == "published")
+    for chunk in chunks(cluster):
+        if int(chunk.stem) > first_block:
+            chunk.unlink()
+    for path in Path(cluster.warehouse).glob("tables/*/data/**/*.parquet"):
+        path.unlink()
+    cluster.cli("cluster", "restore", "--warehouse", cluster.warehouse, node.address)
+    with supervisor.topic.feeding():
+        eventually(lambda: len(cluster.api.events()) > former_head, "the history to be as long again")
+    supervisor.wait_caught_up()
+    cluster.cli("repair", supervisor.name, "--wait")
+    supervisor.assert_exactly_once()
+
+
 @pytest.mark.slow
 def test_an_archive_of_release_0_1_0_gains_an_index_and_can_still_be_rolled_back(cluster, new_topic):
     with cluster.as_release("0.1.0"):

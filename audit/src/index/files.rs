@@ -1,7 +1,7 @@
 //! The index's files, under `index/` in the warehouse. Each is compressed, with a checksum.
 //!
-//! All but the root are named by their last event's hash, so any leader may write one again. A deposed leader can put
-//! back an older root, which only makes the next leader index some events twice.
+//! All but the root and the lineages are named by their last event's hash, so any leader may write one again. A deposed
+//! leader can put back an older root or lineage, which only makes the next leader read some events twice.
 
 use std::io::{BufReader, BufWriter, Write};
 use std::sync::Arc;
@@ -14,12 +14,14 @@ use stoplog_warehouse::Warehouse;
 use zstd::stream::{Decoder, Encoder};
 
 use super::{Entry, Root, unavailable};
+use crate::Lineage;
 
 const DIRECTORY: &str = "index";
 const ROOT: &str = "index/root.zst";
 const CHECKPOINTS: &str = "index/checkpoints";
 
-/// A release that changes what an entry says raises this. It then takes the former files for damaged, and starts over.
+/// A release that changes what an entry or a lineage says raises this. It then takes the former files for damaged, and
+/// starts over.
 const VERSION: u8 = 1;
 
 pub(super) struct Files(pub Warehouse);
@@ -40,6 +42,10 @@ fn path_of(entry: &Entry) -> String {
 
 fn checkpoint_path(head: Head) -> String {
     format!("{CHECKPOINTS}/{}", name(head))
+}
+
+fn lineage_path(owner: u64) -> String {
+    format!("{DIRECTORY}/lineages/{owner}.zst")
 }
 
 impl Files {
@@ -98,6 +104,19 @@ impl Files {
 
     pub async fn write_checkpoint(&self, state: Arc<State>) -> Result<(), Refusal> {
         self.write(&checkpoint_path(state.head), move |file| Ok(serde_json::to_writer(file, &state)?)).await
+    }
+
+    pub async fn read_lineage(&self, owner: u64) -> Result<Lineage, Unread> {
+        let parse = |bytes: &[u8]| {
+            let (version, lineage): (u8, _) = serde_json::from_reader(BufReader::new(Decoder::new(bytes)?))?;
+            ensure!(version == VERSION, "another release wrote it");
+            Ok(lineage)
+        };
+        self.read(&lineage_path(owner), parse).await
+    }
+
+    pub async fn write_lineage(&self, owner: u64, lineage: Lineage) -> Result<(), Refusal> {
+        self.write(&lineage_path(owner), move |file| Ok(serde_json::to_writer(file, &(VERSION, lineage))?)).await
     }
 
     /// A new index has other checkpoints, but writes over the pages and the branches.

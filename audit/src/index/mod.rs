@@ -2,7 +2,8 @@
 //!
 //! It is a tree. A *page* is a copy of some consecutive events, and a *branch* lists pages or lower branches. Each has an
 //! *entry* that sums up its events, so that a search passes over most of them. The *root* has the entries that no branch
-//! has yet, and names the *checkpoints*: the whole state as of some events.
+//! has yet, and names the *checkpoints*: the whole state as of some events. Beside them lies a copy of the
+//! [lineage](crate::Lineage) of each table that has been repaired or reprocessed.
 //!
 //! All of it follows from the archive. What is missing or damaged is read from there, and then written anew.
 

@@ -8,9 +8,10 @@ use stoplog_model::api::Order;
 use stoplog_model::state::State;
 use stoplog_model::{Record, Refusal, Seq, Time};
 
+use super::files::Unread;
 use super::walk::Walk;
 use super::{Entry, Events, Filter, Index, Root};
-use crate::Moment;
+use crate::{Lineage, Moment};
 
 /// One explanation searches the same few pages several times.
 const REMEMBERED_FILES_MAX: usize = 32;
@@ -88,6 +89,20 @@ impl<'a> Reader<'a> {
             }
         }
         Ok(State::default())
+    }
+
+    /// The last copy of the lineage of this supervisor's table, if it has an intact one.
+    pub(crate) async fn kept_lineage(&self, owner: u64) -> Result<Option<Lineage>, Refusal> {
+        match self.index.files.read_lineage(owner).await {
+            Ok(lineage) => Ok(Some(lineage)),
+            Err(Unread::Damaged) => Ok(None),
+            Err(Unread::Unavailable(refusal)) => Err(refusal),
+        }
+    }
+
+    /// A copy only saves time, so the question goes on where it cannot be written.
+    pub(crate) async fn keep_lineage(&self, owner: u64, lineage: Lineage) {
+        let _ = self.index.files.write_lineage(owner, lineage).await;
     }
 
     pub(crate) fn walk(&self, range: RangeInclusive<Seq>, order: Order) -> Walk<'_> {

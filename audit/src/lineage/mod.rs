@@ -3,19 +3,20 @@
 //! The log does not say which of a block's files has which record. So a file's *origins* are all the spans of the
 //! blocks that it descends from, and a job narrows them down by table partition and by what the other files hold.
 
+mod kept;
 mod plans;
 mod spans;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use stoplog_model::event::{Event, HaltCause, Work};
 use stoplog_model::reread::{Lane, Purpose, Reading, Replacement};
 use stoplog_model::schema::Schema;
 use stoplog_model::segment::{FileKind, Segment, TableKind, TablePartition};
 use stoplog_model::spec::StoredSpec;
-use stoplog_model::state::Supervisor;
-use stoplog_model::{CountedSpan, Epoch, GroupId, Offset, Offsets, Partition, Record, Span, TaskId};
+use stoplog_model::{CountedSpan, Epoch, GroupId, Head, Offset, Offsets, Partition, Record, Span, TaskId};
 
 pub use self::plans::{Looks, Repair};
 use self::spans::Spans;
@@ -23,13 +24,14 @@ use self::spans::Spans;
 /// Offsets by the way that they were decoded: the reading that published them, and then that of each retry.
 type Origins = BTreeMap<Vec<Reading>, Spans>;
 
+#[derive(Clone)]
 struct File {
     partition: TablePartition,
     /// The files of one block share them.
     origins: Arc<Origins>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Source {
     topic: String,
     epoch: Epoch,
@@ -38,8 +40,10 @@ struct Source {
     is_truncated: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Lineage {
+    /// The last event that it has followed.
+    last: Head,
     /// The id of the supervisor that has the table.
     owner: u64,
     /// That supervisor and its children, by id.
@@ -53,6 +57,7 @@ pub struct Lineage {
     groups: BTreeMap<GroupId, usize>,
     tasks: BTreeMap<TaskId, usize>,
     /// The current files of records, and those that were left to other writers.
+    #[serde(with = "kept::by_origins")]
     files: BTreeMap<String, File>,
     /// What has been published, less the doubles that were removed.
     published: Spans,
@@ -63,25 +68,33 @@ pub struct Lineage {
 }
 
 impl Lineage {
-    pub fn new(owner: &Supervisor) -> Self {
-        let children = owner.children.by_topic.iter().map(|(topic, child)| (child.id, topic));
-        let all = children.chain([(owner.id, &owner.spec.source.topic)]);
-        let sources = all.map(|(id, topic)| (id, Source { topic: topic.clone(), ..Source::default() })).collect();
-        Self { owner: owner.id, sources, schemas: vec![Schema::default()], ..Self::default() }
+    /// Of the table of the supervisor with this id, before the first event.
+    pub fn new(owner: u64) -> Self {
+        Self { owner, schemas: vec![Schema::default()], ..Self::default() }
     }
 
-    /// Takes the log's next event.
-    pub fn follow(&mut self, record: &Record) {
+    fn follow(&mut self, record: &Record) {
+        self.last = record.head();
         let Some(name) = &record.supervisor else { return };
-        if let Event::SupervisorCreated { id, .. } | Event::SupervisorUndeleted { id } = &record.event {
-            self.ids.remove(name);
-            self.ids.extend(self.sources.contains_key(id).then(|| (name.clone(), *id)));
-        }
+        self.follow_names(name, &record.event);
         let id = record.event.deleted_supervisor().or_else(|| self.ids.get(name).copied());
         if let Some(id) = id.filter(|id| self.sources.contains_key(id)) {
             self.follow_readings(id, &record.event);
             self.follow_source(id, &record.event);
             self.follow_files(id, &record.event);
+        }
+    }
+
+    fn follow_names(&mut self, name: &str, event: &Event) {
+        if let Event::SupervisorCreated { id, spec, parent, .. } = event {
+            let parent = parent.as_ref().and_then(|parent| self.ids.get(parent));
+            if *id == self.owner || parent == Some(&self.owner) {
+                self.sources.insert(*id, Source { topic: spec.source.topic.clone(), ..Source::default() });
+            }
+        }
+        if let Event::SupervisorCreated { id, .. } | Event::SupervisorUndeleted { id } = event {
+            self.ids.remove(name);
+            self.ids.extend(self.sources.contains_key(id).then(|| (name.into(), *id)));
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use stoplog_model::Span;
 use stoplog_model::reread::{Lane, Stretch};
 
@@ -71,6 +72,19 @@ impl Spans {
             self.within(lane, bounds(lane).unwrap_or_default()).for_each(|span| inside.add(lane, span));
         }
         inside
+    }
+}
+
+/// As a list, since a lane cannot be a key in JSON.
+impl Serialize for Spans {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(&self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Spans {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Vec::<(Lane, Vec<Span>)>::deserialize(from).map(BTreeMap::from_iter).map(Self)
     }
 }
 

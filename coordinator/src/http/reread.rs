@@ -1,7 +1,6 @@
 //! Routes that repair a table's files, reprocess its offsets, and remove its doubles.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use axum::body::Bytes;
@@ -17,7 +16,7 @@ use stoplog_model::event::HaltCause;
 use stoplog_model::reread::{Plan, Purpose, RereadCommand};
 use stoplog_model::spec::Position;
 use stoplog_model::state::{self, Supervisor};
-use stoplog_model::{Code, Offset, Offsets, Partition, Refusal, Seq, Span};
+use stoplog_model::{Code, Offset, Offsets, Partition, Refusal, Span};
 
 use super::errors::{Answer, body};
 use super::named::Named;
@@ -64,7 +63,6 @@ pub(super) struct Planner<'a> {
     /// The supervisor that has the table.
     pub owner: Arc<Supervisor>,
     pub lineage: Lineage,
-    followed: Seq,
     pub answer: RereadAnswer,
 }
 
@@ -73,7 +71,7 @@ impl<'a> Planner<'a> {
         let state = node.consensus.current().await?;
         let owner = state.supervisor(state.single_table(name)?.table_owner())?.clone();
         let answer = RereadAnswer { name: owner.name().into(), dry_run, ..RereadAnswer::default() };
-        Ok(Self { node, asker, lineage: Lineage::new(&owner), followed: 0, state, owner, answer })
+        Ok(Self { node, asker, lineage: Lineage::new(owner.id), state, owner, answer })
     }
 
     /// The answer to a call that has taken effect before.
@@ -85,7 +83,7 @@ impl<'a> Planner<'a> {
     pub async fn refresh(&mut self) -> Result<(), Refusal> {
         let (state, name) = (self.node.consensus.current().await?, self.owner.name());
         let owner = state.supervisor(name)?.clone();
-        if owner.id != self.owner.id || owner.children.by_topic.len() != self.owner.children.by_topic.len() {
+        if owner.id != self.owner.id {
             return Err(Code::Conflict.because(format!("{name} has changed meanwhile; try again")));
         }
         (self.state, self.owner) = (state, owner);
@@ -95,13 +93,7 @@ impl<'a> Planner<'a> {
     /// Brings the lineage up to the live state.
     pub async fn follow_log(&mut self) -> Result<(), Refusal> {
         self.refresh().await?;
-        let lineage = &mut self.lineage;
-        let visit = |record| {
-            lineage.follow(&record);
-            ControlFlow::Continue(())
-        };
-        self.followed = self.node.event_log.scan(self.followed, self.state.head.seq, visit).await?;
-        Ok(())
+        self.node.event_log.follow_table(&mut self.lineage, &self.owner, self.state.head.seq).await
     }
 
     /// What Kafka has of one of the table's topics. None if there is no such topic any more.
@@ -140,7 +132,7 @@ impl<'a> Planner<'a> {
                 return Ok(self.answer);
             }
             plans += 1;
-            let request = TableCommand::Reread(RereadCommand::Request { plan, as_of: self.followed });
+            let request = TableCommand::Reread(RereadCommand::Request { plan, as_of: self.state.head.seq });
             match self.node.decider.submit(self.asker, Command::Table(self.answer.name.clone(), request)).await {
                 Ok((_, state)) => {
                     let latest = &state.supervisor(&self.answer.name)?.table.repairs.latest;
