@@ -208,6 +208,10 @@ def test_a_reread_is_planned_from_the_last_copy_of_its_lineage(cluster, new_topi
     cluster.cli("repair", supervisor.name, "--wait")
     supervisor.assert_exactly_once()
 
+    assert copy.exists()
+    cluster.cli("supervisor", "delete", supervisor.name, "--purge", "--yes")
+    eventually(lambda: not copy.exists(), "the purge to remove the copy")
+
 
 @pytest.mark.slow
 def test_an_archive_of_release_0_1_0_gains_an_index_and_can_still_be_rolled_back(cluster, new_topic):

@@ -231,6 +231,21 @@ def test_a_file_that_was_given_up_is_filled_again_by_reprocessing(standalone, ne
     assert_no_fault(standalone)
 
 
+def test_a_topic_that_was_first_mistyped_is_reread_under_its_right_name(standalone, new_topic):
+    topic = new_topic(rows=5)
+    supervisor = standalone.supervise(topic, source={"topic": f"{topic.name}-mistyped"})
+    supervisor.apply(source={"topic": topic.name})
+    supervisor.wait_caught_up()
+    lake = Lake(standalone, supervisor)
+    lake.wait_current()
+    local(supervisor.segments()[0]["path"]).unlink()
+    standalone.cli("repair", supervisor.name, "--wait")
+    standalone.cli("reprocess", supervisor.name, "--from", "earliest", "--wait")
+    assert len(supervisor.events("reread-finished")) == 2
+    lake.assert_exactly_once()
+    assert_no_fault(standalone)
+
+
 @pytest.mark.slow
 def test_a_keyed_table_is_told_the_way_on(standalone, new_topic):
     topic = new_topic()

@@ -119,6 +119,10 @@ impl Files {
         self.write(&lineage_path(owner), move |file| Ok(serde_json::to_writer(file, &(VERSION, lineage))?)).await
     }
 
+    pub async fn delete_lineage(&self, owner: u64) -> Result<(), Refusal> {
+        self.0.delete(&[lineage_path(owner)]).await.map_err(unavailable)
+    }
+
     /// A new index has other checkpoints, but writes over the pages and the branches.
     pub async fn delete_checkpoints(&self) -> Result<(), Refusal> {
         let paths = self.0.list(CHECKPOINTS, None).await.map_err(unavailable)?;

@@ -2,8 +2,8 @@
 //!
 //! It is a tree. A *page* is a copy of some consecutive events, and a *branch* lists pages or lower branches. Each has an
 //! *entry* that sums up its events, so that a search passes over most of them. The *root* has the entries that no branch
-//! has yet, and names the *checkpoints*: the whole state as of some events. Beside them lies a copy of the
-//! [lineage](crate::Lineage) of each table that has been repaired or reprocessed.
+//! has yet, and names the *checkpoints*: the whole state as of some events. Beside them lie the copies of tables'
+//! [lineages](crate::Lineage) that the planning of rereads has left.
 //!
 //! All of it follows from the archive. What is missing or damaged is read from there, and then written anew.
 
@@ -104,6 +104,11 @@ impl Index {
     /// The last event that this process knows to be indexed.
     pub fn indexed(&self) -> Seq {
         self.root().as_ref().map_or(0, |root| root.head().seq)
+    }
+
+    /// For a supervisor that is purged.
+    pub async fn forget_lineage(&self, owner: u64) -> Result<(), Refusal> {
+        self.files.delete_lineage(owner).await
     }
 
     /// The stored root, unless it is of another history, as after the end of an archive was cut off.

@@ -86,10 +86,10 @@ impl Lineage {
     }
 
     fn follow_names(&mut self, name: &str, event: &Event) {
-        if let Event::SupervisorCreated { id, spec, parent, .. } = event {
+        if let Event::SupervisorCreated { id, parent, .. } = event {
             let parent = parent.as_ref().and_then(|parent| self.ids.get(parent));
             if *id == self.owner || parent == Some(&self.owner) {
-                self.sources.insert(*id, Source { topic: spec.source.topic.clone(), ..Source::default() });
+                self.sources.insert(*id, Source::default());
             }
         }
         if let Event::SupervisorCreated { id, .. } | Event::SupervisorUndeleted { id } = event {
@@ -127,6 +127,10 @@ impl Lineage {
 
     fn follow_source(&mut self, id: u64, event: &Event) {
         match event {
+            // A mistyped topic may be corrected until the first epoch opens.
+            Event::SupervisorCreated { spec, .. } | Event::SpecChanged { spec, .. } => {
+                self.sources.entry(id).or_default().topic.clone_from(&spec.source.topic);
+            }
             Event::Halted { cause: HaltCause::Truncated, .. } => {
                 self.sources.entry(id).or_default().is_truncated = true;
             }

@@ -54,6 +54,7 @@ impl PurgeDuty {
         while self.remove_directories(supervisor).await? > 0 {
             sleep(RETRY_AFTER).await;
         }
+        self.store.index()?.forget_lineage(supervisor.id).await?;
         let purged = self.supervised.files_command(FilesCommand::NotePurged);
         self.decider.submit_as_leader(purged).await
     }
