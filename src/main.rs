@@ -125,6 +125,7 @@ async fn run(cli: Cli) -> Result<()> {
 
 fn main() {
     process::memory::limit_arenas();
+    process::memory::keep_returning_freed();
     let cli = Cli::try_parse().unwrap_or_else(|error| exit_for_usage(&error));
     let json = cli.api.json;
     #[allow(deprecated, reason = "the other provider needs aws-lc to be built")]

@@ -12,3 +12,20 @@ pub fn limit_arenas() {
 
 #[cfg(not(target_env = "gnu"))]
 pub fn limit_arenas() {}
+
+/// glibc returns freed memory only from the end of a heap, so a node would stay as large as its largest job made it.
+#[cfg(target_env = "gnu")]
+#[allow(unsafe_code, reason = "the standard library has no way to tune the allocator")]
+pub fn keep_returning_freed() {
+    const EVERY: std::time::Duration = std::time::Duration::from_secs(10);
+    std::thread::spawn(|| {
+        loop {
+            std::thread::sleep(EVERY);
+            // SAFETY: it takes no pointer, and holds the allocator's own locks.
+            unsafe { nix::libc::malloc_trim(0) };
+        }
+    });
+}
+
+#[cfg(not(target_env = "gnu"))]
+pub fn keep_returning_freed() {}

@@ -43,6 +43,7 @@ const ROUTINE: &[&str] = &[
 impl Trail {
     /// Ends as if it had followed every event up to `head`.
     pub async fn follow_index(&mut self, reader: &Reader<'_>, head: Seq) -> Result<(), Refusal> {
+        let reader = &reader.remembering();
         let mut publishing = BTreeSet::new();
         for (seq, task) in self.blocks(reader, head).await? {
             publishing.insert(seq);

@@ -13,7 +13,6 @@ use super::walk::Walk;
 use super::{Entry, Events, Filter, Index, Root};
 use crate::{Lineage, Moment};
 
-/// One explanation searches the same few pages several times.
 const REMEMBERED_FILES_MAX: usize = 32;
 
 /// Where so many checkpoints in a row cannot be read, the others are not worth a try.
@@ -23,9 +22,12 @@ pub struct Reader<'a> {
     index: &'a Index,
     pub(super) events: &'a dyn Events,
     pub(super) root: Arc<Root>,
-    /// By level and last event.
-    remembered: Mutex<BTreeMap<(u8, Seq), Contents>>,
+    /// None unless it is asked to remember, since a page's events take megabytes.
+    remembered: Option<Mutex<Remembered>>,
 }
+
+/// By level and last event.
+type Remembered = BTreeMap<(u8, Seq), Contents>;
 
 #[derive(Clone)]
 pub(super) enum Contents {
@@ -35,7 +37,12 @@ pub(super) enum Contents {
 
 impl<'a> Reader<'a> {
     pub(super) fn new(index: &'a Index, events: &'a dyn Events, root: Arc<Root>) -> Self {
-        Self { index, events, root, remembered: Mutex::default() }
+        Self { index, events, root, remembered: None }
+    }
+
+    /// For a question that searches the same few pages several times.
+    pub(crate) fn remembering(&self) -> Self {
+        Self { remembered: Some(Mutex::default()), ..Self::new(self.index, self.events, self.root.clone()) }
     }
 
     /// Shows `visit` each event of `range` that matches, until it breaks. Returns the event that it broke at.
@@ -92,6 +99,8 @@ impl<'a> Reader<'a> {
     }
 
     /// The last copy of the lineage of this supervisor's table, if it has an intact one.
+    ///
+    /// A fault of the warehouse is a refusal, since asking again is much quicker than reading every event.
     pub(crate) async fn kept_lineage(&self, owner: u64) -> Result<Option<Lineage>, Refusal> {
         match self.index.files.read_lineage(owner).await {
             Ok(lineage) => Ok(Some(lineage)),
@@ -112,7 +121,7 @@ impl<'a> Reader<'a> {
     /// None if the file cannot be read.
     pub(super) async fn open(&self, entry: &Entry) -> Option<Contents> {
         let (key, files) = ((entry.level, entry.last.seq), &self.index.files);
-        let known = self.remembered().get(&key).cloned();
+        let known = self.remembered().and_then(|remembered| remembered.get(&key).cloned());
         if known.is_some() {
             return known;
         }
@@ -120,15 +129,16 @@ impl<'a> Reader<'a> {
             0 => files.read_page(entry).await.map(|records| Contents::Page(Arc::new(records))),
             _ => files.read_branch(entry).await.map(Contents::Branch),
         })?;
-        let mut remembered = self.remembered();
-        if remembered.len() >= REMEMBERED_FILES_MAX {
-            remembered.pop_first();
+        if let Some(mut remembered) = self.remembered() {
+            if remembered.len() >= REMEMBERED_FILES_MAX {
+                remembered.pop_first();
+            }
+            remembered.insert(key, contents.clone());
         }
-        remembered.insert(key, contents.clone());
         Some(contents)
     }
 
-    fn remembered(&self) -> MutexGuard<'_, BTreeMap<(u8, Seq), Contents>> {
-        self.remembered.lock().unwrap_or_else(PoisonError::into_inner)
+    fn remembered(&self) -> Option<MutexGuard<'_, Remembered>> {
+        Some(self.remembered.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
