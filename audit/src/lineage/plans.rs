@@ -52,6 +52,10 @@ impl Lineage {
                 // Only a resolver knows where a keyed table's rows are from.
                 _ if table.keyed.is_some() && TableKind::of(path) == TableKind::Rows => {}
                 Some(file) => drop(lost.insert(path, file)),
+                // Another request has had it replaced since it was checked.
+                None if table.file(path).is_none() => {
+                    return Err(Code::Conflict.because(format!("{}: {path} has left the table; try again", table.name)));
+                }
                 None => return Err(unknown_file(table, path)),
             }
         }
