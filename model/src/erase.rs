@@ -135,7 +135,7 @@ pub struct Findings {
     pub places: Option<Segment>,
     /// How many dead letters could not be judged, by the path of their file.
     pub undecoded: BTreeMap<String, u64>,
-    /// Files that were searched before may hold other versions of a key that it has found.
+    /// Files that were searched before may hold other versions of a key that it has found, or copies of a record.
     pub has_new_keys: bool,
 }
 

@@ -128,6 +128,29 @@ def test_an_erase_is_counted_confirmed_held_up_and_outlasts_a_reset(standalone, 
     assert fate(supervisor, *later) == "row"
 
 
+def test_a_copy_that_a_reset_reads_after_the_request_is_erased_too(standalone, new_topic):
+    """A damaged file holds the search up. Its repair then puts the first copies after the second in the search."""
+    topic = new_topic(rows=10)
+    secrets = produce_secrets(topic, 3)
+    supervisor = standalone.supervise(topic)
+    supervisor.wait_caught_up()
+    Lake(standalone, supervisor).wait_current()
+    supervisor.suspend()
+    for segment in supervisor.segments():
+        Path(segment["path"].removeprefix("file://")).unlink()
+    assert "--yes" in standalone.cli("repair", supervisor.name, "--give-up", status=1).stderr
+    standalone.cli("supervisor", "reset", supervisor.name, "--to", "earliest", "--reason", "again", "--yes")
+    standalone.api.post(f"{supervisor.path}/erase", {"where": WHERE, "yes": True})
+    supervisor.resume()
+    supervisor.wait(rows=2 * (len(topic.rows) + len(secrets)))
+
+    standalone.cli("repair", supervisor.name, "--wait")
+    [ended] = eventually(lambda: supervisor.events("erase-ended"), "the receipt")
+    assert (ended["receipt"]["outcome"], ended["receipt"]["removed"]["rows"]) == ("erased", 2 * len(secrets))
+    assert left_of(standalone, SECRET) == []
+    standalone.cli("verify", "--against-kafka")
+
+
 def test_a_keyed_table_loses_every_version_of_a_matching_key(standalone, new_topic):
     topic = new_topic()
     topic.produce([upsert(key) for key in range(20)] + [upsert(1, region="~~~first-home")])

@@ -24,13 +24,15 @@ use batch::{Totals, run_seed, run_seeds};
 const QUICK: Range<u64> = 0..8;
 /// Seeds in which something rare happens.
 const RARE: &[u64] = &[
-    682,  // A table moves to a catalog while a sweep waits for its pointer.
-    1282, // A file of an earlier `partition_by` is repaired.
-    1948, // A late commit lands between the load of a table and the change of its schema.
-    1976, // A task that has moved away from a blocked worker reads for a moment.
-    3007, // A request takes effect while its copy is checked.
-    3852, // The leader changes while an erase's request is written.
-    5332, // A file that was written before its table moved is compacted before it is committed.
+    682,   // A table moves to a catalog while a sweep waits for its pointer.
+    1282,  // A file of an earlier `partition_by` is repaired.
+    1948,  // A late commit lands between the load of a table and the change of its schema.
+    1976,  // A task that has moved away from a blocked worker reads for a moment.
+    3007,  // A request takes effect while its copy is checked.
+    3852,  // The leader changes while an erase's request is written.
+    5332,  // A file that was written before its table moved is compacted before it is committed.
+    20618, // After a reset, a record is read again between the request of its erase and the search.
+    22092, // A file is repaired while a copy of the request is planned.
 ];
 /// These are run a second time, and must leave the same trace.
 const REPEATED: Range<u64> = 1..3;

@@ -40,7 +40,8 @@ pub struct Found {
     pub positions: RoaringBitmap,
     /// The dead letters of which it could not tell whether they match.
     pub undecoded: u64,
-    pub has_new_keys: bool,
+    /// Files that were searched before may hold other versions or copies of what it has found.
+    pub needs_another_pass: bool,
     /// The rows that have been searched.
     searched: u32,
 }
@@ -121,10 +122,11 @@ impl Search {
                     continue;
                 }
                 self.erased.add(place, places.item(row), Cause::Erase(self.id));
+                found.needs_another_pass |= self.may_have_uncovered_copy(place);
                 // What a key once was says nothing of its live row.
                 let is_current = is_about_key || !found.hidden.contains(first + row as u32);
                 if let Some(keys) = keys.as_ref().filter(|_| is_current) {
-                    found.has_new_keys |= self.erased.add_key(keys.digest(row), self.id, &self.covers, place);
+                    found.needs_another_pass |= self.erased.add_key(keys.digest(row), self.id, &self.covers, place);
                 }
             }
         }
@@ -146,6 +148,7 @@ impl Search {
             let place = Place { topic: letter.topic.unwrap_or(&topic), epoch: letter.epoch, partition, offset };
             if let Some(cause) = self.judge(letter, place, found)? {
                 self.erased.add(place, None, cause);
+                found.needs_another_pass |= self.is_for_rows() && self.may_have_uncovered_copy(place);
                 found.positions.insert(position);
             }
         }
@@ -172,5 +175,15 @@ impl Search {
 
     fn includes(&self, place: Place) -> bool {
         self.covers.includes(place, self.erased.rereads())
+    }
+
+    /// After a reset backwards, a record of an earlier epoch may be read again since the request. That copy is known
+    /// only by its place, once the first is erased.
+    fn may_have_uncovered_copy(&self, place: Place) -> bool {
+        self.covers.0.get(place.topic).is_some_and(|covered| {
+            let is_read_again =
+                place.epoch < covered.epoch && self.erased.rereads().is_same_record(place, covered.epoch);
+            is_read_again && !self.includes(Place { epoch: covered.epoch, ..place })
+        })
     }
 }
