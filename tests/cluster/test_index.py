@@ -12,6 +12,8 @@ from harness.archive import FORGETFUL, chunks, flip_bit, wait_archived, wait_tri
 
 PAGE = 4
 INDEXING = {**FORGETFUL, "index_every": PAGE}
+# In a shorter history, a new index takes the live state as its checkpoint, and waits for more events to fill its page.
+EVENTS_MIN = 24 * PAGE
 
 
 def index_files(cluster, pattern="**/*.zst"):
@@ -39,6 +41,7 @@ def live_a_little(cluster, new_topic):
     events = cluster.api.events()
     with topic.feeding():
         wait_trimmed(cluster.leader(), len(events))
+        eventually(lambda: len(cluster.api.events()) >= EVENTS_MIN, "a long enough history")
     supervisor.suspend()
     return supervisor, events
 
