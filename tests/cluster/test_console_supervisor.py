@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -10,6 +9,7 @@ from playwright.sync_api import expect
 from harness import Message, eventually
 from harness.console import button, enter, open_tab, press, region
 from harness.faults import expire_past_the_cursor
+from harness.lake import local
 from harness.other_writer import OtherWriter
 from harness.records import COLUMNS
 
@@ -191,7 +191,7 @@ def test_rows_are_erased_and_a_file_is_repaired(standalone, new_topic, visit):
     expect(page.locator("#toasts")).to_contain_text(re.compile("Keep the salt [0-9a-f]{64}"))
     expect(region(page, "Erases and discards").locator(".badge")).to_have_text("erased")
 
-    Path(supervisor.segments()[0]["path"].removeprefix("file://")).unlink()
+    local(supervisor.segments()[0]["path"]).unlink()
     open_tab(page, "Files")
     press(page, "Check files")
     expect(region(page, "Repair")).to_contain_text("1 damaged")

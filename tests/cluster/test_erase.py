@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import Message, eventually
-from harness.lake import Lake
+from harness.lake import Lake, local
 from harness.mirror import SELECT, Mirror, tombstone, upsert
 from harness.traces import traces
 
@@ -137,7 +137,7 @@ def test_a_copy_that_a_reset_reads_after_the_request_is_erased_too(standalone, n
     Lake(standalone, supervisor).wait_current()
     supervisor.suspend()
     for segment in supervisor.segments():
-        Path(segment["path"].removeprefix("file://")).unlink()
+        local(segment["path"]).unlink()
     assert "--yes" in standalone.cli("repair", supervisor.name, "--give-up", status=1).stderr
     standalone.cli("supervisor", "reset", supervisor.name, "--to", "earliest", "--reason", "again", "--yes")
     standalone.api.post(f"{supervisor.path}/erase", {"where": WHERE, "yes": True})

@@ -9,6 +9,7 @@ import pytest
 
 from harness import eventually
 from harness.archive import FORGETFUL, chunks, flip_bit, wait_archived, wait_trimmed, wipe
+from harness.lake import local
 
 PAGE = 4
 INDEXING = {**FORGETFUL, "index_every": PAGE}
@@ -190,7 +191,7 @@ def test_a_reread_is_planned_from_the_last_copy_of_its_lineage(cluster, new_topi
     for path, content in contents.items():
         path.write_bytes(content)
     supervisor.resume()
-    Path(supervisor.segments()[0]["path"].removeprefix("file://")).unlink()
+    local(supervisor.segments()[0]["path"]).unlink()
     cluster.cli("repair", supervisor.name, "--wait")
     supervisor.assert_exactly_once()
 

@@ -1,20 +1,15 @@
 """Damaged files are repaired, ranges are reprocessed, and doubles are removed, each with one event."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 from harness import Message, eventually, times
 from harness.family import assert_fan_in_holds
-from harness.lake import DEAD_LETTERS, Lake
+from harness.lake import DEAD_LETTERS, Lake, local
 from harness.mirror import Mirror, assert_shows, upsert
 from harness.other_writer import OtherWriter
 from harness.printed import explain
-
-
-def local(path):
-    return Path(path.removeprefix("file://"))
 
 
 def corrupt(path):

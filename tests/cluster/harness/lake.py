@@ -1,6 +1,7 @@
 """A supervisor's Iceberg tables, as PyIceberg and DuckDB see them through the catalog and through the pointer."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from pyiceberg.catalog import Catalog, load_catalog
@@ -15,6 +16,11 @@ from harness.waiting import eventually
 
 ROWS = "stoplog"
 DEAD_LETTERS = "stoplog_dead_letters"
+
+
+def local(path: str) -> Path:
+    """The file that a segment's path names, where the warehouse is a directory."""
+    return Path(path.removeprefix("file://"))
 
 
 def generated_rows(arrow: Any, partition_column: str = "_partition") -> list[tuple[Any, ...]]:
