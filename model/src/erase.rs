@@ -136,7 +136,8 @@ pub struct Findings {
     /// How many dead letters could not be judged, by the path of their file.
     pub undecoded: BTreeMap<String, u64>,
     /// Files that were searched before may hold other versions of a key that it has found, or copies of a record.
-    pub has_new_keys: bool,
+    #[serde(rename = "has_new_keys")]
+    pub needs_another_pass: bool,
 }
 
 /// A file, and the same without what matched.

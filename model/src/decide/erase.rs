@@ -129,7 +129,7 @@ impl Decision<'_> {
         inputs: &[String],
         findings: &Findings,
     ) -> Result<(), Refusal> {
-        let Findings { removals, places, undecoded, has_new_keys: _ } = findings;
+        let Findings { removals, places, undecoded, needs_another_pass: _ } = findings;
         let mut unchanged: BTreeSet<_> = inputs.iter().collect();
         for removal in removals {
             if !unchanged.remove(&removal.input) || !adds_up(table, removal) {

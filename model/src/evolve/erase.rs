@@ -70,7 +70,7 @@ impl Table {
             removed: Removed::default(),
             bookmark: None,
             resolved_first: record.seq,
-            has_new_keys: false,
+            needs_another_pass: false,
             undecoded: <_>::default(),
             stage: Stage::Searching,
         };
@@ -98,11 +98,11 @@ impl Table {
         }
         erase.undecoded.extend(findings.undecoded.clone());
         erase.undecoded.retain(|path, _| self.dead_letters.segments.contains_key(path));
-        erase.has_new_keys |= findings.has_new_keys;
+        erase.needs_another_pass |= findings.needs_another_pass;
         erase.bookmark = bookmark.clone();
         erase.stage = Stage::Searching;
         match last_task {
-            Some(_) if erase.has_new_keys => (erase.bookmark, erase.has_new_keys) = (None, false),
+            Some(_) if erase.needs_another_pass => (erase.bookmark, erase.needs_another_pass) = (None, false),
             // What it has written is searched too, with whatever was published meanwhile.
             Some(_) if !findings.removals.is_empty() && erase.request().is_some() => {}
             Some(last_task) => erase.stage = Stage::Searched(last_task),

@@ -39,7 +39,8 @@ pub struct Erase {
     /// Changes that were published up to this event may match, so they are resolved before the search goes on.
     pub resolved_first: Seq,
     /// The search is to start over once it has come to its end.
-    pub has_new_keys: bool,
+    #[serde(rename = "has_new_keys")]
+    pub needs_another_pass: bool,
     /// How many dead letters could not be judged, by the path of their file.
     pub undecoded: BTreeMap<String, u64>,
     pub stage: Stage,

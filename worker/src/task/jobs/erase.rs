@@ -130,7 +130,7 @@ impl Task {
     /// Uploads the rest of `input`'s rows if it had a match, and adds what became of it to `to`.
     async fn record_findings(&self, input: &Segment, searched: Searched, to: &mut Findings) -> Result<(), String> {
         let Searched { found, rest } = searched;
-        to.has_new_keys |= found.needs_another_pass;
+        to.needs_another_pass |= found.needs_another_pass;
         if found.positions.is_empty() {
             to.undecoded.extend((found.undecoded > 0).then(|| (input.path.clone(), found.undecoded)));
             return Ok(());
