@@ -121,9 +121,8 @@ impl<'a> Indexer<'a> {
             }
         }
         if let Some(state) = self.waiting.take_if(|state| state.head.seq <= root.head().seq) {
-            let items = state.segment_count() + (state.tasks.len() + state.requests.len()) as u64;
             self.index.files.write_checkpoint(state.clone()).await?;
-            root.checkpoints.push(Checkpoint { head: state.head, items });
+            root.checkpoints.push(Checkpoint { head: state.head, items: state.item_count() });
         }
         Ok(())
     }

@@ -124,10 +124,15 @@ impl State {
         self.deleted.values().filter(move |supervisor| supervisor.name() == name)
     }
 
-    /// How many segments its tables have. Writing the whole state takes time in proportion.
+    /// How many segments its tables have.
     pub fn segment_count(&self) -> u64 {
         let tables = self.supervisors.values().chain(self.deleted.values()).map(|supervisor| &supervisor.table);
         tables.map(|table| table.segment_count() as u64).sum()
+    }
+
+    /// How many segments, tasks and request keys it holds. Writing the whole state takes time in proportion.
+    pub fn item_count(&self) -> u64 {
+        self.segment_count() + (self.tasks.len() + self.requests.len()) as u64
     }
 
     /// The workers that take tasks.

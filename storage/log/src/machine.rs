@@ -23,7 +23,7 @@ const READ_BYTES_MAX: usize = 256 << 10;
 const SEGMENTS_PER_ENTRY: u64 = 20;
 
 /// A larger state is written on a thread of its own, so that it holds up no heartbeat.
-const SEGMENTS_WRITTEN_IN_PLACE_MAX: u64 = 10_000;
+const ITEMS_WRITTEN_IN_PLACE_MAX: u64 = 10_000;
 
 /// The last applied entry, and the membership as of it.
 type Applied = SnapshotMetaOf<Types>;
@@ -238,7 +238,7 @@ impl RaftSnapshotBuilder<Types> for Machine {
     async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, SnapshotData>> {
         let machine = self.clone();
         let write = move || machine.history.write_checkpoint(&machine.applied, &machine.state, Vec::new());
-        if self.state.segment_count() <= SEGMENTS_WRITTEN_IN_PLACE_MAX {
+        if self.state.item_count() <= ITEMS_WRITTEN_IN_PLACE_MAX {
             write()?;
         } else {
             tokio::task::spawn_blocking(write).await??;
