@@ -10,6 +10,7 @@ mod process;
 mod serve;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -18,7 +19,10 @@ use crate::commands::{
     api, apply, backfill, cluster, events, explain, replay, segments, status, supervisor, table, task, verify, wait,
 };
 use crate::output::failure;
-use crate::process::logging;
+use crate::process::{logging, memory};
+
+/// The threads for blocking work take turns. With Tokio's ten seconds, a trickle of work would keep all that a burst started.
+const IDLE_THREAD_KEPT: Duration = Duration::from_millis(200);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -124,20 +128,32 @@ async fn run(cli: Cli) -> Result<()> {
 }
 
 fn main() {
-    process::memory::limit_arenas();
-    process::memory::keep_returning_freed();
     let cli = Cli::try_parse().unwrap_or_else(|error| exit_for_usage(&error));
+    tune_allocator(&cli.command);
     let json = cli.api.json;
     #[allow(deprecated, reason = "the other provider needs aws-lc to be built")]
     rustls::crypto::ring::default_provider().install_default().expect("no provider is installed before this");
     let outcome = logging::start(&cli.logging).and_then(|()| {
-        let runtime = tokio::runtime::Runtime::new()?;
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().enable_all().thread_keep_alive(IDLE_THREAD_KEPT).build()?;
         let outcome = runtime.block_on(run(cli));
         // A look-up on a dead broker must not hold up the exit.
         runtime.shutdown_background();
         outcome
     });
     exit_at_once(outcome.map_or_else(|error| failure::report(&error, json), |()| ExitCode::SUCCESS))
+}
+
+/// Must come before any thread is started.
+fn tune_allocator(command: &Command) {
+    memory::limit_arenas();
+    // A worker takes large buffers all the time, and would pay for fresh pages each time.
+    if matches!(command, Command::Coordinator(_)) {
+        memory::map_large_blocks();
+    }
+    if matches!(command, Command::Standalone(_) | Command::Coordinator(_) | Command::Worker(_)) {
+        memory::keep_returning_freed();
+    }
 }
 
 /// Also how `--help` and `--version` end.
