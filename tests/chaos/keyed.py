@@ -108,8 +108,10 @@ class KeyedTables:
         """From one table only, so that the other keeps its old snapshots."""
         self._tables[0].erase()
 
+    def erases(self) -> int:
+        return sum(table.erases for table in self._tables)
+
     def compare(self) -> str:
         self.sender.finish()
         rows = sum(table.compare(self._cluster) for table in self._tables)
-        erases = sum(table.erases for table in self._tables)
-        return f"{rows} rows in {len(self._tables)} tables, after {erases} erases"
+        return f"{rows} rows in {len(self._tables)} tables, after {self.erases()} erases"

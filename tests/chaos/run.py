@@ -1,7 +1,7 @@
 """One run: steady work, rounds of faults beside it, and then the comparison."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,6 +16,9 @@ from harness.family import Family
 
 # Enough for the questions that pile up in front of frozen coordinators.
 THREADS = 128
+
+# Faults may have any one request refused. But a run in which hardly any is carried out has not tried the feature.
+SECONDS_PER_JOB_MAX = 300
 
 # What to do, and every how many seconds.
 Chore = tuple[Callable[[], None], float]
@@ -50,6 +53,9 @@ def run(directory: Path, servers: Servers, seed: int, seconds: float) -> Report:
         report.figures["failures of the producers"] = dict(sum((sender.failures for sender in senders), Counter()))
         report.figures |= usage.figures()
         report.problems += reads.problems + usage.problems()
+        with report.noting_failure("the work done under faults"):
+            jobs = {"reprocessings": busy.finished(), "repairs": outside.finished(), "erases": keyed_tables.erases()}
+            report.problems += too_few(jobs, seconds)
         for name, tables in (("busy table", busy), ("outside table", outside), ("keyed tables", keyed_tables)):
             with report.noting_failure(name):
                 report.figures[name] = tables.compare()
@@ -57,6 +63,11 @@ def run(directory: Path, servers: Servers, seed: int, seconds: float) -> Report:
             rig.outside.verify(rig.cluster)
             report.events.update(event["type"] for event in rig.cluster.api.events())
     return report
+
+
+def too_few(jobs: Mapping[str, int], seconds: float) -> list[str]:
+    wanted = seconds // SECONDS_PER_JOB_MAX
+    return [f"only {count} {kind} in {seconds:.0f} s" for kind, count in jobs.items() if count < wanted]
 
 
 def _marker(rig: Rig, beside: load.Load) -> Supervisor:

@@ -4,7 +4,7 @@ from itertools import islice
 
 from chaos import faults, growth, schedule
 from chaos.rig import Servers
-from chaos.run import run
+from chaos.run import run, too_few
 
 NODES = ["c1", "c2", "c3", "w1", "w2", "w3"]
 
@@ -23,3 +23,7 @@ def test_a_seed_gives_one_schedule():
 def test_a_leak_is_growth_and_warming_up_is_not():
     assert growth.grows([100 + sample // 20 for sample in range(900)], slack=4)
     assert not growth.grows([min(sample, 300) + sample % 7 for sample in range(900)], slack=4)
+
+
+def test_a_long_run_fails_if_its_requests_were_refused():
+    assert too_few({"repairs": 1, "erases": 2}, seconds=600) == ["only 1 repairs in 600 s"]
