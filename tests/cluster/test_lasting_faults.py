@@ -59,6 +59,22 @@ def test_a_task_that_cannot_get_its_offer_to_the_leader_says_so(cluster, new_pro
 
 
 @pytest.mark.faults
+def test_an_offer_that_gets_no_answer_shows_before_every_coordinator_has_been_tried(cluster, new_proxy, new_topic):
+    cluster.start(workers=0)
+    proxies = [new_proxy(cluster.leader().address) for _ in range(7)]
+    cluster.add_worker({"coordinators": [proxy.address for proxy in proxies]})
+    for proxy in proxies:
+        proxy.cut(Cut.SILENTLY, containing=".parquet", times=sys.maxsize)
+    supervisor = cluster.supervise(new_topic(rows=10))
+    assert wait_problem(cluster, supervisor, "is waiting for the leader's answer")["node"] == "w1"
+
+    for proxy in proxies:
+        proxy.heal()
+    supervisor.assert_exactly_once()
+    supervisor.wait(state="running", problems=[])
+
+
+@pytest.mark.faults
 def test_a_projection_that_hangs_is_in_status(cluster, bucket, s3_proxy, new_topic):
     cluster.use_bucket(bucket, through=s3_proxy.address)
     cluster.start()

@@ -20,6 +20,7 @@ class Cut(Enum):
     BEFORE = "the server sees none of the request"
     DURING = "the server sees a part of the request"
     AFTER = "the server answers, and the client sees none of the answer"
+    SILENTLY = "the server sees none of the request, and the client is left waiting"
 
 
 def _kind(request: bytes) -> str:
@@ -142,6 +143,8 @@ class Proxy:
                 if not data or not self._is_open():
                     return
                 answered = source is server
+                if cut is Cut.SILENTLY:
+                    continue
                 if cut in (Cut.BEFORE, Cut.DURING) or (cut is Cut.AFTER and answered):
                     if cut is Cut.DURING:
                         server.sendall(data[:-1])

@@ -33,6 +33,7 @@ const RARE: &[u64] = &[
     5332,  // A file that was written before its table moved is compacted before it is committed.
     20618, // After a reset, a record is read again between the request of its erase and the search.
     22092, // A file is repaired while a copy of the request is planned.
+    29229, // Late offers keep the tasks of drained workers reading for ten seconds.
 ];
 /// These are run a second time, and must leave the same trace.
 const REPEATED: Range<u64> = 1..3;

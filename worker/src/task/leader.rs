@@ -1,10 +1,11 @@
 //! A task's calls to the leader. Each is sent until it is answered or the task ends.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use stoplog_model::Code;
 use stoplog_model::protocol::{Answer, Ask, Report, TaskAsk, Verdict};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use tracing::debug;
 
 use super::lifecycle::Signal;
@@ -27,7 +28,18 @@ impl Task {
         let mut is_delayed = false;
         loop {
             let permit = self.queue_for(&self.worker.permits.calls, 1).await;
-            let outcome = self.worker.link.ask(Ask::Task(self.id, ask.clone())).await;
+            let mut attempt = pin!(self.worker.link.ask(Ask::Task(self.id, ask.clone())));
+            let outcome = match timeout_at(began + DELAY_SHOWN_AFTER, &mut attempt).await {
+                Ok(outcome) => outcome,
+                // An attempt waits for each coordinator in turn, so its error may be a long way off.
+                Err(_) => {
+                    if !is_delayed {
+                        is_delayed = true;
+                        self.status.set_delay(Some(format!("task {} is waiting for the leader's answer", self.id)));
+                    }
+                    attempt.await
+                }
+            };
             drop(permit);
             match outcome {
                 Ok(answer) => {

@@ -1,7 +1,7 @@
 //! One lasting fault keeps every supervisor from publishing. None may be shown as healthy for long while it lags.
 
 use stoplog_client::{Call, Client};
-use stoplog_model::api::{SupervisorState, SupervisorStatus};
+use stoplog_model::api::{SupervisorState, SupervisorStatus, TaskStatus};
 
 use super::{read, send};
 use crate::fake::{Link, Place};
@@ -29,6 +29,13 @@ impl Blockade {
         Self::AllDrained,
     ];
 
+    /// A drained worker finishes its tasks, however late their offers are. One of them that reads on is no standstill.
+    fn has_let_through(self, before: &SupervisorStatus, status: &SupervisorStatus) -> bool {
+        let has_read =
+            |task: &TaskStatus| before.tasks.iter().any(|was| was.id == task.id && was.current != task.current);
+        before.cursor != status.cursor || (matches!(self, Self::AllDrained) && status.tasks.iter().any(has_read))
+    }
+
     async fn impose(self, client: &Client) {
         for worker in (0..world().profile.workers).map(Place::Worker) {
             let impair = |place, link| world().network.get().impair(worker, place, link, world().profile.storm - now());
@@ -50,7 +57,7 @@ pub async fn watch(client: &Client) {
     rest(1_000..4_000).await;
     blockade.impose(client).await;
     let name = world().profile.supervisors[0];
-    let mut standstill = None;
+    let mut standstill: Option<(SupervisorStatus, Millis)> = None;
     while is_stormy() {
         rest(200..400).await;
         let Some(status) = read::<SupervisorStatus>(client, &["supervisors", name]).await else { continue };
@@ -58,8 +65,8 @@ pub async fn watch(client: &Client) {
         if !is_stormy() {
             return;
         }
-        if !lags(&status) || standstill.as_ref().is_none_or(|(cursor, _)| *cursor != status.cursor) {
-            standstill = Some((status.cursor.clone(), now()));
+        if !lags(&status) || standstill.as_ref().is_none_or(|(before, _)| blockade.has_let_through(before, &status)) {
+            standstill = Some((status.clone(), now()));
         }
         if standstill.as_ref().is_some_and(|(_, since)| now() - since > HEALTHY_MAX) {
             let says_so = status.state == SupervisorState::Unhealthy && !status.problems.is_empty();
