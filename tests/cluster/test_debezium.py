@@ -82,6 +82,8 @@ def test_an_accepted_truncate_removes_just_the_rows_before_it(standalone, new_to
 
     in_doubt = standalone.cli("supervisor", "accept-truncate", copy.name, status=1).stderr
     assert "offsets 1..3 of partition 1" in in_doubt and "partition 2" not in in_doubt
+    stale = standalone.cli("supervisor", "accept-truncate", copy.name, "--after", "1=0", status=1).stderr
+    assert "offset 0 of partition 1 came before the truncate" in stale and "add 0=2" in stale
     standalone.cli("supervisor", "accept-truncate", copy.name, "--after", "1=2")
     assert wait_resolved(copy)["rows"] == 3
     lake = Lake(standalone, copy)

@@ -1,5 +1,6 @@
 //! A keyed table whose source table was truncated. It halts, until a person accepts that its rows are to go too.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::Decision;
@@ -15,22 +16,50 @@ impl Truncate {
         self.timestamp.map(|time| [time, time + Duration::from_millis(1)].map(Position::Time))
     }
 
+    /// The offsets of `partition` that have its timestamp, which may be none.
+    fn contemporaries(self, partition: Partition, seen: &Observation) -> Option<Range<Offset>> {
+        let offset_at = |position| seen.resolve(&position, Offsets::new())?.get(&partition).copied();
+        let [first, next] = self.bounds()?.map(offset_at);
+        Some(first?..next?)
+    }
+
+    /// Offsets that go against Kafka's timestamps may be mistyped, or meant for an earlier truncate. They are taken only
+    /// together with the offset after this one.
+    fn check_after(self, after: &Offsets, seen: &Observation) -> Result<(), String> {
+        let own = format!("{}={}", self.partition, self.offset + 1);
+        match after.get(&self.partition) {
+            Some(offset) if *offset == self.offset + 1 => return Ok(()),
+            Some(offset) => return Err(format!("the first offset after the truncate is {own}, and not {offset}")),
+            None => {}
+        }
+        for (partition, offset) in after {
+            let Some(Range { start, end }) = self.contemporaries(*partition, seen) else { continue };
+            if !(start..=end).contains(offset) {
+                let (misplaced, side) = if *offset < start { (start - 1, "before") } else { (end, "after") };
+                return Err(format!(
+                    "by its timestamp, offset {misplaced} of partition {partition} came {side} the truncate, so \
+                     {partition}={offset} may be meant for another one. If it is right, add {own} to `--after`"
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// The first offset of `partition` that comes after it. An error says why that is in doubt.
     fn first_after(self, partition: Partition, source: &Source, seen: &Observation) -> Result<Offset, String> {
         if partition == self.partition {
             return Ok(self.offset + 1);
         }
-        let offset_at = |position| seen.resolve(&position, Offsets::new())?.get(&partition).copied();
-        match self.bounds().map(|bounds| bounds.map(offset_at)) {
-            Some([Some(first), _]) if self.may_precede_expired(partition, first, source, seen) => {
-                Err(format!("the records below offset {first} of partition {partition} have expired"))
-            }
-            Some([Some(first), Some(next)]) if first == next => Ok(first),
-            Some([Some(first), Some(next)]) => {
-                Err(format!("offsets {first}..{next} of partition {partition} have the same timestamp"))
-            }
-            _ => Err(format!("no timestamp places it in partition {partition}")),
+        let Some(Range { start: first, end: next }) = self.contemporaries(partition, seen) else {
+            return Err(format!("no timestamp places it in partition {partition}"));
+        };
+        if self.may_precede_expired(partition, first, source, seen) {
+            return Err(format!("the records below offset {first} of partition {partition} have expired"));
         }
+        if first != next {
+            return Err(format!("offsets {first}..{next} of partition {partition} have the same timestamp"));
+        }
+        Ok(first)
     }
 
     /// Whether records that came after it may have expired. `first` is the first record after it that Kafka has.
@@ -71,12 +100,10 @@ impl Decision<'_> {
         if supervisor.fan_in().is_some() {
             return Err(refuse("its table has the rows of other topics too, so it cannot be emptied"));
         }
-        if after.contains_key(&truncate.partition) {
-            return Err(refuse(&format!("the truncate is in partition {}, so leave that out", truncate.partition)));
-        }
         if seen.is_recreated(&supervisor) {
             return Err(refuse("its topic was made anew, and the truncate is gone"));
         }
+        truncate.check_after(after, seen).map_err(|problem| refuse(&problem))?;
         let (mut start, mut doubts) = (after.clone(), Vec::new());
         for partition in supervisor.source.cursor.keys().filter(|partition| !after.contains_key(partition)) {
             match truncate.first_after(*partition, &supervisor.source, seen) {

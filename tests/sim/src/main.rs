@@ -34,6 +34,7 @@ const RARE: &[u64] = &[
     20618, // After a reset, a record is read again between the request of its erase and the search.
     22092, // A file is repaired while a copy of the request is planned.
     29229, // Late offers keep the tasks of drained workers reading for ten seconds.
+    38151, // A request to accept one truncate arrives when the table has halted at the next.
 ];
 /// These are run a second time, and must leave the same trace.
 const REPEATED: Range<u64> = 1..3;
