@@ -64,7 +64,7 @@ def test_an_offer_that_gets_no_answer_shows_before_every_coordinator_has_been_tr
     proxies = [new_proxy(cluster.leader().address) for _ in range(7)]
     cluster.add_worker({"coordinators": [proxy.address for proxy in proxies]})
     for proxy in proxies:
-        proxy.cut(Cut.SILENTLY, containing=".parquet", times=sys.maxsize)
+        proxy.swallow(containing=".parquet")
     supervisor = cluster.supervise(new_topic(rows=10))
     assert wait_problem(cluster, supervisor, "is waiting for the leader's answer")["node"] == "w1"
 

@@ -20,7 +20,6 @@ class Cut(Enum):
     BEFORE = "the server sees none of the request"
     DURING = "the server sees a part of the request"
     AFTER = "the server answers, and the client sees none of the answer"
-    SILENTLY = "the server sees none of the request, and the client is left waiting"
 
 
 def _kind(request: bytes) -> str:
@@ -39,6 +38,7 @@ class Proxy:
         self.refusals = 0
         self.holds = 0
         self._rule: Callable[[bytes], Cut | None] = lambda _: None
+        self._swallows: Callable[[bytes], bool] = lambda _: False
         self._recorded: list[bytes] | None = None
         self._holding = self._refusing = self._closed = False
         self._lock = threading.Lock()
@@ -86,12 +86,17 @@ class Proxy:
 
         self._rule = rule
 
+    def swallow(self, containing: str) -> None:
+        """Drops the requests whose first bytes contain the text, and leaves their clients waiting, until `heal`."""
+        self._swallows = lambda request: containing.encode() in request
+
     def refuse(self) -> None:
         """Closes every connection, open or new, until `heal`."""
         self._refusing = True
 
     def heal(self) -> None:
         self._rule = lambda _: None
+        self._swallows = lambda _: False
         self._holding = self._refusing = False
 
     def __enter__(self) -> Self:
@@ -130,7 +135,7 @@ class Proxy:
             select.select([], [], [], self._wake_interval)
 
     def _relay(self, client: socket.socket, server: socket.socket) -> None:
-        answered, cut, kind = True, None, ""
+        answered, cut, kind, is_swallowed = True, None, "", False
         while self._is_open():
             for source in select.select([client, server], [], [], self._wake_interval)[0]:
                 data = source.recv(CHUNK_BYTES)
@@ -139,11 +144,12 @@ class Proxy:
                 if data and source is client and answered:
                     with self._lock:
                         cut, kind = self._rule(data), _kind(data)
+                    is_swallowed = self._swallows(data)
                 self._wait_while_held()
                 if not data or not self._is_open():
                     return
                 answered = source is server
-                if cut is Cut.SILENTLY:
+                if is_swallowed:
                     continue
                 if cut in (Cut.BEFORE, Cut.DURING) or (cut is Cut.AFTER and answered):
                     if cut is Cut.DURING:
