@@ -42,9 +42,6 @@ class RepairedTable:
         # It is refused while a repair is under way, or Kafka or the bucket is down, and the next turn asks again.
         self._supervisor.api.request("POST", f"{self._supervisor.path}/repair", {"files": names})
 
-    def finished(self) -> int:
-        return len(self._supervisor.events("reread-finished"))
-
     def compare(self) -> str:
         self.load.finish()
         self._supervisor.wait_until(lambda status: not is_rereading(status), "its repair", REPAIR_TIMEOUT)

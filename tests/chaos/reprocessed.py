@@ -33,9 +33,6 @@ class ReprocessedTable:
             # Without a quorum, Kafka or the bucket it is refused, and the next turn asks again.
             self._supervisor.api.request("POST", f"{self._supervisor.path}/reprocess", {"from": {"offsets": start}})
 
-    def finished(self) -> int:
-        return len(self._supervisor.events("reread-finished"))
-
     def compare(self) -> str:
         self.load.finish()
         lake = Lake(self._cluster, self._supervisor)

@@ -54,7 +54,11 @@ def run(directory: Path, servers: Servers, seed: int, seconds: float) -> Report:
         report.figures |= usage.figures()
         report.problems += reads.problems + usage.problems()
         with report.noting_failure("the work done under faults"):
-            jobs = {"reprocessings": busy.finished(), "repairs": outside.finished(), "erases": keyed_tables.erases()}
+            jobs = {
+                "reprocessings": _finished_rereads(busy.load.supervisor),
+                "repairs": _finished_rereads(outside.load.supervisor),
+                "erases": keyed_tables.erases(),
+            }
             report.problems += too_few(jobs, seconds)
         for name, tables in (("busy table", busy), ("outside table", outside), ("keyed tables", keyed_tables)):
             with report.noting_failure(name):
@@ -68,6 +72,10 @@ def run(directory: Path, servers: Servers, seed: int, seconds: float) -> Report:
 def too_few(jobs: Mapping[str, int], seconds: float) -> list[str]:
     wanted = seconds // SECONDS_PER_JOB_MAX
     return [f"only {count} {kind} in {seconds:.0f} s" for kind, count in jobs.items() if count < wanted]
+
+
+def _finished_rereads(supervisor: Supervisor) -> int:
+    return len(supervisor.events("reread-finished"))
 
 
 def _marker(rig: Rig, beside: load.Load) -> Supervisor:
