@@ -9,7 +9,7 @@ use stoplog_log::{Disk, Machine, Proposal, Rocks, Types, Write};
 use stoplog_model::command::{Command, Context};
 use stoplog_model::format::FORMAT;
 use stoplog_model::state::State;
-use stoplog_model::{ClusterId, Seq, Time, decide};
+use stoplog_model::{ClusterId, RequestKey, Seq, Time, decide};
 use tempfile::TempDir;
 
 fn open() -> (TempDir, Arc<dyn Disk>, Machine) {
@@ -20,11 +20,15 @@ fn open() -> (TempDir, Arc<dyn Disk>, Machine) {
 
 /// One more event after `state`.
 fn proposal(state: &State) -> Proposal {
+    requested(state, None)
+}
+
+fn requested(state: &State, request: Option<RequestKey>) -> Proposal {
     let command = match state.cluster {
         None => Command::Found { cluster: ClusterId(1), warehouse: "/lake".into(), format: FORMAT },
         Some(_) => Command::NoteMembers { members: vec![format!("c{}", state.head.seq)] },
     };
-    let context = Context { now: Time(1), actor: "test".into(), request: None };
+    let context = Context { now: Time(1), actor: "test".into(), request };
     let records = decide(state, &context, &command).expect("it is decided").records;
     Proposal::Events { after: state.head.hash, events: records.iter().map(|record| record.stored().clone()).collect() }
 }
@@ -72,6 +76,22 @@ async fn only_what_is_archived_and_checkpointed_is_trimmed_and_a_restart_replays
     assert_eq!(seqs(&machine), [3, 4, 5]);
     machine.history().trim(5).unwrap();
     assert_eq!(seqs(&machine), [4, 5]);
+    assert_eq!(Machine::open(disk).unwrap().history().state(), machine.history().state());
+}
+
+/// Such a state is written on a thread of its own.
+#[tokio::test]
+async fn a_state_with_many_request_keys_is_checkpointed_whole() {
+    let (_directory, disk, mut machine) = open();
+    grow(&mut machine, 1).await;
+    while machine.history().state().requests.len() <= 10_000 {
+        let state = machine.history().state();
+        let key = RequestKey { key: state.head.hash, content: state.head.hash };
+        apply(&mut machine, requested(&state, Some(key))).await;
+    }
+    machine.get_snapshot_builder().await.build_snapshot().await.unwrap();
+    machine.history().trim(Seq::MAX).unwrap();
+    assert_eq!(machine.history().first().unwrap(), None);
     assert_eq!(Machine::open(disk).unwrap().history().state(), machine.history().state());
 }
 
