@@ -14,6 +14,26 @@ use crate::backoff::Backoff;
 
 const BACKOFF_MAX: Duration = Duration::from_millis(250);
 
+/// A task's wait for one answer, which its status shows once it is long.
+struct Waiting<'a> {
+    task: &'a Task,
+    began: Instant,
+    is_shown: bool,
+}
+
+impl Waiting<'_> {
+    fn show(&mut self, problem: &str) {
+        self.is_shown = true;
+        self.task.status.set_delay(Some(format!("task {} {problem}", self.task.id)));
+    }
+
+    fn end(self) {
+        if self.is_shown {
+            self.task.status.set_delay(None);
+        }
+    }
+}
+
 impl Task {
     pub(super) async fn report(&self, report: Report) -> Result<(), String> {
         let number = self.take_number();
@@ -24,37 +44,18 @@ impl Task {
     /// Returns the verdict if the call was an offer. An error is a refusal, which no retry would change.
     pub(super) async fn ask_leader(&self, ask: TaskAsk) -> Result<Option<Verdict>, String> {
         let mut backoff = Backoff::up_to(BACKOFF_MAX);
-        let began = Instant::now();
-        let mut is_delayed = false;
+        let mut wait = Waiting { task: self, began: Instant::now(), is_shown: false };
         loop {
-            let permit = self.queue_for(&self.worker.permits.calls, 1).await;
-            let mut attempt = pin!(self.worker.link.ask(Ask::Task(self.id, ask.clone())));
-            let outcome = match timeout_at(began + DELAY_SHOWN_AFTER, &mut attempt).await {
-                Ok(outcome) => outcome,
-                // An attempt waits for each coordinator in turn, so its error may be a long way off.
-                Err(_) => {
-                    if !is_delayed {
-                        is_delayed = true;
-                        self.status.set_delay(Some(format!("task {} is waiting for the leader's answer", self.id)));
-                    }
-                    attempt.await
-                }
-            };
-            drop(permit);
-            match outcome {
+            match self.ask_once(&ask, &mut wait).await {
                 Ok(answer) => {
-                    if is_delayed {
-                        self.status.set_delay(None);
-                    }
+                    wait.end();
                     return self.apply_answer(answer);
                 }
                 Err(error) if matches!(error.code(), Some(Code::InvalidBlock | Code::TooLarge)) => {
                     return Err(format!("the leader refused its files: {error}"));
                 }
-                Err(error) if began.elapsed() > DELAY_SHOWN_AFTER => {
-                    is_delayed = true;
-                    self.status
-                        .set_delay(Some(format!("task {} cannot get an answer from the leader: {error}", self.id)));
+                Err(error) if wait.began.elapsed() > DELAY_SHOWN_AFTER => {
+                    wait.show(&format!("cannot get an answer from the leader: {error}"));
                 }
                 Err(error) => debug!(%error, "no answer from the leader; asking again"),
             }
@@ -62,6 +63,19 @@ impl Task {
             self.status.count_step();
             backoff.wait().await;
         }
+    }
+
+    /// An attempt waits for each coordinator in turn, so its error may be a long way off. The wait is shown meanwhile.
+    async fn ask_once(&self, ask: &TaskAsk, wait: &mut Waiting<'_>) -> Result<Answer, stoplog_client::Error> {
+        let _permit = self.queue_for(&self.worker.permits.calls, 1).await;
+        let mut attempt = pin!(self.worker.link.ask(Ask::Task(self.id, ask.clone())));
+        if let Ok(outcome) = timeout_at(wait.began + DELAY_SHOWN_AFTER, &mut attempt).await {
+            return outcome;
+        }
+        if !wait.is_shown {
+            wait.show("is waiting for the leader's answer");
+        }
+        attempt.await
     }
 
     /// Every answer brings the task's newest assignment, or none once the log has ended the task.
