@@ -19,6 +19,8 @@ impl Write {
     }
 }
 
+/// All that a disk holds when it is opened must be durable, even what a killed process had not synced. Raft acknowledges the
+/// entries that it finds at its start, and a leader cannot go on with a follower that then loses one.
 #[async_trait]
 pub trait Disk: Send + Sync {
     fn get(&self, key: &[u8]) -> io::Result<Option<Vec<u8>>>;

@@ -18,7 +18,8 @@ const BLOCK_CACHE_BYTES: usize = 2 << 20;
 pub struct Rocks(Arc<DB>);
 
 impl Rocks {
-    /// Fails if another process has the directory open.
+    /// Fails if another process has the directory open. RocksDB moves what it finds in its write-ahead log to a synced
+    /// table file, so `avoid_flush_during_recovery` must stay off.
     pub fn open(directory: &Path) -> io::Result<Self> {
         let mut options = Options::default();
         options.create_if_missing(true);

@@ -33,7 +33,7 @@ pub async fn coordinator(hardware: Arc<Hardware>) {
         "snapshot_every": profile.snapshot_every,
     });
     let parts = stoplog_coordinator::Parts {
-        disk: hardware.drive.clone(),
+        disk: hardware.drive.open(),
         catalogs: catalog_parts(place, hardware.clone()),
         host: hardware,
         transport: Arc::new(Wire(place)),

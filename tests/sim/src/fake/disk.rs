@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use stoplog_log::{Disk, Write};
@@ -40,6 +41,14 @@ impl Contents {
 }
 
 impl Drive {
+    /// Makes durable what the last process left unsynced, as RocksDB does when it opens.
+    pub fn open(self: &Arc<Self>) -> Arc<dyn Disk> {
+        let mut contents = self.0.get();
+        let batches = contents.unsynced.len();
+        contents.persist(batches);
+        self.clone()
+    }
+
     /// Keeps some of the unsynced writes, oldest first, and loses the rest.
     pub fn lose_power(&self) {
         let mut contents = self.0.get();
