@@ -35,6 +35,8 @@ const RARE: &[u64] = &[
     22092, // A file is repaired while a copy of the request is planned.
     29229, // Late offers keep the tasks of drained workers reading for ten seconds.
     38151, // A request to accept one truncate arrives when the table has halted at the next.
+    48845, // A reset reads the longest of topics again, while several erases restart its tasks.
+    53094, // A follower is stopped before it has synced an entry, starts again, and loses power.
 ];
 /// These are run a second time, and must leave the same trace.
 const REPEATED: Range<u64> = 1..3;

@@ -126,7 +126,7 @@ impl Nemesis {
                 let logs = &mut world().topic.get().logs;
                 logs.resize_with(PARTITIONS_MAX.min(logs.len() + 1), <_>::default);
             }
-            Fault::Burst => world().topic.get().produce(draw(30..120)),
+            Fault::Burst => world().topic.get().burst(),
         }
     }
 }

@@ -9,6 +9,10 @@ use stoplog_model::{Offset, Partition, Time};
 use super::Content;
 use crate::world::{chance, count, draw, true_time, world};
 
+/// A task may read as few as 50 offsets a second here. After a reset it must read the whole topic again, beside any
+/// erases, in the minute that a run has to catch up.
+const BURSTS_UNTIL_RECORDS: i64 = 2_000;
+
 pub struct Entry {
     pub content: Content,
     pub time: Time,
@@ -91,6 +95,12 @@ impl Topic {
         }
         if chance(0.25) {
             log.end_transaction();
+        }
+    }
+
+    pub fn burst(&mut self) {
+        if self.last_id < BURSTS_UNTIL_RECORDS {
+            self.produce(draw(30..120));
         }
     }
 
