@@ -79,12 +79,15 @@ impl SegmentCopies {
         std::fs::create_dir_all(&self.directory).map_err(internal)?;
         let copy = NamedTempFile::new_in(&self.directory).map_err(internal)?;
         warehouse.download(path, copy.path()).await.map_err(unavailable)?;
+        let (copy_name, location) = (copy.path().display().to_string(), warehouse.location(path));
+        let name_original =
+            |refusal: Refusal| Refusal { message: refusal.message.replace(&copy_name, &location), ..refusal };
         let read_copy = move || {
             // The thread goes on when the caller hangs up, and so keeps the turn as long as the copy.
             let _turn = turn;
             let copy = copy;
             read(copy.path())
         };
-        tokio::task::spawn_blocking(read_copy).await.map_err(internal)?
+        tokio::task::spawn_blocking(read_copy).await.map_err(internal)?.map_err(name_original)
     }
 }
