@@ -8,7 +8,7 @@ use stoplog_model::protocol::SEGMENTS_PER_PUBLISH_MAX;
 use stoplog_model::reread::{Lane, Output, Pass, Plan, Purpose, Reading};
 use stoplog_model::segment::{TableKind, file_name};
 use stoplog_model::state::Table;
-use stoplog_model::{Code, Partition, Refusal, Span};
+use stoplog_model::{Code, Hash, Partition, Refusal, Span};
 
 use super::spans::Spans;
 use super::{File, Lineage, Origins};
@@ -28,6 +28,8 @@ pub struct Repair<'a> {
     pub accepts_loss: bool,
     /// Nothing is read again.
     pub gives_up: bool,
+    /// The warehouse's. One table partition may have files with a salted digest, and files from before the salt.
+    pub salt: Hash,
 }
 
 impl Lineage {
@@ -74,7 +76,7 @@ impl Lineage {
         for (output, origins) in outputs {
             self.add_passes(&mut plan, output, origins, &gone);
         }
-        plan.beside = self.files_beside(table, &lost, &readable)?;
+        plan.beside = self.files_beside(table, &lost, &readable, repair.salt)?;
         (plan.scope, plan.gone, plan.topic_ids) = (scope.stretches(), gone.stretches(), topic_ids(looks));
         within_bounds(table, plan)
     }
@@ -108,13 +110,15 @@ impl Lineage {
         table: &Table,
         lost: &BTreeMap<&String, &File>,
         offsets: &Spans,
+        salt: Hash,
     ) -> Result<Vec<String>, Refusal> {
+        let digests = |file: &File| [file.partition, file.partition.salted(salt)];
         let of_rows = lost.iter().filter(|(path, _)| TableKind::of(path) == TableKind::Rows);
-        let partitions: BTreeSet<_> = of_rows.map(|(_, file)| file.partition).collect();
+        let partitions: BTreeSet<_> = of_rows.flat_map(|(_, file)| digests(file)).collect();
         let layouts: BTreeSet<_> = partitions.iter().map(|partition| partition.layout).collect();
         let is_alike = |path: &String, file: &File| {
             TableKind::of(path) == TableKind::DeadLetters
-                || partitions.contains(&file.partition)
+                || digests(file).iter().any(|digest| partitions.contains(digest))
                 || layouts.iter().any(|layout| *layout != file.partition.layout)
         };
         self.files_holding(table, offsets, |path, file| !lost.contains_key(path) && is_alike(path, file))

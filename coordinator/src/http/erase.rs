@@ -107,9 +107,13 @@ async fn erase(
 }
 
 impl Node {
+    pub(super) async fn salt(&self) -> Result<Hash, Refusal> {
+        self.store.warehouse()?.salt(new_salt(&*self.host)).await.map_err(warehouse_unavailable)
+    }
+
     /// The log keeps a digest of each call, from which a short condition could be guessed. The key itself is not there.
     async fn salted(&self, request: Option<RequestKey>, headers: &HeaderMap) -> Result<Option<RequestKey>, Refusal> {
-        let salt = self.store.warehouse()?.salt(new_salt(&*self.host)).await.map_err(warehouse_unavailable)?;
+        let salt = self.salt().await?;
         let key = headers.get(IDEMPOTENCY_KEY).map_or(&[][..], |key| key.as_bytes());
         Ok(request.map(|request| RequestKey { content: Hash::of(&[&salt.0, &request.content.0, key]), ..request }))
     }

@@ -13,7 +13,7 @@ use stoplog_model::reread::{Plan, RereadCommand, offsets_in};
 use stoplog_model::segment::{FileKind, Segment, TableKind, file_name};
 use stoplog_model::state::{Supervisor, Table};
 use stoplog_model::wording::counted;
-use stoplog_model::{Code, Refusal};
+use stoplog_model::{Code, Hash, Refusal};
 use tokio::time::Instant;
 
 use super::Shared;
@@ -61,7 +61,7 @@ pub(super) async fn repair(
     }
     let (lost, deferred) = files_to_replace(&table, damaged.into_iter().map(|(file, _)| file));
     planner.answer.deferred = deferred;
-    Ok(Json(request_repair(planner, &lost, &request).await?))
+    Ok(Json(request_repair(&node, planner, &lost, &request).await?))
 }
 
 /// Also returns the last path that it checked, if files are left.
@@ -146,6 +146,7 @@ fn files_to_replace<'a>(table: &'a Table, damaged: impl Iterator<Item = &'a Segm
 }
 
 async fn request_repair(
+    node: &Node,
     mut planner: Planner<'_>,
     lost: &[String],
     request: &RepairRequest,
@@ -157,7 +158,9 @@ async fn request_repair(
         let look = planner.look(&topic).await?;
         looks.extend(look.map(|look| (topic, look)));
     }
-    let repair = Repair { lost, accepts_loss: request.yes, gives_up: request.give_up };
+    // A warehouse in format 1 has no salt, and gets none.
+    let salt = if planner.state.format < 2 { Hash::default() } else { node.salt().await? };
+    let repair = Repair { lost, accepts_loss: request.yes, gives_up: request.give_up, salt };
     planner
         .request(|lineage, owner| {
             let plan = lineage.repair_plan(&owner.table, &repair, &looks)?;

@@ -1,23 +1,40 @@
 //! Salts the digest of a table partition's values, so that the log alone does not give them away.
 
+use std::collections::BTreeSet;
+
 use stoplog_erase::new_salt;
 use stoplog_model::Hash;
 use stoplog_model::protocol::Wait;
-use stoplog_model::segment::TablePartition;
+use stoplog_model::segment::{Segment, TablePartition};
 
 use super::Task;
 use super::retry::Failure;
 
 impl Task {
-    /// The partition to record for a file of today's layout. A file that replaces another takes that one's partition
-    /// instead, which may be of an earlier layout, or from before the salt.
+    /// The partition to record for a new file. A file that replaces another takes that one's partition instead, which may
+    /// be from before the salt.
     pub(super) async fn salted(&self, partition: TablePartition) -> Result<TablePartition, String> {
+        // The task no longer knows the layout of a file that was written before `partition_by` changed.
+        let layout = &self.assignment().layout;
+        let is_only_time = layout.id == partition.layout && layout.fields.iter().all(|field| field.transform.is_time());
         // The log has a partition's time anyway, and a cluster in format 1 may have workers that know no salt.
-        let has_values = self.assignment().layout.fields.iter().any(|field| !field.transform.is_time());
-        if partition.digest == 0 || !has_values || !self.worker.link.has_format_2() {
+        if partition.digest == 0 || is_only_time || !self.worker.link.has_format_2() {
             return Ok(partition);
         }
         Ok(partition.salted(self.salt().await?))
+    }
+
+    /// Some files of a partition may be from before the salt. If `files` has both kinds, all get the salted digest.
+    pub(super) async fn with_one_digest_each(&self, files: &[Segment]) -> Result<Vec<Segment>, String> {
+        let partitions: BTreeSet<_> = files.iter().map(|file| file.partition).collect();
+        let mut files = files.to_vec();
+        for file in &mut files {
+            let salted = file.partition.salted(self.salt().await?);
+            if partitions.contains(&salted) {
+                file.partition = salted;
+            }
+        }
+        Ok(files)
     }
 
     pub(super) async fn salt(&self) -> Result<Hash, String> {

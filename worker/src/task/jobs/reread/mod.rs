@@ -39,7 +39,8 @@ impl From<String> for RereadError {
 
 impl Task {
     pub(in crate::task) async fn reread(self: &Arc<Self>, duty: &Rereading) -> Result<Signal, String> {
-        let ask = match self.make_replacement(&Arc::new(duty.clone())).await {
+        let duty = Arc::new(Rereading { lost: self.with_one_digest_each(&duty.lost).await?, ..duty.clone() });
+        let ask = match self.make_replacement(&duty).await {
             Ok(replacement) => RereadAsk::Finished(replacement),
             Err(RereadError::Impossible(error)) => RereadAsk::Impossible(error),
             Err(RereadError::Failed(error)) => return Err(error),
