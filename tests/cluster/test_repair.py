@@ -92,6 +92,71 @@ def test_a_deleted_and_a_corrupted_file_come_back_with_the_same_rows(standalone,
     assert contents(lake) == before
 
 
+def test_a_file_that_cannot_be_read_is_named_as_it_is_in_the_warehouse(standalone, new_topic):
+    supervisor = standalone.supervise(new_topic(rows=5))
+    Lake(standalone, supervisor).wait_current()
+    file = local(explain(standalone, supervisor, 0)["file"])
+    file.write_bytes(b"")
+    assert str(file) in standalone.cli("explain", supervisor.name, "--partition=0", "--offset=0", status=1).stderr
+
+
+def test_discarded_dead_letters_stay_out_unless_a_reprocessing_decodes_them(standalone, new_topic):
+    supervisor = standalone.supervise(new_topic(), table={"columns": [{"name": "id", "type": "int"}]})
+    name, lake = supervisor.name, Lake(standalone, supervisor)
+    discarded, retried = 4_000_000_000, 5_000_000_000
+
+    def repair_every_file():
+        before = contents(lake)
+        for file in {explain(standalone, supervisor, offset)["file"] for offset in (0, 3, 4)}:
+            local(file).unlink()
+        standalone.cli("repair", name, "--wait")
+        assert contents(lake) == before
+        assert_no_fault(standalone)
+        return [row["id"] for row in before[0]], len(before[1])
+
+    old = [record(discarded, timestamp=1_000), Message(b"not JSON", timestamp=1_000)]
+    publish(supervisor, [record(1), *old, record(retried), Message(b"nor this")])
+    standalone.cli("dead-letters", "discard", name, "--before", "2000-01-01T00:00:00Z", "--yes")
+    supervisor.apply(table={"columns": [{"name": "id", "type": "long"}]})
+    standalone.cli("dead-letters", "retry", name)
+    supervisor.wait(rows=2)
+    assert repair_every_file() == ([1, retried], 1)
+
+    standalone.cli("reprocess", name, "--from", "earliest", "--wait")
+    assert repair_every_file() == ([1, discarded, retried], 1)
+    assert explain(standalone, supervisor, 2)["fate"] == "discarded"
+
+    standalone.cli("dead-letters", "discard", name, "--yes")
+    standalone.cli("erase", name, "--where", f"id = {discarded}", "--yes", "--wait")
+    assert_no_fault(standalone)
+
+
+def test_a_partition_with_files_from_both_formats_is_repaired(cluster, new_topic):
+    """Only the later files have a salted digest of the partition's values."""
+    cluster.add_coordinator()
+    cluster.init("--format", "1")
+    cluster.add_worker()
+    columns = [{"name": "id", "type": "int"}, {"name": "shop", "type": "string"}]
+    supervisor = cluster.supervise(new_topic(), table={"columns": columns, "partition_by": ["shop"], "compact": False})
+    name, lake = supervisor.name, Lake(cluster, supervisor)
+    publish(supervisor, [record(1, shop="a"), record(4_000_000_000, shop="a")])
+    cluster.cli("cluster", "upgrade")
+    columns[0] = {"name": "id", "type": "long"}
+    supervisor.apply(table={"columns": columns})
+    cluster.cli("dead-letters", "retry", name)
+    publish(supervisor, [record(2, shop="a")])
+    supervisor.wait(rows=3)
+    before = contents(lake)
+
+    # The retry's file overlaps the first. Then the first and the last become one, which is lost in its turn.
+    for offsets in [[1], [0, 2], [0]]:
+        for file in [explain(cluster, supervisor, offset)["file"] for offset in offsets]:
+            local(file).unlink()
+        cluster.cli("repair", name, "--wait")
+        assert contents(lake) == before
+    assert_no_fault(cluster)
+
+
 def test_damage_shows_and_stops_no_compaction_and_what_kafka_lacks_is_a_gap_on_request(standalone, new_topic):
     topic = new_topic(rows=6)
     supervisor = standalone.supervise(topic)

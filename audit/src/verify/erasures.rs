@@ -27,10 +27,9 @@ impl Erasures {
         Place { topic: &self.topic, epoch, partition, offset }
     }
 
-    /// How many records of the span have had anything removed from the files.
+    /// How many times anything of the span's records was removed from the files.
     pub fn count_within(&self, (epoch, partition): LaneId, span: Span) -> u64 {
-        let offsets = self.erased.as_ref().and_then(|erased| erased.offsets(&self.topic, epoch, partition));
-        offsets.map_or(0, |offsets| offsets.range_cardinality(bits(span)))
+        self.erased.as_ref().map_or(0, |erased| erased.removals_within(&self.topic, epoch, partition, bits(span)))
     }
 
     /// Whether the record was removed, or left out when it was read again.

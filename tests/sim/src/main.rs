@@ -37,6 +37,8 @@ const RARE: &[u64] = &[
     38151, // A request to accept one truncate arrives when the table has halted at the next.
     48845, // A reset reads the longest of topics again, while several erases restart its tasks.
     53094, // A follower is stopped before it has synced an entry, starts again, and loses power.
+    57698, // A discarded dead letter is reprocessed, and then the files of its offsets are repaired.
+    63645, // `partition_by` changes in the middle of an upload, and one of its files is repaired.
 ];
 /// These are run a second time, and must leave the same trace.
 const REPEATED: Range<u64> = 1..3;

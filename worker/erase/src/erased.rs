@@ -3,6 +3,7 @@
 //! Keys are needed besides places, since compaction forgets where a key's earlier versions were.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use anyhow::Result;
 use arrow_array::RecordBatch;
@@ -52,7 +53,19 @@ pub enum Verdict {
 struct Lane {
     /// By their cause, and by their item if only that one row of a split record is gone.
     marks: BTreeMap<(Cause, Option<i32>), RoaringTreemap>,
-    all: RoaringTreemap,
+    /// The offsets of the marks whose cause is final, and those of the others.
+    final_ones: RoaringTreemap,
+    discarded: RoaringTreemap,
+}
+
+impl Lane {
+    fn offsets_like(&mut self, cause: Cause) -> &mut RoaringTreemap {
+        if cause.is_final() { &mut self.final_ones } else { &mut self.discarded }
+    }
+
+    fn has(&self, offset: u64) -> bool {
+        self.final_ones.contains(offset) || self.discarded.contains(offset)
+    }
 }
 
 #[derive(Default)]
@@ -99,7 +112,7 @@ impl Erased {
         for StoredMark { topic, partition, epoch, cause, item, offsets } in marks {
             let offsets = RoaringTreemap::deserialize_from(offsets.as_slice())?;
             let lane = erased.lanes.entry(topic).or_default().entry((partition, epoch)).or_default();
-            lane.all |= &offsets;
+            *lane.offsets_like(cause) |= &offsets;
             lane.marks.insert((cause, item), offsets);
         }
         Ok(erased)
@@ -123,7 +136,7 @@ impl Erased {
 
     /// How many places it has.
     pub fn count(&self) -> u64 {
-        self.lanes.values().flat_map(BTreeMap::values).map(|lane| lane.all.len()).sum()
+        self.lanes.values().flat_map(BTreeMap::values).map(|lane| lane.final_ones.union_len(&lane.discarded)).sum()
     }
 
     pub(crate) fn salt(&self) -> Hash {
@@ -139,7 +152,7 @@ impl Erased {
         let lane = lanes.entry((place.partition, place.epoch)).or_default();
         let offset = place.offset.cast_unsigned();
         lane.marks.entry((cause, item)).or_default().insert(offset);
-        lane.all.insert(offset);
+        lane.offsets_like(cause).insert(offset);
     }
 
     /// Says whether the key is new to this erase. `place` is that of the version which matched.
@@ -160,7 +173,7 @@ impl Erased {
         let (offset, mut found) = (place.offset.cast_unsigned(), Vec::new());
         let Some(lanes) = self.lanes.get(place.topic) else { return found };
         for (&(_, epoch), lane) in lanes.range((place.partition, 0)..=(place.partition, Epoch::MAX)) {
-            if lane.all.contains(offset) && self.rereads.is_same_record(place, epoch) {
+            if lane.has(offset) && self.rereads.is_same_record(place, epoch) {
                 let marks = lane.marks.iter().filter(|(_, offsets)| offsets.contains(offset)).map(|(mark, _)| *mark);
                 found.extend(marks.filter(|(cause, _)| cause.is_final() || epoch == place.epoch));
             }
@@ -173,9 +186,11 @@ impl Erased {
         self.marks(place).into_iter().map(|(cause, _)| cause).min()
     }
 
-    /// The offsets of one partition in one epoch from which anything was removed.
-    pub fn offsets(&self, topic: &str, epoch: Epoch, partition: Partition) -> Option<&RoaringTreemap> {
-        Some(&self.lanes.get(topic)?.get(&(partition, epoch))?.all)
+    /// How many removals there were at these offsets of one partition in one epoch. A record has two if its dead letter
+    /// was discarded, and a reprocessing then gave it a row that was erased.
+    pub fn removals_within(&self, topic: &str, epoch: Epoch, partition: Partition, offsets: Range<u64>) -> u64 {
+        let Some(lane) = self.lanes.get(topic).and_then(|lanes| lanes.get(&(partition, epoch))) else { return 0 };
+        lane.final_ones.range_cardinality(offsets.clone()) + lane.discarded.range_cardinality(offsets)
     }
 
     pub fn verdict(&self, place: Place) -> Verdict {

@@ -19,8 +19,6 @@ pub(crate) struct ErasedFilter {
     erased: Option<Arc<Erased>>,
     pub topic: String,
     pub epoch: Epoch,
-    /// A repair does not bring back the dead letters that were discarded.
-    pub keeps_out_discarded: bool,
     /// The rows that it has taken out of the decoder and kept, which come before those that are still there.
     kept: Vec<RecordBatch>,
     kept_bytes: usize,
@@ -34,7 +32,6 @@ impl ErasedFilter {
             erased: erased.map(Arc::new),
             topic: assignment.spec.source.topic.clone(),
             epoch: assignment.epoch,
-            keeps_out_discarded: false,
             kept: Vec::new(),
             kept_bytes: 0,
             failure: None,
@@ -53,6 +50,15 @@ impl ErasedFilter {
         Ok(std::mem::take(&mut self.kept))
     }
 
+    /// Whether the record's dead letter was discarded or has expired in this epoch, or anything of it was erased.
+    pub fn was_removed(&self, message: &Message) -> bool {
+        self.erased.as_ref().is_some_and(|erased| erased.removal_at(self.place_of(message)).is_some())
+    }
+
+    fn place_of(&self, message: &Message) -> Place<'_> {
+        Place { topic: &self.topic, epoch: self.epoch, partition: message.partition, offset: message.offset }
+    }
+
     /// As [`Decoder::push_many`].
     #[inline]
     pub fn push_many(
@@ -66,13 +72,7 @@ impl ErasedFilter {
         let (Some(erased), Some(first)) = (self.erased.clone(), messages.first()) else {
             return decoder.push_many(messages, bytes_max, outcomes);
         };
-        let verdict_on = |&Message { partition, offset, .. }: &Message| {
-            let place = Place { topic: &self.topic, epoch: self.epoch, partition, offset };
-            match self.keeps_out_discarded && erased.removal_at(place).is_some() {
-                true => Verdict::Erased,
-                false => erased.verdict(place),
-            }
-        };
+        let verdict_on = |message| erased.verdict(self.place_of(message));
         let verdict = verdict_on(first);
         let alike = messages.iter().take(JUDGED_AT_ONCE).take_while(|message| verdict_on(message) == verdict).count();
         match verdict {

@@ -92,10 +92,9 @@ impl Erasures {
         self.barred.contains(&(partition, offset)) || (is_of_key && !is_garbage)
     }
 
-    /// A dead letter that was discarded may come back when its record is reprocessed.
-    pub fn may_lack(&self, letter: &Row) -> bool {
+    /// Not even a reprocessing brings such a dead letter back.
+    pub fn has_removed(&self, letter: &Row) -> bool {
         self.removed.contains(&(letter.epoch, letter.partition, letter.offset))
-            || self.bars(letter.partition, letter.offset, true)
     }
 
     /// `rows` are those of a file that the bucket still has, when erase `id` ends.

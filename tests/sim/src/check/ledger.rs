@@ -6,6 +6,7 @@ use std::ops::Range;
 use stoplog_model::api::SupervisorStatus;
 use stoplog_model::event::{Event, Flow, GapCause, Truncate};
 use stoplog_model::reread::{Purpose, Recount};
+use stoplog_model::segment::TablePartition;
 use stoplog_model::{CountedSpan, Epoch, Offset, Offsets, Partition, Record, Seq};
 
 use super::table::Row;
@@ -40,6 +41,8 @@ pub struct Ledger {
     epochs: Vec<(Offsets, Offsets)>,
     start: Offsets,
     gaps: Vec<(Epoch, Partition, Range<Offset>)>,
+    /// Of the table partitions that it has published to, by layout.
+    digests: BTreeMap<i32, BTreeSet<u64>>,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -90,7 +93,8 @@ impl Ledger {
                 }
                 self.start.extend(start);
             }
-            Event::Published { flow, spans, .. } => {
+            Event::Published { flow, spans, segments, .. } => {
+                segments.iter().for_each(|segment| self.check_digest(segment.partition));
                 for (partition, span) in spans {
                     self.advance(*flow, *partition, span.start..span.end);
                     self.check_counts(*partition, *span);
@@ -176,6 +180,14 @@ impl Ledger {
         self.owed.retain(|_, owed| !owed.is_empty());
     }
 
+    /// `side` has two values. So a third digest is an unsalted one, which only format 1 may leave in the log.
+    fn check_digest(&mut self, TablePartition { layout, digest, .. }: TablePartition) {
+        let digests = self.digests.entry(layout).or_default();
+        digests.insert(digest);
+        let began_in_format_1 = world().profile.upgrade_after.is_some();
+        require!(digests.len() <= 2 || began_in_format_1, "salt", "layout {layout} has the digests {digests:?}");
+    }
+
     fn check_counts(&self, partition: Partition, span: CountedSpan) {
         let mut produced = CountedSpan { start: span.start, end: span.end, ..CountedSpan::default() };
         let files = world().files.get();
@@ -242,12 +254,15 @@ impl Ledger {
             let table = format!("{kind}/{}", self.directory);
             let files = world().files.get();
             let (found, erasures) = (files.read_table(&table, self.topic.as_deref()), files.erasures(&self.name));
-            expected.retain(|row| row.id.is_none() || !erasures.bars(row.partition, row.offset, false));
+            expected.retain(|row| match row.id {
+                Some(_) => !erasures.bars(row.partition, row.offset, false),
+                None => !erasures.has_removed(row),
+            });
             *world().tally.get().entry("row compared".into()).or_default() += found.len() as u64;
             for row in found {
                 require!(expected.remove(&row), "duplicated", "{table} has {row:?} twice, or should not have it");
             }
-            expected.retain(|row| row.id.is_some() || !erasures.may_lack(row));
+            expected.retain(|row| row.id.is_some() || !erasures.bars(row.partition, row.offset, true));
             require!(expected.is_empty(), "lost", "{table} lacks {} rows from {:?}", expected.len(), expected.first());
         }
     }

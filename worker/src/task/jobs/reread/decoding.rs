@@ -71,10 +71,8 @@ impl Decoding {
             Output::LostDeadLetters | Output::Everything => &assignment.layout,
         };
         let dead_letter_memory = memory / DEAD_LETTER_MEMORY_DIVISOR;
-        let mut erased_filter = ErasedFilter::new(erased, &assignment);
-        erased_filter.keeps_out_discarded = pass.output == Output::LostDeadLetters;
         Ok(Self {
-            erased_filter,
+            erased_filter: ErasedFilter::new(erased, &assignment),
             output: pass.output,
             held,
             decoders,
@@ -130,7 +128,11 @@ impl Decoding {
 
     /// Counts what became of a record, and keeps its dead letter. Returns the error if the spec says to halt at it.
     fn settle(&mut self, record: &Message, first: Pushed, counts: &mut CountedSpan) -> Result<Option<String>, String> {
-        let pushed = self.retry(record, first)?;
+        let pushed = match first {
+            // A discarded dead letter does not come back as one, and no later retry has seen it.
+            Pushed::Bad(_) | Pushed::UnknownField(_) if self.erased_filter.was_removed(record) => Pushed::Filtered,
+            first => self.retry(record, first)?,
+        };
         let is_reprocessing = self.output == Output::Everything;
         let place = || format!("the record at partition {}, offset {}", record.partition, record.offset);
         let reason = match pushed {
