@@ -39,6 +39,7 @@ const RARE: &[u64] = &[
     53094, // A follower is stopped before it has synced an entry, starts again, and loses power.
     57698, // A discarded dead letter is reprocessed, and then the files of its offsets are repaired.
     63645, // `partition_by` changes in the middle of an upload, and one of its files is repaired.
+    69719, // Records have expired around a truncate in four partitions.
 ];
 /// These are run a second time, and must leave the same trace.
 const REPEATED: Range<u64> = 1..3;

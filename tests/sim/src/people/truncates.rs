@@ -24,9 +24,10 @@ pub fn accept(name: &str) -> Option<Call> {
     if topic.log(truncate.partition).marks().low > truncate.offset + 1 {
         return None;
     }
-    // Without these it is refused whenever Kafka's timestamps leave a doubt.
+    // Without these it is refused whenever Kafka's timestamps leave a doubt. After the storm, the operator names them all.
+    let is_named = |partition| partition != truncate.partition && (chance(0.3) || !is_stormy());
     let mut after = Offsets::new();
-    for (partition, log) in (0..).zip(&topic.logs).filter(|(other, _)| *other != truncate.partition && chance(0.3)) {
+    for (partition, log) in (0..).zip(&topic.logs).filter(|(other, _)| is_named(*other)) {
         after.insert(partition, log.first_after(truncate.timestamp?).clamp(log.marks().low, log.marks().stable));
     }
     Some(Call::post(&["supervisors", name, "accept-truncate"]).json(&json!({ "after": after })))
