@@ -128,11 +128,10 @@ impl Decoding {
 
     /// Counts what became of a record, and keeps its dead letter. Returns the error if the spec says to halt at it.
     fn settle(&mut self, record: &Message, first: Pushed, counts: &mut CountedSpan) -> Result<Option<String>, String> {
-        let pushed = match first {
-            // A discarded dead letter does not come back as one, and no later retry has seen it.
-            Pushed::Bad(_) | Pushed::UnknownField(_) if self.erased_filter.was_removed(record) => Pushed::Filtered,
-            first => self.retry(record, first)?,
-        };
+        // What was discarded or erased is not retried, and does not become a dead letter again.
+        let stays_out =
+            matches!(first, Pushed::Bad(_) | Pushed::UnknownField(_)) && self.erased_filter.was_removed(record);
+        let pushed = if stays_out { first } else { self.retry(record, first)? };
         let is_reprocessing = self.output == Output::Everything;
         let place = || format!("the record at partition {}, offset {}", record.partition, record.offset);
         let reason = match pushed {
@@ -144,6 +143,10 @@ impl Decoding {
                     "{} has the new field `{path}`; declare it, or change `on_new_field`",
                     place()
                 )));
+            }
+            _ if stays_out => {
+                counts.filtered += 1;
+                return Ok(None);
             }
             Pushed::Bad(reason) => reason,
             Pushed::UnknownField(path) => format!("it has the new field `{path}`"),
