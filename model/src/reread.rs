@@ -9,8 +9,9 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::format::is_default;
 use crate::schema::{Layout, Schema};
-use crate::segment::{Segment, TableKind};
+use crate::segment::{Segment, TableKind, TablePartition};
 use crate::spec::StoredSpec;
 use crate::text::words;
 use crate::{CountedSpan, Epoch, Offset, Partition, Seq, Span};
@@ -161,6 +162,10 @@ pub struct Replacement {
     pub recounts: Vec<Recount>,
     /// Where the records lie that a repair could not read again.
     pub gaps: Vec<Stretch>,
+    /// A table partition may have both a salted digest and an unsalted one. If a repair replaces files of both, this has
+    /// the salted one for each of the others, by its path.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub joined: BTreeMap<String, TablePartition>,
 }
 
 impl Replacement {

@@ -7,7 +7,7 @@ mod kept;
 mod plans;
 mod spans;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -221,24 +221,17 @@ impl Lineage {
         all
     }
 
-    /// A new file comes from the lost ones of its table partition. Where a digest has no new file, its rows may have joined
-    /// those with the same values and a salted digest, and the log does not tell which those are.
+    /// A new file comes from the lost ones of its table partition.
     fn repair(&mut self, replacement: &Replacement) {
-        for kind in TableKind::ALL {
-            let lost: Vec<_> =
-                replacement.removed_from(kind).iter().filter_map(|path| self.files.remove(path)).collect();
-            let read = replacement.read_for(kind);
-            let partitions: BTreeSet<_> = read.iter().map(|segment| segment.partition).collect();
-            for partition in &partitions {
-                let may_have_joined =
-                    |other: &TablePartition| other.layout == partition.layout && !partitions.contains(other);
-                let mut origins = Origins::new();
-                for file in lost.iter().filter(|file| file.partition == *partition || may_have_joined(&file.partition))
-                {
-                    file.add_origins_to(&mut origins);
-                }
-                self.add(read.iter().filter(|segment| segment.partition == *partition), origins);
+        let mut lost = BTreeMap::<_, Origins>::new();
+        for path in &replacement.removed {
+            if let Some(file) = self.files.remove(path) {
+                let partition = replacement.joined.get(path).unwrap_or(&file.partition);
+                file.add_origins_to(lost.entry((TableKind::of(path), *partition)).or_default());
             }
+        }
+        for ((kind, partition), origins) in lost {
+            self.add(replacement.read_for(kind).iter().filter(|segment| segment.partition == partition), origins);
         }
     }
 

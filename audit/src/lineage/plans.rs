@@ -28,7 +28,7 @@ pub struct Repair<'a> {
     pub accepts_loss: bool,
     /// Nothing is read again.
     pub gives_up: bool,
-    /// The warehouse's. One table partition may have files with a salted digest, and files from before the salt.
+    /// The warehouse's. One table partition may have some files with a salted digest, and some without.
     pub salt: Hash,
 }
 

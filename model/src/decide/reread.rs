@@ -120,7 +120,9 @@ impl Table {
 
 /// The new files hold as many records as the lost ones, or fewer where a loss was accepted.
 fn check_repair(table: &Table, plan: &Plan, replacement: &Replacement) -> Result<(), Refusal> {
-    if replacement.removed != plan.lost || !replacement.remnants.is_empty() || !replacement.recounts.is_empty() {
+    let are_its_files =
+        replacement.removed == plan.lost && replacement.joined.keys().all(|path| plan.lost.contains(path));
+    if !are_its_files || !replacement.remnants.is_empty() || !replacement.recounts.is_empty() {
         return Err(invalid("it replaces other files than the damaged ones"));
     }
     let mut lacks_records = false;
@@ -143,14 +145,14 @@ fn check_repair(table: &Table, plan: &Plan, replacement: &Replacement) -> Result
 
 /// What leaves the thinned files, and what the new ones hold, is just what the recounts say.
 fn check_recounts(table: &Table, plan: &Plan, replacement: &Replacement) -> Result<(), Refusal> {
-    let Replacement { removed, remnants, recounts, gaps, .. } = replacement;
+    let Replacement { removed, remnants, recounts, gaps, joined, .. } = replacement;
     let (thinned, distinct): (BTreeSet<_>, BTreeSet<_>) = (plan.thinned.iter().collect(), removed.iter().collect());
     let keeps_partition =
         |path: &String| table.file(path).is_some_and(|file| file.partition == remnants[path].partition);
     let are_its_files = distinct.len() == removed.len()
         && distinct.is_subset(&thinned)
         && remnants.keys().all(|path| distinct.contains(path) && keeps_partition(path));
-    if !are_its_files || !gaps.is_empty() {
+    if !are_its_files || !gaps.is_empty() || !joined.is_empty() {
         return Err(invalid("it replaces other files than those of its plan"));
     }
     let fits = |(Recount { lane, was, now }, stretch): (&Recount, &Stretch)| {

@@ -44,13 +44,15 @@ pub fn command(state: &State, supervisor: &Supervisor, words: &[&str]) -> Comman
     Command::Table(supervisor.name().into(), TableCommand::Reread(command))
 }
 
-/// `words` are the rows that it has read, and then `gap` for a repair, or the rows that a reprocessing leaves.
+/// `words` are the rows that it has read, and then `gap` or `joined` for a repair, or the rows that a reprocessing leaves.
 pub fn replacement(world: &mut World, task: TaskId, duty: &Rereading, words: &[&str]) -> Replacement {
     let (plan, rows) = (&duty.plan, words[0].parse().expect("a number"));
     let segments = world.segment(task, TableKind::Rows, rows);
     if plan.purpose == Purpose::Repair {
         let gaps = if words.contains(&"gap") { plan.scope.clone() } else { Vec::new() };
-        return Replacement { removed: plan.lost.clone(), segments, gaps, ..Replacement::default() };
+        let joined =
+            words.contains(&"joined").then(|| (plan.lost[0].clone(), segments[0].partition)).into_iter().collect();
+        return Replacement { removed: plan.lost.clone(), segments, gaps, joined, ..Replacement::default() };
     }
     let Stretch { lane, span } = plan.scope[0].clone();
     let was = CountedSpan { start: span.start, end: span.end, rows: span.len(), ..CountedSpan::default() };

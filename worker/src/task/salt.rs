@@ -1,6 +1,6 @@
 //! Salts the digest of a table partition's values, so that the log alone does not give them away.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use stoplog_erase::new_salt;
 use stoplog_model::Hash;
@@ -24,17 +24,17 @@ impl Task {
         Ok(partition.salted(self.salt().await?))
     }
 
-    /// Some files of a partition may be from before the salt. If `files` has both kinds, all get the salted digest.
-    pub(super) async fn with_one_digest_each(&self, files: &[Segment]) -> Result<Vec<Segment>, String> {
+    /// Those of `files` whose partition has a salted digest in another of them, each with that digest.
+    pub(super) async fn find_joined(&self, files: &[Segment]) -> Result<BTreeMap<String, TablePartition>, String> {
         let partitions: BTreeSet<_> = files.iter().map(|file| file.partition).collect();
-        let mut files = files.to_vec();
-        for file in &mut files {
+        let mut joined = BTreeMap::new();
+        for file in files {
             let salted = file.partition.salted(self.salt().await?);
             if partitions.contains(&salted) {
-                file.partition = salted;
+                joined.insert(file.path.clone(), salted);
             }
         }
-        Ok(files)
+        Ok(joined)
     }
 
     pub(super) async fn salt(&self) -> Result<Hash, String> {

@@ -39,9 +39,13 @@ impl From<String> for RereadError {
 
 impl Task {
     pub(in crate::task) async fn reread(self: &Arc<Self>, duty: &Rereading) -> Result<Signal, String> {
-        let duty = Arc::new(Rereading { lost: self.with_one_digest_each(&duty.lost).await?, ..duty.clone() });
-        let ask = match self.make_replacement(&duty).await {
-            Ok(replacement) => RereadAsk::Finished(replacement),
+        let joined = self.find_joined(&duty.lost).await?;
+        let mut duty = duty.clone();
+        for file in &mut duty.lost {
+            file.partition = *joined.get(&file.path).unwrap_or(&file.partition);
+        }
+        let ask = match self.make_replacement(&Arc::new(duty)).await {
+            Ok(replacement) => RereadAsk::Finished(Replacement { joined, ..replacement }),
             Err(RereadError::Impossible(error)) => RereadAsk::Impossible(error),
             Err(RereadError::Failed(error)) => return Err(error),
         };
