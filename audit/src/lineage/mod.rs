@@ -16,7 +16,7 @@ use stoplog_model::reread::{Lane, Purpose, Reading, Replacement};
 use stoplog_model::schema::Schema;
 use stoplog_model::segment::{FileKind, Segment, TableKind, TablePartition};
 use stoplog_model::spec::StoredSpec;
-use stoplog_model::{CountedSpan, Epoch, GroupId, Head, Offset, Offsets, Partition, Record, Span, TaskId};
+use stoplog_model::{CountedSpan, Epoch, GroupId, Head, Offset, Offsets, Partition, Record, Span, TaskId, Time};
 
 pub use self::plans::{Looks, Repair};
 use self::spans::Spans;
@@ -50,8 +50,11 @@ pub struct Lineage {
     sources: BTreeMap<u64, Source>,
     /// The id that each name now stands for, if that is one of theirs.
     ids: BTreeMap<String, u64>,
-    /// Each of the owner's specs, with the last schema that the table had under it.
+    /// Each of the owner's specs, with the schema that its tasks are taken to decode with.
     specs: Vec<(StoredSpec, usize)>,
+    /// When the latest was applied.
+    #[serde(default)]
+    spec_time: Time,
     schemas: Vec<Schema>,
     /// The spec of each open group and each unfinished task.
     groups: BTreeMap<GroupId, usize>,
@@ -79,7 +82,7 @@ impl Lineage {
         self.follow_names(name, &record.event);
         let id = record.event.deleted_supervisor().or_else(|| self.ids.get(name).copied());
         if let Some(id) = id.filter(|id| self.sources.contains_key(id)) {
-            self.follow_readings(id, &record.event);
+            self.follow_readings(id, record);
             self.follow_source(id, &record.event);
             self.follow_files(id, &record.event);
         }
@@ -99,15 +102,19 @@ impl Lineage {
     }
 
     /// A fan-in's children have its spec, but for the topic.
-    fn follow_readings(&mut self, id: u64, event: &Event) {
+    fn follow_readings(&mut self, id: u64, record: &Record) {
         let (spec, schema) = (self.specs.len().saturating_sub(1), self.schemas.len() - 1);
-        match event {
+        match &record.event {
             Event::SupervisorCreated { spec, .. } | Event::SpecChanged { spec, .. } if id == self.owner => {
                 self.specs.push((spec.clone(), schema));
+                self.spec_time = record.time;
             }
             Event::SchemaChanged { schema: changed, .. } => {
                 self.schemas.push(changed.clone());
-                self.specs[spec].1 = schema + 1;
+                // What earlier specs' tasks hold is from before a change that comes with a spec. But they may have
+                // proposed any later one.
+                let first = if record.time == self.spec_time { spec } else { 0 };
+                self.specs[first..].iter_mut().for_each(|(_, decoded_with)| *decoded_with = schema + 1);
             }
             Event::GroupOpened { group, .. } => drop(self.groups.insert(*group, spec)),
             Event::GroupClosed { group } => drop(self.groups.remove(group)),
