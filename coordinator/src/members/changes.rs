@@ -98,6 +98,8 @@ impl Members {
             self.hand_over().await;
             return Err(no_quorum("the leader hands over before it is removed"));
         }
+        // A retry finds the removal in the log only if the log has had the member. A young cluster's may not.
+        self.decider.submit_as_leader(self.members_note()).await?;
         let change = if seat.voter {
             ChangeMembers::RemoveVoters([seat.id].into())
         } else {
