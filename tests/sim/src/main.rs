@@ -40,6 +40,9 @@ const RARE: &[u64] = &[
     57698, // A discarded dead letter is reprocessed, and then the files of its offsets are repaired.
     63645, // `partition_by` changes in the middle of an upload, and one of its files is repaired.
     69719, // Records have expired around a truncate in four partitions.
+    70970, // A task of an earlier spec proposes the first columns, and its file is repaired.
+    73473, // A founder is removed before the log has the members, and the leader changes.
+    73518, // Another writer keeps a discarded dead letter in the table, and its offset is reprocessed.
 ];
 /// These are run a second time, and must leave the same trace.
 const REPEATED: Range<u64> = 1..3;

@@ -73,6 +73,10 @@ fn some_of<T: Copy>(dice: &mut StdRng, among: &[T]) -> Vec<T> {
 }
 
 impl Profile {
+    pub fn has_other_writer(&self) -> bool {
+        self.catalog_from.is_some() && self.other_writes > 0.0
+    }
+
     pub fn draw(dice: &mut StdRng) -> Self {
         let stormy = Self::draw_stormy(dice);
         if stormy.upgrade_after.is_none() && dice.random_bool(0.3) {

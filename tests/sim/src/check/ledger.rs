@@ -256,13 +256,16 @@ impl Ledger {
             let (found, erasures) = (files.read_table(&table, self.topic.as_deref()), files.erasures(&self.name));
             expected.retain(|row| match row.id {
                 Some(_) => !erasures.bars(row.partition, row.offset, false),
-                None => !erasures.has_removed(row),
+                // A discard is dropped if another writer has rewritten its file before the commit.
+                None => !erasures.has_removed(row) || world().profile.has_other_writer(),
             });
             *world().tally.get().entry("row compared".into()).or_default() += found.len() as u64;
             for row in found {
                 require!(expected.remove(&row), "duplicated", "{table} has {row:?} twice, or should not have it");
             }
-            expected.retain(|row| row.id.is_some() || !erasures.bars(row.partition, row.offset, true));
+            let may_lack =
+                |letter: &Row| erasures.has_removed(letter) || erasures.bars(letter.partition, letter.offset, true);
+            expected.retain(|row| row.id.is_some() || !may_lack(row));
             require!(expected.is_empty(), "lost", "{table} lacks {} rows from {:?}", expected.len(), expected.first());
         }
     }

@@ -13,9 +13,12 @@ use crate::world::{draw, world};
 /// key keeps to one partition.
 pub fn erase(status: &SupervisorStatus) -> Vec<Call> {
     let profile = &world().profile;
-    let has_other_writer = profile.catalog_from.is_some() && profile.other_writes > 0.0;
     let has_id = status.columns.iter().any(|column| column.name == "id");
-    if profile.upgrade_after.is_some() || has_other_writer || !has_id || profile.keyed == Some(Changes::Ordered) {
+    if profile.upgrade_after.is_some()
+        || profile.has_other_writer()
+        || !has_id
+        || profile.keyed == Some(Changes::Ordered)
+    {
         return Vec::new();
     }
     let condition = match status.table.key.is_empty() {
