@@ -30,5 +30,7 @@ pub fn accept(name: &str) -> Option<Call> {
     for (partition, log) in (0..).zip(&topic.logs).filter(|(other, _)| is_named(*other)) {
         after.insert(partition, log.first_after(truncate.timestamp?).clamp(log.marks().low, log.marks().stable));
     }
+    // This confirms offsets that look misplaced, such as that of a transaction's marker.
+    after.extend((!is_stormy()).then_some((truncate.partition, truncate.offset + 1)));
     Some(Call::post(&["supervisors", name, "accept-truncate"]).json(&json!({ "after": after })))
 }
