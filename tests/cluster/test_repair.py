@@ -157,6 +157,30 @@ def test_a_partition_with_files_from_both_formats_is_repaired(cluster, new_topic
     assert_no_fault(cluster)
 
 
+def test_a_file_keeps_the_columns_that_its_task_proposed_after_the_spec_had_changed(cluster, new_topic):
+    cluster.start()
+    table = {"columns": [{"name": "id", "type": "int"}], "on_new_field": "add"}
+    supervisor = cluster.supervise(new_topic(), table=table)
+    lake, worker = Lake(cluster, supervisor), cluster.workers["w1"]
+    publish(supervisor, [record(1)])
+    task = supervisor.task()
+    task.pause()
+    supervisor.topic.produce([record(2, note="late")])
+    worker.freeze()
+    task.set_end({"0": 2}, finish=True)
+    supervisor.apply(table={"where": "id <> 3"})
+    worker.wake()
+    assert task.outcome() == "SUCCEEDED"
+    assert supervisor.events("spec-changed")[-1]["seq"] < supervisor.events("schema-changed")[-1]["seq"]
+    assert task.events("published")[-1]["spans"]["0"]["end"] == 2
+
+    before = contents(lake)
+    assert [row["note"] for row in before[0]] == [None, "late"]
+    local(explain(cluster, supervisor, 1)["file"]).unlink()
+    cluster.cli("repair", supervisor.name, "--wait")
+    assert contents(lake) == before
+
+
 def test_damage_shows_and_stops_no_compaction_and_what_kafka_lacks_is_a_gap_on_request(standalone, new_topic):
     topic = new_topic(rows=6)
     supervisor = standalone.supervise(topic)
