@@ -12,6 +12,8 @@ use crate::world::{chance, count, draw, is_stormy, now, pick, require, rest, wor
 
 /// It leaves out what [`crate::fake::is_filtered`] says.
 const FILTER: &str = "id % 7 <> 0";
+/// What a backfill reads in 40 seconds at the lowest rate limit. More might outlast the minute that a run has to catch up.
+const OWED_AT_A_LIMITED_RATE_MAX: u64 = 800;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Order {
@@ -125,6 +127,20 @@ fn add_key(spec: &mut Value, changes: Changes) {
         }
         Changes::Debezium => spec["source"]["envelope"] = "debezium".into(),
     }
+}
+
+/// The same spec without the backfill's rate limit, if the backfill owes too much to end in time under one.
+pub async fn lift_rate_limit(client: &Client, supervisor: &SupervisorStatus) -> Option<Call> {
+    let owed: u64 = supervisor.backfills.iter().map(|backfill| backfill.remaining).sum();
+    if owed <= OWED_AT_A_LIMITED_RATE_MAX {
+        return None;
+    }
+    let mut spec: Value = read(client, &["supervisors", &supervisor.name, "spec"]).await?;
+    if spec["backfill"]["max_rows_per_second"].take().is_null() {
+        return None;
+    }
+    spec["source"]["consumer_group"] = mark().into();
+    Some(Call::put(&["supervisors", &supervisor.name]).json(&spec))
 }
 
 pub fn reset(name: &str, to: &str) -> Call {
