@@ -54,7 +54,7 @@ lint-scripts:
 	$(PYTHON) mypy --strict deploy tests/cluster/harness tests/sim/breaks.py tests/chaos $(TYPED_READERS) $(if $(wildcard bench/*.py bench/*/*.py),bench)
 	$(PYTHON) shellcheck --external-sources .ci/run scripts/* bench/with-peers
 
-test: test-rust test-cluster ## Run every test
+test: test-rust test-cluster ## Run the tests that CI runs
 
 test-rust: ## Run the Rust tests
 	$(CARGO) test --workspace --locked
