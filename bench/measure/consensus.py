@@ -11,10 +11,11 @@ from contextlib import closing, suppress
 from itertools import cycle
 
 from harness import Cluster
+from harness.locations import bench_binary
 from harness.process import Process
 from measure import ingest
 from measure.etcd import etcd
-from measure.lab import Lab, cluster, tool
+from measure.lab import Lab, cluster
 from measure.topics import live
 from measure.usage import Meter, run
 
@@ -30,7 +31,7 @@ KILLS_PER_SAMPLE = 3
 def _write(lab: Lab, server: str, address: str, processes: Iterable[Process], sample: int) -> int:
     meter, seconds = Meter(processes), lab.scaled(WRITING_SECONDS)
     command = ["clients", server, address, f"--clients={CLIENTS}", f"--seconds={seconds}", f"--run={sample}"]
-    done = json.loads(run([tool(), *command])[0])
+    done = json.loads(run([bench_binary(), *command])[0])
     lab.results.add(
         f"events/{server}",
         per_second=done["writes"] / done["seconds"],

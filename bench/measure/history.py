@@ -3,8 +3,8 @@
 import json
 import re
 
-from harness.locations import binary
-from measure.lab import Lab, scratch, tool
+from harness.locations import bench_binary, binary
+from measure.lab import Lab, scratch
 from measure.usage import run
 
 EVENTS = {"short": 1_000_000, "long": 10_000_000}
@@ -15,7 +15,8 @@ def replay(lab: Lab) -> None:
     """`stoplog replay` over archives of one and of ten million events"""
     for name, events in EVENTS.items():
         with scratch() as warehouse:
-            written = json.loads(run([tool(), "history", warehouse, f"--events={lab.scaled(events)}", "--no-index"])[0])
+            options = [f"--events={lab.scaled(events)}", "--no-index"]
+            written = json.loads(run([bench_binary(), "history", warehouse, *options])[0])
             for _ in range(lab.samples):
                 output, usage = run([binary(), "replay", "--from", warehouse, "--json"])
                 state = json.loads(output)
@@ -40,6 +41,6 @@ def commits(lab: Lab) -> None:
         "slowdown": r"\(([\d.]+) times\)",
     }
     for _ in range(lab.samples):
-        output, _ = run([tool().parent / "examples" / "many_commits", str(lab.scaled(PUBLISHES))])
+        output, _ = run([bench_binary().parent / "examples" / "many_commits", str(lab.scaled(PUBLISHES))])
         measures = {name: float(re.findall(pattern, output)[0]) for name, pattern in patterns.items()}
         lab.results.add("commits", **measures)

@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from harness import Cluster, Supervisor
+from harness.locations import bench_binary
 from harness.supervisor import Document
-from measure.lab import CORES, cluster, scratch, tool
+from measure.lab import CORES, cluster, scratch
 from measure.topics import Load, iceberg_table, query
 from measure.usage import Meter, Usage, run
 from measure.waiting import wait
@@ -126,6 +127,6 @@ def bare(load: Load) -> Run:
         output = directory / "bare.parquet"
         source = [f"--brokers={load.brokers}", f"--topic={load.topic.name}", f"--partitions={load.topic.partitions}"]
         columns = [f"{column['name']}:{column['type']}" for column in load.dataset.columns]
-        _, usage = run([tool(), "bare", *source, f"--rows={load.rows}", f"--output={output}", *columns])
+        _, usage = run([bench_binary(), "bare", *source, f"--rows={load.rows}", f"--output={output}", *columns])
         load.check(f"read_parquet('{output}')")
         return Run(load, usage, output.stat().st_size, _own_column_bytes([str(output)]))

@@ -11,15 +11,9 @@ from functools import cached_property
 from pathlib import Path
 
 from harness import Cluster, Kafka, KafkaServer
-from harness.locations import binary
 from measure.results import Results
 
 CORES = os.cpu_count() or 1
-
-
-def tool() -> Path:
-    """The `stoplog-bench` binary."""
-    return Path(os.environ.get("STOPLOG_BENCH_BIN") or binary().with_name("stoplog-bench"))
 
 
 @dataclass

@@ -12,9 +12,10 @@ from typing import Any
 from harness import Cluster, Topic
 from harness.api import answers_ok
 from harness.cluster import Coordinator
+from harness.locations import bench_binary
 from harness.supervisor import Supervisor, spec_for
 from measure.history import EVENTS
-from measure.lab import Lab, scratch, tool
+from measure.lab import Lab, scratch
 from measure.usage import Meter, run
 from measure.waiting import wait
 
@@ -43,7 +44,7 @@ def questions(lab: Lab) -> None:
     for name, events in EVENTS.items():
         with scratch() as directory, Cluster(directory) as nodes:
             options = [f"--events={lab.scaled(events)}", f"--brokers={lab.kafka.brokers}"]
-            written = json.loads(run([tool(), "history", nodes.warehouse, *options])[0])
+            written = json.loads(run([bench_binary(), "history", nodes.warehouse, *options])[0])
             restore = _milliseconds(partial(_restore, nodes, nodes.add_coordinator()))
             lab.results.add(f"questions/{name}", restore_ms=restore, state_kb=written["state_bytes"] / 1_000)
             for sample in range(lab.samples):
@@ -95,7 +96,7 @@ def _large_table(lab: Lab, count: int) -> Iterator[tuple[Cluster, Supervisor]]:
     topic.create()
     spec = spec_for(topic, table={"target_file_size": "32KiB"}, tasks={"publish_every": "100ms"})
     with scratch() as directory, Cluster(directory) as nodes:
-        run([tool(), "files", nodes.warehouse, f"--files={count}", f"--spec={json.dumps(spec)}"])
+        run([bench_binary(), "files", nodes.warehouse, f"--files={count}", f"--spec={json.dumps(spec)}"])
         # The others get the state as a Raft snapshot, which may take longer than an entry.
         first = nodes.add_coordinator({"snapshot_every": 1})
         _restore(nodes, first)

@@ -12,16 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from harness import Bucket, Topic, reader
+from harness.locations import bench_binary
 from measure import columns
 from measure.columns import Column
-from measure.lab import Lab, tool
+from measure.lab import Lab
 
 PARTITIONS = 8
 
 
 def tool_json(*arguments: str) -> Any:
     """Runs `stoplog-bench`, and parses what it prints."""
-    done = subprocess.run([tool(), *arguments], stdout=subprocess.PIPE, check=True)
+    done = subprocess.run([bench_binary(), *arguments], stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout)
 
 
@@ -85,7 +86,7 @@ class Load:
 
     @contextmanager
     def streaming(self, rows_per_second: int) -> Iterator[None]:
-        command = [str(tool()), *self.command(), f"--rate={rows_per_second}"]
+        command = [str(bench_binary()), *self.command(), f"--rate={rows_per_second}"]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as loader:
             yield
             self.note(json.loads(loader.communicate()[0]))

@@ -22,6 +22,14 @@ def binary(release: str | None = None) -> Path:
     return path
 
 
+def bench_binary() -> Path:
+    """`stoplog-bench`, which is built beside the binary under test."""
+    path = Path(os.environ.get("STOPLOG_BENCH_BIN") or binary().with_name("stoplog-bench"))
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist; run `make build`, or set STOPLOG_BENCH_BIN")
+    return path
+
+
 def _released(release: str) -> Path:
     path = cache() / "released" / release / "stoplog"
     if not path.exists():
