@@ -130,3 +130,31 @@ fn footer_in(tail: &[u8]) -> Option<&[u8]> {
     let length = u32::from_le_bytes(*trailer.first_chunk()?) as usize;
     before.get(before.len().checked_sub(length)?..)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_cut_short_or_has_any_bit_flipped_never_gives_other_positions() {
+        let directory = tempfile::tempdir().unwrap();
+        let file = directory.path().join("vector.puffin");
+        let partition = serde_json::from_value(json!({ "layout": 0, "values": [] })).unwrap();
+        let positions = RoaringBitmap::from([1, 2, 70_000]);
+        write_deletion_vector(&file, "data.parquet", &partition, &positions).unwrap();
+        assert_eq!(read_positions(&file).unwrap(), positions);
+        let intact = fs::read(&file).unwrap();
+
+        for length in 0..intact.len() {
+            assert!(describe(&intact[..length]).is_err());
+            assert!(bitmap_in(&intact[..length]).is_none_or(|bitmap| Some(bitmap) == bitmap_in(&intact)));
+        }
+        for bit in 0..intact.len() * 8 {
+            let mut damaged = intact.clone();
+            damaged[bit / 8] ^= 1 << (bit % 8);
+            // The footer has no checksum, so it may describe something else.
+            drop(describe(&damaged));
+            assert!(bitmap_in(&damaged).is_none_or(|bitmap| Some(bitmap) == bitmap_in(&intact)));
+        }
+    }
+}

@@ -7,6 +7,7 @@ mod debezium;
 mod existing_tables;
 mod first_release;
 mod fuzz;
+mod fuzz_envelopes;
 mod fuzz_specs;
 mod inference;
 mod json;

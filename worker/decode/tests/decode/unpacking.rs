@@ -69,23 +69,27 @@ fn a_record_of_too_many_items_or_too_many_copies_of_its_key_is_refused() {
     assert!(task.rows().is_empty());
 }
 
-#[test]
-fn each_compression_is_undone_within_a_bound() {
+/// `text` in each form of each compression.
+pub fn compressed(text: &[u8]) -> [(&'static str, Vec<u8>); 6] {
     fn written<W: Write>(mut writer: W, bytes: &[u8]) -> W {
         writer.write_all(bytes).unwrap();
         writer
     }
-    let text = br#"{"n":1}"#;
     let block = snap::raw::Encoder::new().compress_vec(text).unwrap();
-    let cases = [
+    [
         ("gzip", written(flate2::write::GzEncoder::new(Vec::new(), <_>::default()), text).finish().unwrap()),
-        ("zstd", zstd::encode_all(&text[..], 1).unwrap()),
+        ("zstd", zstd::encode_all(text, 1).unwrap()),
         ("lz4", written(lz4_flex::frame::FrameEncoder::new(Vec::new()), text).finish().unwrap()),
         ("snappy", written(snap::write::FrameEncoder::new(Vec::new()), text).into_inner().unwrap()),
         ("snappy", [&b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01"[..], &(block.len() as u32).to_be_bytes(), &block].concat()),
         ("snappy", block),
-    ];
-    for (compression, value) in cases {
+    ]
+}
+
+#[test]
+fn each_compression_is_undone_within_a_bound() {
+    let text = br#"{"n":1}"#;
+    for (compression, value) in compressed(text) {
         let mut task = Task::new(json!({ "compression": compression }), json!({}));
         assert_eq!(task.accept(&value).rows(), [json!({ "n": 1 })], "{compression}");
         assert!(task.refuse(text).contains(&format!("not compressed with {compression}")));
