@@ -6,7 +6,9 @@ import pytest
 
 from harness import eventually
 from harness.background import repeating
-from harness.family import child
+from harness.family import Family, child
+
+OUTAGE_SECONDS = 60
 
 
 def tasks_by_worker(cluster):
@@ -114,3 +116,40 @@ def test_a_tenfold_load_is_absorbed_and_the_count_comes_back(cluster, new_topic)
     print(steps)
     rises = [count > before for before, count in steps]
     assert rises == sorted(rises, reverse=True), f"it flapped: {steps}"
+
+
+@pytest.mark.faults
+@pytest.mark.timeout(1200)
+def test_a_broker_that_returns_under_200_supervisors_causes_no_election(private_kafka, cluster, seed):
+    def leadership():
+        report = cluster.api.get("/v1/cluster")
+        return report["leader"], report["term"]
+
+    def all_have_noticed():
+        return all(private_kafka.kafka.brokers in str(status["error"]) for status in cluster.api.get("/v1/supervisors"))
+
+    family = Family(private_kafka.kafka, seed)
+    topics = family.add(*map(str, range(200)), rows=20)
+    cluster.start(coordinators=3, workers=2)
+    supervisors = [cluster.supervise(topic, tasks={"publish_every": "1s"}) for topic in topics]
+    for supervisor in supervisors:
+        supervisor.wait(rows=20)
+    before = leadership()
+
+    # The last of these records are still on their way when the broker goes.
+    for topic in topics:
+        topic.fill(50)
+    private_kafka.stop()
+    eventually(all_have_noticed, "every supervisor to miss the broker", 300)
+    # The outage lasts through many rounds of retries.
+    time.sleep(OUTAGE_SECONDS)
+    private_kafka.start()
+
+    for topic in topics:
+        topic.fill(500)
+    for supervisor in supervisors:
+        supervisor.assert_exactly_once()
+    cluster.cli("verify")
+    after = leadership()
+    print(f"leader and term: {before} before the outage, {after} after it")
+    assert after == before
