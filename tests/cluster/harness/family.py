@@ -64,10 +64,10 @@ class Family:
         for deleted in self.kafka.admin.delete_topics(names).values():
             deleted.result(PATIENCE)
 
-    def parent(self, cluster: Cluster, **sections: Mapping[str, object]) -> Supervisor:
-        """Applies a spec named `shop`, by default for the pattern and into one table."""
+    def parent(self, cluster: Cluster, name: str = "shop", /, **sections: Mapping[str, object]) -> Supervisor:
+        """Applies a spec, by default for the pattern and into one table."""
         first = self.topics[0]
-        spec = {**spec_for(first, source={"topic": None, "pattern": self.pattern}), "name": "shop"}
+        spec = {**spec_for(first, source={"topic": None, "pattern": self.pattern}), "name": name}
         parent = Supervisor(cluster.api, first, spec, cluster.bucket)
         parent.apply(**sections)
         return parent

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow
 import pyarrow.parquet
-from pyiceberg.exceptions import CommitFailedException
+from pyiceberg.exceptions import CommitFailedException, ValidationException
 from pyiceberg.expressions import parser
 from pyiceberg.io.pyarrow import _dataframe_to_data_files
 from pyiceberg.manifest import (
@@ -28,7 +28,7 @@ from pyiceberg.table.update import AddSnapshotUpdate, AssertRefSnapshotId, SetSn
 from pyiceberg.types import StringType
 
 from harness.outside import OutsideTable
-from harness.waiting import eventually
+from harness.waiting import PATIENCE, eventually
 
 POSITION_DELETES = pyarrow.schema(
     [
@@ -41,8 +41,10 @@ POSITION_DELETES = pyarrow.schema(
 class OtherWriter:
     """Each change starts again from a fresh load if another commit comes first. Rows are known by their `id`."""
 
-    def __init__(self, table: OutsideTable) -> None:
+    def __init__(self, table: OutsideTable, patience: float = PATIENCE) -> None:
+        """A change that is overtaken for this many seconds raises `TimeoutError`, and has changed nothing."""
         self._table = table
+        self._patience = patience
 
     def append(self, count: int) -> None:
         """Adds rows that are from no topic: their ids are negative, and their optional columns are null."""
@@ -117,11 +119,12 @@ class OtherWriter:
         def attempt() -> bool | None:
             try:
                 change(self._table.load())
-            except CommitFailedException:
+            # PyIceberg raises the second if it retries by itself, and the snapshot that it began with has expired.
+            except (CommitFailedException, ValidationException):
                 return None
             return True
 
-        eventually(attempt, "the other writer's commit")
+        eventually(attempt, "the other writer's commit", self._patience)
 
 
 class _DeleteManifestWriter(ManifestWriterV2):
