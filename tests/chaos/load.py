@@ -15,9 +15,10 @@ MALFORMED = b"{malformed"
 
 
 class Load:
-    def __init__(self, supervisor: Supervisor, records_per_second: int) -> None:
+    def __init__(self, supervisor: Supervisor, records_per_second: int, sender: Sender | None = None) -> None:
+        """Loads that share a sender must take their steps in one thread."""
         self.supervisor = supervisor
-        self.sender = Sender(supervisor.topic.kafka)
+        self.sender = sender or Sender(supervisor.topic.kafka)
         self.dead_letters: list[Place] = []
         self.tombstones = 0
         self._topic = supervisor.topic

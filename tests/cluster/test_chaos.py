@@ -4,14 +4,14 @@ from itertools import islice
 
 from chaos import faults, growth, schedule
 from chaos.rig import Servers
-from chaos.run import run, too_few
+from chaos.run import SECONDS_PER_COMMIT_MAX, run, too_few
 
 NODES = ["c1", "c2", "c3", "w1", "w2", "w3"]
 
 
 def test_every_kind_of_fault_once(tmp_path, private_kafka, bucket, catalog, seed):
     report = run(tmp_path / "cluster", Servers(private_kafka, bucket, catalog), seed, seconds=0)
-    assert report.problems == []
+    assert not report.problems, str(report)
     assert report.faults.keys() == faults.KINDS.keys()
 
 
@@ -27,3 +27,7 @@ def test_a_leak_is_growth_and_warming_up_is_not():
 
 def test_a_long_run_fails_if_its_requests_were_refused():
     assert too_few({"repairs": 1, "erases": 2}, seconds=600) == ["only 1 repairs in 600 s"]
+
+
+def test_a_long_run_fails_if_a_table_had_hardly_any_commits():
+    assert too_few({"appends": 19, "resolves": 20}, 600, SECONDS_PER_COMMIT_MAX) == ["only 19 appends in 600 s"]
