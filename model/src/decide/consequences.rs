@@ -86,8 +86,8 @@ fn leaves_keyed_rows(supervisor: &Supervisor, spec: &Spec) -> Option<String> {
     (spec.is_keyed() && supervisor.table.counts.rows > 0 && supervisor.spec.table.filter != spec.table.filter).then(
         || {
             format!(
-                "the new `where` reaches a key only with its next record; `stoplog supervisor reset {} --to earliest` \
-             applies it to all that Kafka has",
+                "the new `where` reaches a key only with its next record; `stoplog supervisor reset {} --to earliest \
+                 --reason \"...\"` applies it to all that Kafka has",
                 spec.name
             )
         },

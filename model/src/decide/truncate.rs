@@ -75,7 +75,8 @@ impl Truncate {
 impl Decision<'_> {
     pub(super) fn halt_at_truncate(&mut self, task: &Task, truncate: Truncate) {
         let (name, Truncate { partition, offset, .. }) = (&task.supervisor, truncate);
-        let skip = format!("`stoplog supervisor reset {name} --to {partition}={}` keeps", offset.saturating_add(1));
+        let after = offset.saturating_add(1);
+        let skip = format!("`stoplog supervisor reset {name} --to {partition}={after} --reason \"...\"` keeps");
         let help = match self.supervisor(name).fan_in() {
             Some(_) => format!("{skip} the rows that it had"),
             None => {

@@ -70,7 +70,7 @@ impl Fault {
                 return format!(
                     "{table} is keyed, and another writer has added, rewritten or deleted rows. Roll it back to \
                      Stoplog's last snapshot and run {resume}; or drop it, run `stoplog table accept {name} --reason \
-                     \"...\"`, and fill it again with `stoplog supervisor reset {name} --to earliest`"
+                     \"...\"`, and fill it again with `stoplog supervisor reset {name} --to earliest --reason \"...\"`"
                 );
             }
             Self::Dropped => ("was dropped".into(), "Put it back"),
