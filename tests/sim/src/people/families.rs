@@ -39,7 +39,7 @@ fn apply(name: &str) -> Call {
             "count": "auto",
             "publish_every": pick(&["1500ms", "3s"]),
             "duration": pick(&["8s", "1h"]),
-            "max_rows_per_second": chance(0.3).then(|| draw(20..60)),
+            "max_rows_per_second": chance(0.3).then(|| draw(orders::RATE_MIN..60)),
         },
     });
     if name == TEMPLATE {

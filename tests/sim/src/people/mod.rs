@@ -117,7 +117,7 @@ async fn catches_up(client: &Client) -> bool {
             SupervisorState::Suspended => repairs.push(Call::post(&["supervisors", &supervisor.name, "resume"])),
             _ => {}
         }
-        repairs.extend(orders::lift_rate_limit(client, supervisor).await);
+        repairs.extend(orders::lift_rate_limits(client, supervisor).await);
         repairs.extend(families::repairs(supervisor));
         repairs.extend(rereads::repair_if_harmed(supervisor));
         repairs.extend(erases::discard_if_held(supervisor));

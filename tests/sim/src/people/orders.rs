@@ -12,8 +12,10 @@ use crate::world::{chance, count, draw, is_stormy, now, pick, require, rest, wor
 
 /// It leaves out what [`crate::fake::is_filtered`] says.
 const FILTER: &str = "id % 7 <> 0";
-/// What a backfill reads in 40 seconds at the lowest rate limit. More might outlast the minute that a run has to catch up.
-const OWED_AT_A_LIMITED_RATE_MAX: u64 = 800;
+/// A rate limit must let a backlog be read in this time, since a run has a minute to catch up.
+const LIMITED_SECONDS_MAX: u64 = 40;
+/// No spec has a lower `max_rows_per_second`.
+pub const RATE_MIN: u64 = 20;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Order {
@@ -94,7 +96,7 @@ fn apply_marked(name: &str, mark: &str) -> Call {
             "lag_offsets": chance(0.3).then(|| draw(10..60)),
             "lag_time": chance(0.1).then_some("3s"),
             "count": draw(1..3),
-            "max_rows_per_second": chance(0.4).then(|| draw(20..60)),
+            "max_rows_per_second": chance(0.4).then(|| draw(RATE_MIN..60)),
         },
     });
     if let Some(changes) = world().profile.keyed.filter(|_| world().profile.supervisors[0] == name) {
@@ -129,18 +131,24 @@ fn add_key(spec: &mut Value, changes: Changes) {
     }
 }
 
-/// The same spec without the backfill's rate limit, if the backfill owes too much to end in time under one.
-pub async fn lift_rate_limit(client: &Client, supervisor: &SupervisorStatus) -> Option<Call> {
+/// The same spec without its rate limits, if one of them is too low for the supervisor's backlog.
+pub async fn lift_rate_limits(client: &Client, supervisor: &SupervisorStatus) -> Option<Call> {
     let owed: u64 = supervisor.backfills.iter().map(|backfill| backfill.remaining).sum();
-    if owed <= OWED_AT_A_LIMITED_RATE_MAX {
+    let needed_rate = owed.max(supervisor.lag.unwrap_or(0)) / LIMITED_SECONDS_MAX;
+    // A template's children are listed too, each with its own backlog.
+    if needed_rate <= RATE_MIN || supervisor.template {
         return None;
     }
-    let mut spec: Value = read(client, &["supervisors", &supervisor.name, "spec"]).await?;
-    if spec["backfill"]["max_rows_per_second"].take().is_null() {
+    let name = supervisor.parent.as_ref().unwrap_or(&supervisor.name);
+    let mut spec: Value = read(client, &["supervisors", name, "spec"]).await?;
+    let limits = ["tasks", "backfill"].map(|section| spec[section]["max_rows_per_second"].take());
+    if limits.iter().filter_map(Value::as_u64).all(|limit| limit >= needed_rate) {
         return None;
     }
-    spec["source"]["consumer_group"] = mark().into();
-    Some(Call::put(&["supervisors", &supervisor.name]).json(&spec))
+    if spec["source"]["consumer_group"].is_string() {
+        spec["source"]["consumer_group"] = mark().into();
+    }
+    Some(Call::put(&["supervisors", name]).json(&spec))
 }
 
 pub fn reset(name: &str, to: &str) -> Call {
