@@ -10,6 +10,7 @@ from harness.lake import DEAD_LETTERS, Lake, local
 from harness.mirror import Mirror, assert_shows, upsert
 from harness.other_writer import OtherWriter
 from harness.printed import explain
+from harness.topic import COMPACTED
 
 
 def corrupt(path):
@@ -249,6 +250,26 @@ def test_a_range_is_reprocessed_under_todays_spec_and_doubles_are_removed(standa
     supervisor.wait(rows=10, dead_letters=1)
     assert standalone.cli_json("explain", name, "--partition=0", "--offset=9", "--epoch=1")["fate"] == "replaced"
     assert "4 records in Kafka removed from the table as doubles" in assert_no_fault(standalone)
+
+
+def test_doubles_that_a_reprocessing_could_not_read_again_are_removed(standalone, new_topic):
+    topic, long_ago = new_topic(config=COMPACTED), times.now() - times.HOUR
+    topic.produce(Message(topic.next_row(), key=key, timestamp=long_ago) for key in (b"a", b"b"))
+    supervisor = standalone.supervise(topic)
+    supervisor.wait(rows=2)
+    standalone.cli("supervisor", "reset", supervisor.name, "--to", "earliest", "--reason", "again", "--yes")
+    supervisor.wait(rows=4)
+    topic.produce([Message(topic.next_row(), key=b"a", timestamp=long_ago)])
+    # A much later record closes the segment, so that Kafka cleans it.
+    topic.produce([Message(topic.next_row(), key=b"c")])
+    supervisor.wait(rows=6)
+    eventually(lambda: (0, 0) not in topic.surviving(), "the log cleaner")
+
+    standalone.cli("reprocess", supervisor.name, "--from", "earliest", "--wait")
+    standalone.cli("deduplicate", supervisor.name, "--wait")
+    rows, _ = contents(Lake(standalone, supervisor))
+    assert [(row["_epoch"], row["_offset"]) for row in rows] == [(2, 0), (2, 1), (2, 2), (2, 3)]
+    assert_no_fault(standalone)
 
 
 @pytest.mark.slow

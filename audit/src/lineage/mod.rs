@@ -24,6 +24,10 @@ use self::spans::Spans;
 /// Offsets by the way that they were decoded: the reading that published them, and then that of each retry.
 type Origins = BTreeMap<Vec<Reading>, Spans>;
 
+/// In [`Origins`], the offsets that a reread has taken out of a file. A reprocessing leaves the rows of the records that
+/// Kafka no longer had, so the file may still hold some. They cannot be read again.
+const LEFT_OVER: &[Reading] = &[];
+
 #[derive(Clone)]
 struct File {
     partition: TablePartition,
@@ -177,7 +181,9 @@ impl Lineage {
             Event::DeadLettersRetried { task, inputs, segments, dead_letters, .. } => {
                 let (retry, mut origins) = (self.reading_of(*task), Origins::new());
                 for (mut readings, spans) in self.remove(inputs) {
-                    readings.push(retry);
+                    if readings != LEFT_OVER {
+                        readings.push(retry);
+                    }
                     readings.dedup();
                     origins.entry(readings).or_default().add_all(&spans);
                 }
@@ -242,7 +248,7 @@ impl Lineage {
         }
     }
 
-    /// From here on, no earlier file holds anything of the recounted offsets.
+    /// From here on, earlier files hold only what is left over of the recounted offsets.
     fn recount(&mut self, task: TaskId, purpose: Purpose, replacement: &Replacement) {
         let mut scope = Spans::default();
         replacement.recounts.iter().for_each(|recount| scope.add(&recount.lane, recount.now.span()));
@@ -251,8 +257,7 @@ impl Lineage {
             self.add(replacement.remnants.get(path), origins);
         }
         for file in self.files.values_mut().filter(|file| file.may_hold(&scope)) {
-            let rest = file.origins.iter().map(|(readings, spans)| (readings.clone(), spans.without(&scope)));
-            file.origins = Arc::new(rest.filter(|(_, spans)| !spans.is_empty()).collect());
+            file.leave_over(&scope);
         }
         if purpose == Purpose::Deduplicate {
             self.published = self.published.without(&scope);
@@ -272,6 +277,17 @@ impl Lineage {
 impl File {
     fn may_hold(&self, offsets: &Spans) -> bool {
         self.origins.values().any(|spans| spans.overlaps(offsets))
+    }
+
+    fn leave_over(&mut self, offsets: &Spans) {
+        let mut origins = Origins::new();
+        for (readings, spans) in self.origins.iter() {
+            let rest = spans.without(offsets);
+            origins.entry(LEFT_OVER.into()).or_default().add_all(&spans.without(&rest));
+            origins.entry(readings.clone()).or_default().add_all(&rest);
+        }
+        origins.retain(|_, spans| !spans.is_empty());
+        self.origins = Arc::new(origins);
     }
 
     fn add_origins_to(&self, all: &mut Origins) {

@@ -11,7 +11,7 @@ use stoplog_model::state::Table;
 use stoplog_model::{Code, Hash, Partition, Refusal, Span};
 
 use super::spans::Spans;
-use super::{File, Lineage, Origins};
+use super::{File, LEFT_OVER, Lineage, Origins};
 
 /// A plan is one event, and is in every assignment of its task.
 const PLAN_BYTES_MAX: usize = 4 << 20;
@@ -67,7 +67,9 @@ impl Lineage {
                 TableKind::Rows => Output::LostRows { layout: file.partition.layout },
                 TableKind::DeadLetters => Output::LostDeadLetters,
             };
-            file.add_origins_to(outputs.entry(output).or_default());
+            let origins = outputs.entry(output).or_default();
+            file.add_origins_to(origins);
+            origins.remove(LEFT_OVER);
         }
         let mut scope = Spans::default();
         outputs.values().flat_map(Origins::values).for_each(|spans| scope.add_all(spans));

@@ -45,6 +45,7 @@ const RARE: &[u64] = &[
     73518, // Another writer keeps a discarded dead letter in the table, and its offset is reprocessed.
     86106, // A backfill owes more than its rate limit lets it read in a minute.
     95099, // So does the backlog of a template's child.
+    96278, // Records expire during a reprocessing, and then their doubles are removed.
 ];
 /// These are run a second time, and must leave the same trace.
 const REPEATED: Range<u64> = 1..3;
