@@ -47,6 +47,7 @@ class Trino:
         try:
             eventually(lambda: "SERVER STARTED" in self._process.log() or not self._process.running, "Trino", START_MAX)
             assert self._process.running, self._process.log()[-4000:]
+            eventually(lambda: self._has_a_node_for(tables[0]), "Trino to discover its own node", START_MAX)
         except BaseException:
             self.close()
             raise
@@ -62,6 +63,14 @@ class Trino:
 
     def dead_letters(self, table: Table) -> list[Row]:
         return self._run(of_dead_letters(self._query(table)))
+
+    def _has_a_node_for(self, table: Table) -> bool:
+        """Any other failure of the query is left for that table's test to show."""
+        try:
+            self.by_catalog(table)
+        except AssertionError as failure:
+            return "NO_NODES_AVAILABLE" not in str(failure)
+        return True
 
     def _query(self, table: Table) -> str:
         """A catalog has the name of its file, which here is the lake's."""
