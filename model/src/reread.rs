@@ -73,6 +73,9 @@ pub struct Plan {
     pub scope: Vec<Stretch>,
     /// The parts of `scope` that Kafka no longer has.
     pub gone: Vec<Stretch>,
+    /// The parts of `scope` where a damaged file may have kept records through an earlier reread. They are not read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub left_over: Vec<Stretch>,
     /// The damaged files that it replaces.
     pub lost: Vec<String>,
     /// The files that stay as they are. What they hold is not written again, or is what an earlier epoch doubles.
@@ -95,6 +98,7 @@ impl Plan {
             purpose,
             scope: Vec::new(),
             gone: Vec::new(),
+            left_over: Vec::new(),
             lost: Vec::new(),
             beside: Vec::new(),
             thinned: Vec::new(),

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use stoplog_model::event::{Event, HaltCause, Work};
-use stoplog_model::reread::{Lane, Purpose, Reading, Replacement};
+use stoplog_model::reread::{Lane, Purpose, Reading, Recount, Replacement};
 use stoplog_model::schema::Schema;
 use stoplog_model::segment::{FileKind, Segment, TableKind, TablePartition};
 use stoplog_model::spec::StoredSpec;
@@ -250,14 +250,20 @@ impl Lineage {
 
     /// From here on, earlier files hold only what is left over of the recounted offsets.
     fn recount(&mut self, task: TaskId, purpose: Purpose, replacement: &Replacement) {
-        let mut scope = Spans::default();
-        replacement.recounts.iter().for_each(|recount| scope.add(&recount.lane, recount.now.span()));
+        let (mut scope, mut cleared) = (Spans::default(), Spans::default());
+        for Recount { lane, was, now } in &replacement.recounts {
+            scope.add(lane, now.span());
+            // Nothing is left over where every offset had a record that was removed or read again.
+            if was.records().max(now.records()) == now.span().len() {
+                cleared.add(lane, now.span());
+            }
+        }
         for path in &replacement.removed {
             let origins = self.remove(std::slice::from_ref(path));
             self.add(replacement.remnants.get(path), origins);
         }
         for file in self.files.values_mut().filter(|file| file.may_hold(&scope)) {
-            file.leave_over(&scope);
+            file.leave_over(&scope, &cleared);
         }
         if purpose == Purpose::Deduplicate {
             self.published = self.published.without(&scope);
@@ -279,11 +285,13 @@ impl File {
         self.origins.values().any(|spans| spans.overlaps(offsets))
     }
 
-    fn leave_over(&mut self, offsets: &Spans) {
+    /// `cleared` is the part of `offsets` of which it has kept nothing.
+    fn leave_over(&mut self, offsets: &Spans, cleared: &Spans) {
         let mut origins = Origins::new();
         for (readings, spans) in self.origins.iter() {
             let rest = spans.without(offsets);
-            origins.entry(LEFT_OVER.into()).or_default().add_all(&spans.without(&rest));
+            let left_over = spans.without(&rest).without(cleared);
+            origins.entry(LEFT_OVER.into()).or_default().add_all(&left_over);
             origins.entry(readings.clone()).or_default().add_all(&rest);
         }
         origins.retain(|_, spans| !spans.is_empty());

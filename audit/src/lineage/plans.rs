@@ -62,6 +62,7 @@ impl Lineage {
             }
         }
         let mut outputs = BTreeMap::<Output, Origins>::new();
+        let mut scope = Spans::default();
         for (path, file) in &lost {
             let output = match TableKind::of(path) {
                 TableKind::Rows => Output::LostRows { layout: file.partition.layout },
@@ -70,11 +71,13 @@ impl Lineage {
             let origins = outputs.entry(output).or_default();
             file.add_origins_to(origins);
             origins.remove(LEFT_OVER);
+            file.origins.values().for_each(|spans| scope.add_all(spans));
         }
-        let mut scope = Spans::default();
-        outputs.values().flat_map(Origins::values).for_each(|spans| scope.add_all(spans));
-        let readable = if repair.gives_up { Spans::default() } else { self.in_kafka(&scope, looks) };
-        let gone = scope.without(&readable);
+        let mut wanted = Spans::default();
+        outputs.values().flat_map(Origins::values).for_each(|spans| wanted.add_all(spans));
+        plan.left_over = scope.without(&wanted).stretches();
+        let readable = if repair.gives_up { Spans::default() } else { self.in_kafka(&wanted, looks) };
+        let gone = wanted.without(&readable);
         for (output, origins) in outputs {
             self.add_passes(&mut plan, output, origins, &gone);
         }

@@ -126,7 +126,8 @@ impl<'a> Planner<'a> {
             self.follow_log().await?;
             self.owner.table.check_no_reread()?;
             let plan = Box::new(make(&self.lineage, &self.owner)?);
-            (self.answer.scope, self.answer.gone) = (plan.scope.clone(), plan.gone.clone());
+            self.answer.scope.clone_from(&plan.scope);
+            self.answer.gone = [plan.gone.as_slice(), &plan.left_over].concat();
             self.answer.rewrites = plan.thinned.len() as u64;
             if self.answer.dry_run || !plan.has_work() {
                 return Ok(self.answer);

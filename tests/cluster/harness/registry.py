@@ -50,6 +50,10 @@ class Registry(ThreadServer):
             return {"url": self.url}
         return {"url": self.url, "ssl.ca.location": str(self.tls.ca), "basic.auth.user.info": f"{USERNAME}:{PASSWORD}"}
 
+    def forget_latest(self) -> None:
+        """As if the schema that was registered last had been deleted for good."""
+        self._schemas.pop()
+
     def _answer(self, method: str, target: str, authorization: str | None, body: bytes) -> Answer:
         if self.down:
             return _error(500, 50001, "Error in the backend data store")

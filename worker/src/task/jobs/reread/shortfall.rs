@@ -34,19 +34,22 @@ pub(super) fn gaps(duty: &Rereading, results: &PassResults, supervisor: &str) ->
         return Ok(Vec::new());
     }
     let lacking = counted(shortfall, "record");
-    let gone = [plan.gone.as_slice(), &results.expired].concat();
-    let kafka_has_all = gone.is_empty() && !plan.passes.is_empty() && results.records == results.offsets;
+    let unread = [plan.gone.as_slice(), &plan.left_over, &results.expired].concat();
+    let has_holes = results.records + offsets_in(&results.expired) < results.offsets;
+    let kafka_has_all = unread.is_empty() && !plan.passes.is_empty() && !has_holes;
     if kafka_has_all {
         return Err(format!("{lacking} of the damaged files no longer decode as they did. {help}"));
     }
     if !plan.accepts_loss {
         return Err(format!(
-            "Kafka no longer has {lacking} of the damaged files. Put the files back, or repair with --yes to make those a \
-             gap"
+            "{lacking} of the damaged files cannot be read again from Kafka. Put the files back, or repair with --yes to \
+             make those a gap"
         ));
     }
-    // Compaction in Kafka leaves no sign of which offsets had records.
-    Ok(one_for_each_lane(if shortfall <= offsets_in(&gone) { &gone } else { &plan.scope }))
+    // An offset that compaction in Kafka has emptied may have had a row, and so may a record that does not decode now.
+    let has_bad_records = results.counts.iter().any(|counts| counts.dead_letters > 0);
+    let all_were_unread = !has_holes && !has_bad_records && shortfall <= offsets_in(&unread);
+    Ok(one_for_each_lane(if all_were_unread { &unread } else { &plan.scope }))
 }
 
 /// From the first offset of each lane to its last.
